@@ -1,0 +1,55 @@
+"""Map where cuBLAS switches kernels, and what each switch costs. What is public is the commands and `__all__`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from explorer.model.version import __version__
+
+if TYPE_CHECKING:
+    from explorer.api.doctor import doctor
+    from explorer.api.reports import find_cliffs, open_run, write_report
+    from explorer.api.sweeps import sweep_batched
+    from explorer.cliffs.analysis import Analysis
+    from explorer.model.axis import parse_axis
+    from explorer.model.errors import ExplorerError, InputError
+    from explorer.model.kernels import Kernel, decode_kernel
+    from explorer.model.problem import Problem
+
+__all__ = [
+    "Analysis",
+    "ExplorerError",
+    "InputError",
+    "Kernel",
+    "Problem",
+    "__version__",
+    "decode_kernel",
+    "doctor",
+    "find_cliffs",
+    "open_run",
+    "parse_axis",
+    "sweep_batched",
+    "write_report",
+]
+
+# Imported on first use, so that `explorer --help` and the worker process start without pandas.
+_HOMES = {
+    "api.doctor": ("doctor",),
+    "api.reports": ("find_cliffs", "open_run", "write_report"),
+    "api.sweeps": ("sweep_batched",),
+    "cliffs.analysis": ("Analysis",),
+    "model.axis": ("parse_axis",),
+    "model.errors": ("ExplorerError", "InputError"),
+    "model.kernels": ("Kernel", "decode_kernel"),
+    "model.problem": ("Problem",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"explorer.{module}"), name)
+    raise AttributeError(f"module 'explorer' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,45 @@
+"""Opens the device that a command is to use."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+from explorer.gpu.driver import has_driver
+from explorer.gpu.libraries import find_pair
+from explorer.gpu.live import LiveDevice
+from explorer.model.device import Device
+from explorer.model.errors import ExplorerError, InputError
+from explorer.model.grid import Grid
+from explorer.runs.folder import BUNDLED, read_run
+from explorer.runs.replay import ReplayDevice
+
+PathArg = str | PathLike[str]
+
+
+@contextmanager
+def open_device(
+    grids: Sequence[Grid], replay: PathArg | None, cublas: PathArg | None, timeout: float
+) -> Iterator[Device]:
+    """The GPU; or a recording, if one is named or there is no NVIDIA driver. A GPU that fails is never replayed."""
+    if not 0 < timeout < math.inf:
+        raise InputError(f"the timeout is {timeout:g} s, but must be above 0")
+    if replay is None and has_driver():
+        with LiveDevice(None if cublas is None else Path(cublas), timeout) as live:
+            yield live
+        return
+    if cublas is not None:
+        find_pair(Path(cublas))
+        raise InputError(
+            "--cublas needs a GPU to measure on, and " + ("this is a replay" if replay else "there is no NVIDIA driver")
+        )
+    device = ReplayDevice(read_run(BUNDLED if replay in (None, "bundled") else Path(replay)))
+    if grids and not any(device.holds_any(grid) for grid in grids):
+        if replay is None:
+            raise ExplorerError(
+                "there is no NVIDIA driver, and these points are not recorded: "
+                "the bundled recording holds explorer sweep batched --dim 5,10,20"
+            )
+        raise ExplorerError(f"these points are not recorded in {replay}")
+    yield device

@@ -1,0 +1,48 @@
+"""What can be had from a stored run, without a GPU."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from explorer.api.devices import PathArg
+from explorer.cliffs.analysis import Analysis
+from explorer.model.errors import ExplorerError, InputError
+from explorer.runs.folder import BUNDLED, read_run
+from explorer.sweep.loop import Progress
+
+
+def open_run(run: PathArg, *, threshold: float = 10.0) -> Analysis:
+    """A run folder's tables; `"bundled"` is the recording that comes with the package. `threshold` is in percent."""
+    folder = BUNDLED if run == "bundled" and not Path(run).exists() else Path(run)
+    stored = read_run(folder)
+    stored.replayed |= folder == BUNDLED
+    return Analysis(stored, folder, threshold)
+
+
+def find_cliffs(run: PathArg, *, all: bool = False, threshold: float = 10.0) -> pd.DataFrame:
+    """The run's cliffs and steps, worst first; with `all`, every switch and step in the order of the sweep."""
+    analysis = open_run(run, threshold=threshold)
+    return analysis.switches if all else analysis.cliffs
+
+
+def write_report(run: PathArg | Analysis, *, out: PathArg | None = None, threshold: float = 10.0) -> list[Path]:
+    """Draw the run's figures again, into its folder or into `out`, and return their paths."""
+    analysis = run if isinstance(run, Analysis) else open_run(run, threshold=threshold)
+    if out is None and analysis.folder == BUNDLED:
+        raise InputError("the bundled recording is part of the package: give --out for its figures")
+    return write_figures(analysis, analysis.folder if out is None else Path(out))
+
+
+def write_figures(analysis: Analysis, folder: Path, progress: Progress | None = None) -> list[Path]:
+    if progress:
+        progress("draw", 0, 1)
+    from explorer.report.figures import draw_all  # seaborn takes a second to import
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write figures to {folder}: {error.strerror}") from error
+    try:
+        return draw_all(analysis, folder)
+    except OSError as error:
+        raise ExplorerError(f"cannot write figures to {folder}: {error.strerror}") from error

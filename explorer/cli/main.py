@@ -1,0 +1,75 @@
+"""The entry point: the list of commands, and how an error becomes one line and an exit status.
+
+The commands import what they need when they run, so that --help answers at once.
+"""
+
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from explorer.cli import machine, runs, sweep
+from explorer.model.errors import ExplorerError
+from explorer.model.version import __version__
+from explorer.report.text import printable
+
+INTERRUPTED = 130
+_UsageError: Any = typer.BadParameter.__base__  # typer does not export it
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.add_typer(sweep.app, name="sweep")
+for _command in (runs.cliffs, runs.report, machine.doctor):
+    app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"explorer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _explorer(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks. May stand anywhere.")] = False,
+) -> None:
+    """Map where cuBLAS switches kernels, and what each switch costs.
+
+    Start with: explorer sweep batched --dim 5,10,20
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    ours = list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
+    debug = "--debug" in ours
+    arguments = [each for each in ours if each != "--debug"] + list(arguments[len(ours) :])
+    try:
+        status = typer.main.get_command(app).main(arguments or ["--help"], "explorer", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except _UsageError as error:
+        return _fail(error.format_message(), 2)
+    except Exception as error:  # noqa: BLE001 (no traceback without --debug)
+        if debug:
+            traceback.print_exc()
+        if isinstance(error, ExplorerError):
+            return _fail(str(error), error.exit_status)
+        return _fail(f"{type(error).__name__}: {error} (--debug shows where)", 1)
+    if status == INTERRUPTED:
+        return _fail("interrupted" + ("; the same command resumes the run" if "sweep" in ours else ""), INTERRUPTED)
+    return int(status)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"explorer: {printable(message)}", file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # µ and × on a terminal that has neither
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,91 @@
+"""Flags that several commands share."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+F = TypeVar("F", bound=Callable[..., None])
+Flags = Mapping[str, Any]
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def _flag(panel: str, metavar: str, text: str, kind: Any = str) -> Any:
+    return Annotated[kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)]
+
+
+def axis(text: str) -> Any:
+    return typer.Option(help=text, metavar="AXIS", show_default=False)
+
+
+FormatFlag = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="csv and json print the data alone.")
+]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or 'bundled'.", show_default=False)]
+ThresholdFlag = Annotated[float, typer.Option(metavar="PERCENT", help="The least jump in time that is a cliff.")]
+
+_PROBLEM = "Problem (each takes a list)"
+PROBLEM: Flags = {
+    "dtype": _flag(_PROBLEM, "TYPE", "f32 (default), f64, f16, bf16, c64, c128, e4m3, e5m2 or i8."),
+    "dtype_b": _flag(_PROBLEM, "TYPE", "B's type, if not A's."),
+    "out_dtype": _flag(_PROBLEM, "TYPE", "C's type. Default: A's; bf16 for FP8, i32 for i8."),
+    "compute": _flag(_PROBLEM, "TYPE", "f32, tf32, fast-f16, fast-bf16, f16, f64 or i32."),
+    "layout": _flag(_PROBLEM, "XY", "N, T or C for A and for B. Default: NN."),
+    "api": _flag(_PROBLEM, "CALL", "strided (default), pointer-array, lt, or gemm for the unbatched call."),
+    "alpha": _flag(_PROBLEM, "X", "Default: 1."),
+    "beta": _flag(_PROBLEM, "X", "Default: 0."),
+    "epilogue": _flag(_PROBLEM, "NAME", "none, bias, relu, relu-bias, gelu or gelu-bias."),
+    "align": _flag(_PROBLEM, "BYTES", "The pointers' alignment. Default: 256."),
+    **{f"ld{x}": _flag(_PROBLEM, "AXIS", f"{x.upper()}'s leading dimension. Default: packed.") for x in "abc"},
+    **{
+        f"stride_{x}": _flag(_PROBLEM, "AXIS", f"Elements from one {x.upper()} to the next. Default: packed.")
+        for x in "abc"
+    },
+    "shared": _flag(_PROBLEM, "a|b|none", "An operand that the whole batch shares (stride 0)."),
+    "scaling": _flag(_PROBLEM, "KIND", "FP8 scales: tensor (default), vector or none."),
+    "fast_accum": _flag(_PROBLEM, "yes|no", "FP8 fast accumulation. Default: no."),
+    "workspace": _flag(_PROBLEM, "BYTES", "As in 0,1MiB. Default: 32MiB."),
+    "sm_count": _flag(_PROBLEM, "AXIS", "The SM count that the library plans for. Default: 0, all."),
+}
+CONVENTION: Flags = {
+    "convention": _flag("Sizes", "blas|torch", "blas (default): column-major. torch: row-major M×K @ K×N.")
+}
+CUBLAS: Flags = {"cublas": _flag("Device", "DIR", "Load cuBLAS and cuBLASLt from this folder.")}
+DEVICE: Flags = {
+    **CUBLAS,
+    "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
+    "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float),
+}
+RUN: Flags = {
+    "out": _flag("Run", "RUN", "The run folder. The same command resumes it. Default: under runs/."),
+    "cache": _flag("Run", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
+    "budget": _flag("Run", "SECONDS", "For timing, spent coarse to fine. Default: 30.", float),
+    "threshold": _flag("Run", "PERCENT", "The least jump in time that is a cliff. Default: 10.", float),
+    "figures": Annotated[
+        bool | None, typer.Option(help="Draw the figures (default).", rich_help_panel="Run", show_default=False)
+    ],
+    **DEVICE,
+}
+
+
+def with_flags(*groups: Flags) -> Callable[[F], F]:
+    """Adds the flags to a command, which takes them as `**flags`. One that was not given is None."""
+
+    def decorate(command: F) -> F:
+        signature = inspect.signature(command)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        shared = {name: annotation for group in groups for name, annotation in group.items()}
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(name, kind, default=None, annotation=each) for name, each in shared.items()]
+        command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        command.__annotations__ |= shared
+        return command
+
+    return decorate

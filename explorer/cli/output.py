@@ -1,0 +1,54 @@
+"""Where output goes: results to standard output; progress, and the notes on csv or json, to standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from explorer.cli.options import Format
+from explorer.cliffs.analysis import Analysis
+from explorer.report.summary import print_heading, print_notes
+from explorer.report.tables import write_csv, write_json
+from explorer.sweep import loop
+
+WIDEST = 120  # longer lines are hard to read; a pipe gets this width
+
+
+def console(stderr: bool = False, table: bool = False) -> Console:
+    made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 400 if table else WIDEST
+    elif not table:
+        made.width = min(made.width, WIDEST)
+    return made
+
+
+def write_data(table: pd.DataFrame, format: Format) -> None:
+    (write_csv if format == Format.CSV else write_json)(table, sys.stdout)
+
+
+def write_run_data(analysis: Analysis, table: pd.DataFrame, format: Format) -> None:
+    """The data says by itself whose it is, since it will be read without the notes."""
+    notes = console(stderr=True)
+    print_heading(notes, analysis)
+    print_notes(notes, analysis)
+    write_data(
+        table.assign(gpu=pd.Categorical([analysis.environment.gpu]).repeat(len(table)), replayed=analysis.replayed),
+        format,
+    )
+
+
+@contextmanager
+def progress() -> Iterator[loop.Progress]:
+    """A bar on a terminal, and nothing elsewhere."""
+    screen = console(stderr=True)
+    columns = (TextColumn("{task.description:9}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=screen, transient=True, disable=not screen.is_terminal, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("start", total=None)
+        # One more than all, or the bar's clock would stop at the end of the first stage.
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.001)

@@ -1,0 +1,65 @@
+"""The commands that read a stored run."""
+
+from typing import Annotated
+
+import typer
+
+import explorer
+from explorer.cli.options import Format, FormatFlag, RunArgument, ThresholdFlag
+
+_SHOWN = [
+    "label",
+    "axis",
+    "before",
+    "after",
+    "kernel_before",
+    "kernel_after",
+    "us_before",
+    "us_after",
+    "ratio",
+    "verdict",
+]
+_STYLES = {"cliff": "bold red", "step": "red", "unclear": "yellow", "not timed": "dim"}
+
+
+def cliffs(
+    run: RunArgument,
+    all: Annotated[bool, typer.Option("--all", help="Every switch and step, not only the findings.")] = False,
+    threshold: ThresholdFlag = 10.0,
+    format: FormatFlag = Format.TABLE,
+) -> None:
+    """List the cliffs of a run. Needs no GPU."""
+    from explorer.cli import output
+    from explorer.report import summary, tables
+
+    analysis = explorer.open_run(run, threshold=threshold)
+    if format != Format.TABLE:
+        output.write_run_data(analysis, analysis.switches if all else analysis.cliffs, format)
+    elif all:
+        screen, switches = output.console(table=True), analysis.switches
+        labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _SHOWN[4:6]})
+        sizes = ["m", "n", "k", "batch"] if any(len(grid.axes) > 1 for grid in analysis.run.spec.grids) else []
+        columns = [*_SHOWN[: any(grid.label for grid in analysis.run.spec.grids)], *sizes, *_SHOWN[1:], "cause"]
+        summary.print_heading(screen, analysis)
+        tables.print_table(screen, labelled[columns], _STYLES)
+        summary.print_notes(screen, analysis)
+    else:
+        summary.print_summary(output.console(), analysis)
+
+
+def report(
+    run: RunArgument,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Default: the run folder.", show_default=False)] = None,
+    threshold: ThresholdFlag = 10.0,
+) -> None:
+    """Draw a run's figures again. Needs no GPU."""
+    from explorer.cli import output
+    from explorer.report.summary import say
+    from explorer.report.text import printable
+
+    analysis = explorer.open_run(run, threshold=threshold)
+    paths = explorer.write_report(analysis, out=out)
+    screen = output.console()
+    say(screen, analysis.run.source, "bold")
+    for path in paths:
+        screen.print(printable(path), soft_wrap=True)

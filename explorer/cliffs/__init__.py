@@ -1,0 +1,1 @@
+"""From measurements to regions, switches, cliffs, steps, bands and findings. Needs no GPU."""

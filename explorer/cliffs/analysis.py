@@ -1,0 +1,93 @@
+"""All that is derived from a run."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from explorer.cliffs.findings import Finding, find
+from explorer.cliffs.jumps import THRESHOLD
+from explorer.cliffs.maps import Maps
+from explorer.cliffs.points import points_table
+from explorer.cliffs.quality import Quality, assess
+from explorer.cliffs.switches import CLIFF, STEP, regions_table, switches_table
+from explorer.model.environment import Environment
+from explorer.model.errors import InputError
+from explorer.model.kernels import signature_labels
+from explorer.model.run import Run
+
+
+def check_threshold(percent: float) -> None:
+    if not 0 < percent < math.inf:
+        raise InputError(f"the threshold is {percent:g}%, but must be above 0")
+
+
+class Analysis:
+    """A run's tables, each made when it is first asked for.
+
+    `points`, `regions`, `switches`, `cliffs`, `bands`, `labels`, `environment`, `replayed` and `folder` are public;
+    the rest serves the reports.
+    """
+
+    def __init__(self, run: Run, folder: Path, threshold: float = 100 * THRESHOLD) -> None:
+        check_threshold(threshold)
+        self.run, self.folder, self.threshold = run, folder, threshold
+
+    @property
+    def environment(self) -> Environment:
+        return self.run.environment
+
+    @property
+    def replayed(self) -> bool:
+        return self.run.replayed
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """One row a timed point."""
+        return points_table(self.run)
+
+    @cached_property
+    def regions(self) -> pd.DataFrame:
+        """One row a region along the last axis."""
+        return regions_table(self.run, self.maps)
+
+    @cached_property
+    def switches(self) -> pd.DataFrame:
+        """One row a switch or step, in the order of the sweep."""
+        return switches_table(self.run, self.maps, self.points, self.threshold / 100)
+
+    @cached_property
+    def cliffs(self) -> pd.DataFrame:
+        """The cliffs and steps among `switches`, worst first."""
+        jumps = self.switches[self.switches["verdict"].isin([CLIFF, STEP])]
+        return jumps.sort_values("factor", ascending=False, kind="stable", ignore_index=True)
+
+    @property
+    def bands(self) -> pd.DataFrame:
+        """One row a band."""
+        return self._found[1]
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """A short label for each signature."""
+        return signature_labels(self.maps.signatures)
+
+    @cached_property
+    def maps(self) -> Maps:
+        return Maps.of(self.run)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._found[0]
+
+    @cached_property
+    def quality(self) -> Quality:
+        return assess(self.run)
+
+    @cached_property
+    def _found(self) -> tuple[list[Finding], pd.DataFrame]:
+        return find(self.run, self.maps, self.switches)
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.folder}: {self.run.source}>"

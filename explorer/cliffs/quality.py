@@ -1,0 +1,120 @@
+"""How far a run can be trusted: what was confirmed, and what went wrong while it was measured."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from explorer.model.kernels import signature_labels
+from explorer.model.measurements import NOT_RECORDED, OK, WRONG, Answer, Trace, signature
+from explorer.model.run import UNPROBED, Key, Run
+
+NOISY = 0.02
+MOST_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Quality:
+    probed: int
+    timed: int
+    traced: int
+    confirmed: int  # traces that agree with the probe
+    verified: int
+    right: int
+    faults: tuple[str, ...]  # wrong results, and traces that contradict the probe
+    warnings: tuple[str, ...]
+
+
+def assess(run: Run) -> Quality:
+    traced = {key: trace for key, trace in run.traces.items() if trace.status == OK}
+    contradicted = {key: trace for key, trace in traced.items() if not _confirms(run, key, trace)}
+    wrong = {key: check for key, check in run.checks.items() if check.status == WRONG}
+    right = sum(check.status == OK for check in run.checks.values())
+    counts = _points_by_selection(run)
+    faults = [f"Wrong result at {_where(run, key)}: {check.reason}." for key, check in wrong.items()]
+    faults += [_contradiction(run, key, trace) for key, trace in contradicted.items()]
+    return Quality(
+        probed=sum(count for count, each in zip(counts, run.selections, strict=True) if each.status != NOT_RECORDED),
+        timed=sum(timing.status == OK for timing in run.timings.values()),
+        traced=len(traced),
+        confirmed=len(traced) - len(contradicted),
+        verified=right + len(wrong),
+        right=right,
+        faults=tuple(faults),
+        warnings=(*_gaps(run, counts), *_conditions(run)),
+    )
+
+
+def _confirms(run: Run, key: Key, trace: Trace) -> bool:
+    selection = run.selection(key) if key.algo is None else None
+    ran = (signature(launch.kernel for launch in trace.traced), len(trace.traced))
+    return trace.agrees and (selection is None or (selection.signature, selection.launches) == ran)
+
+
+def _contradiction(run: Run, key: Key, trace: Trace) -> str:
+    selection, ran = run.selection(key), signature(launch.kernel for launch in trace.traced)
+    said = selection.signature if selection else ""
+    labels = signature_labels([said, ran])
+    seen = "no kernel" if not ran else labels[ran] if ran != said else "the same kernel launched differently"
+    return f"At {_where(run, key)} the probe named {labels[said] or 'no kernel'}, but CUPTI saw {seen}."
+
+
+def _where(run: Run, key: Key) -> str:
+    problem = run.trial(key).problem
+    batch = f" batch {problem.batch}" if problem.batch > 1 else ""
+    return f"{problem.shape} {problem.dtype} {problem.layout}{batch}" + (f", algo {key.algo.id}" if key.algo else "")
+
+
+def _points_by_selection(run: Run) -> list[int]:
+    everywhere = np.concatenate(run.maps)
+    return list(np.bincount(everywhere[everywhere != UNPROBED], minlength=len(run.selections)).tolist())
+
+
+def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
+    if not run.finished:
+        yield "The run is unfinished; the command that began it resumes it."
+    elif run.out_of_budget:
+        yield "The budget ran out, so some points are not timed; a larger --budget on the same --out times more."
+    unprobed = Counter[tuple[str, str]]()
+    for count, selection in zip(counts, run.selections, strict=True):
+        if selection.status != OK:
+            unprobed[selection.status, selection.reason] += count
+    for (status, reason), count in unprobed.most_common(MOST_EXAMPLES):
+        yield f"No kernel at {_points(count)} ({status}{': ' + reason if reason else ''})."
+    for peak in run.peaks.values():
+        if peak.status != OK:
+            yield f"The {peak.name} ceiling is not measured, so floors are missing ({peak.status}: {peak.reason})."
+    told = set(unprobed)
+    for what, answers in (("timed", run.timings), ("verified", run.checks), ("traced", run.traces)):
+        missed: dict[str, list[tuple[Key, Answer]]] = {}
+        for key, answer in answers.items():
+            if answer.status not in (OK, WRONG) and (answer.status, answer.reason) not in told:
+                missed.setdefault(answer.status, []).append((key, answer))
+        for status, each in missed.items():
+            told |= {(answer.status, answer.reason) for _, answer in each}
+            key, first = each[0]
+            yield f"Not {what}: {_points(len(each))} ({status}), such as {_where(run, key)}: {first.reason}."
+
+
+def _conditions(run: Run) -> Iterator[str]:
+    timings = [timing for timing in run.timings.values() if timing.status == OK]
+    if run.environment.mixed_libraries:
+        yield "cuBLAS and cuBLASLt come from different installs; see explorer doctor."
+    if shared := sum(timing.other_processes > 0 for timing in timings):
+        yield f"Another process held the GPU while {_points(shared)} were timed; if it was busy, times are too long."
+    if throttled := [timing for timing in timings if timing.throttle]:
+        why = Counter(timing.throttle for timing in throttled).most_common(1)[0][0]
+        lowest = min(timing.sm_mhz for timing in throttled)
+        yield (
+            f"The clock was held down ({why}) at {len(throttled):,} of {len(timings):,} timed points, "
+            f"to {lowest} of {run.environment.max_sm_mhz} MHz at worst."
+        )
+    noisy = [timing.noise for timing in timings if timing.noise > NOISY]
+    if len(noisy) > len(timings) / 20:
+        share = f"{len(noisy):,} of {len(timings):,} points"
+        yield f"Times varied by more than {NOISY:.0%} at {share}, and by {max(noisy):.0%} at worst."
+
+
+def _points(count: int) -> str:
+    return f"{count:,} point{'s' * (count != 1)}"

@@ -1,0 +1,43 @@
+"""One GPU as the worker holds it: its stream, its library handles and the helper kernels."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from importlib import resources
+from typing import Any
+
+import cupy
+
+from explorer.gpu.calls import Library
+from explorer.model.problem import Matrix
+
+BLOCK = 256
+
+
+class Card:
+    def __init__(self, stack: ExitStack) -> None:
+        self.device = stack.enter_context(cupy.cuda.Device(0))
+        # The heuristic call of some cuBLAS versions breaks a capture on a blocking stream.
+        self.stream = stack.enter_context(cupy.cuda.Stream(non_blocking=True))
+        self.library = Library(self.stream.ptr, stack)
+        self.sm_count: int = self.device.attributes["MultiProcessorCount"]
+        self.l2_bytes: int = self.device.attributes["L2CacheSize"]
+        self._functions: dict[str, Any] = {}
+
+    @cached_property
+    def _module(self) -> Any:
+        source = resources.files("explorer.gpu").joinpath("kernels.cu").read_text(encoding="utf-8")
+        return cupy.RawModule(code=source, options=("--std=c++17",))
+
+    def run(self, kernel: str, *arguments: Any, blocks: int = 0, threads: int = BLOCK) -> None:
+        """Launch a kernel of kernels.cu; by default on a grid that fills the card."""
+        if kernel not in self._functions:
+            self._functions[kernel] = self._module.get_function(kernel)
+        self._functions[kernel]((blocks or 8 * self.sm_count,), (threads,), arguments)
+
+    def memset(self, pointer: int, byte: int, size: int) -> None:
+        cupy.cuda.runtime.memsetAsync(pointer, byte, size, self.stream.ptr)
+
+
+def described(pointer: int, matrix: Matrix) -> tuple[int, ...]:
+    """The arguments for a MATRIX of kernels.cu."""
+    return (pointer, matrix.dtype.cuda, matrix.rows, matrix.cols, matrix.ld, matrix.stride, matrix.batch)

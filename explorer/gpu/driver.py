@@ -1,0 +1,24 @@
+"""Whether this machine has an NVIDIA driver. Needs no CUDA package, so the base install can ask."""
+
+import ctypes
+from pathlib import Path
+
+
+def driver_cuda_version() -> int | None:
+    """The newest CUDA that the driver supports, as 13000 for 13.0; 0 if it is unusable; None if there is no driver."""
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0 if Path("/dev/nvidiactl").exists() else None
+    version = ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    return version.value
+
+
+def has_driver() -> bool:
+    return driver_cuda_version() is not None
+
+
+def fitting_extra() -> str:
+    """The extra of this package that fits the driver."""
+    return "cu13" if (driver_cuda_version() or 0) >= 13000 else "cu12"

@@ -1,0 +1,48 @@
+"""Describes the card and the libraries that this process has loaded."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from cuda.bindings import driver
+from nvmath.bindings import cublas, cublasLt
+
+from explorer.gpu.card import Card
+from explorer.gpu.graphs import checked
+from explorer.gpu.libraries import loaded_files
+from explorer.gpu.monitor import Monitor
+from explorer.model.environment import Environment
+
+
+def describe(card: Card, monitor: Monitor) -> Environment:
+    device = checked(driver.cuDeviceGet(card.device.id))
+
+    def attribute(name: str) -> int:
+        status, value = driver.cuDeviceGetAttribute(
+            getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+        )
+        return 0 if status else int(value)
+
+    cuda = checked(driver.cuDriverGetVersion())
+    return Environment(
+        gpu=checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode(),
+        compute_capability=f"{attribute('COMPUTE_CAPABILITY_MAJOR')}.{attribute('COMPUTE_CAPABILITY_MINOR')}",
+        sm_count=card.sm_count,
+        l2_bytes=card.l2_bytes,
+        memory_bytes=int(checked(driver.cuDeviceTotalMem(device))),
+        memory_bus_bits=attribute("GLOBAL_MEMORY_BUS_WIDTH"),
+        max_sm_mhz=attribute("CLOCK_RATE") // 1000,
+        max_memory_mhz=attribute("MEMORY_CLOCK_RATE") // 1000,
+        driver=monitor.driver_version(),
+        cuda_version=f"{cuda // 1000}.{cuda % 1000 // 10}",
+        cublas_version=_version(cublas),
+        cublas_file=", ".join(loaded_files("libcublas.so")),
+        cublaslt_version=_version(cublasLt),
+        cublaslt_file=", ".join(loaded_files("libcublasLt.so")),
+        mps=bool(attribute("MPS_ENABLED")),
+        mig=monitor.mig(),
+        date=datetime.now(UTC).date().isoformat(),
+    )
+
+
+def _version(library: Any) -> str:
+    return ".".join(str(library.get_property(part)) for part in range(3))

@@ -1,0 +1,122 @@
+"""One problem as cuBLASLt wants it described, and the algos that fit that description."""
+
+import ctypes
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from nvmath.bindings import cublasLt as lt
+
+from explorer.model.algo import Algo
+from explorer.model.dtypes import COMPUTES, DTYPES
+from explorer.model.problem import Matrix, Problem
+
+OPERATIONS = {"N": 0, "T": 1, "C": 2}
+_EPILOGUES = {"none": 1, "relu": 2, "bias": 4, "relu-bias": 6, "gelu": 32, "gelu-bias": 36}
+_CONFIG_TYPES = (*[ctypes.c_int32] * 7, ctypes.c_uint16, ctypes.c_uint16)
+_Desc, _Layout, _Preference = lt.MatmulDescAttribute, lt.MatrixLayoutAttribute, lt.MatmulPreferenceAttribute
+
+AlgoStruct = np.ndarray[Any, np.dtype[np.uint64]]  # cublasLtMatmulAlgo_t
+
+
+class NoAlgoError(Exception):
+    """cuBLASLt has no algo for the problem, or the one asked for does not fit it."""
+
+
+def scale_dtype(problem: Problem) -> str:
+    """The type of alpha and beta."""
+    return problem.dtype if DTYPES[problem.dtype].is_complex else COMPUTES[problem.compute].scale
+
+
+def bias_dtype(problem: Problem) -> str:
+    return "bf16" if DTYPES[problem.dtype].is_fp8 and problem.out_dtype != "f16" else problem.out_dtype
+
+
+class Description:
+    """The descriptors of one problem. `stack` owns them."""
+
+    def __init__(self, handle: int, problem: Problem, stack: ExitStack, bias: int, scales: int) -> None:
+        self.handle, self.problem, self._stack = handle, problem, stack
+        a, b, d = problem.matrices
+        # FP8 output has no C of its own type; with beta 0 the one described here is never read.
+        c = d._replace(dtype=DTYPES["bf16"]) if d.dtype.is_fp8 else d
+        self._types = (
+            COMPUTES[problem.compute].cuda,
+            DTYPES[scale_dtype(problem)].cuda,
+            *(matrix.dtype.cuda for matrix in (a, b, c, d)),
+        )
+        self.operation = self._operation(bias, scales)
+        first_three = self._layout(a), self._layout(b), self._layout(c)
+        self.layouts = (*first_three, first_three[2] if c is d else self._layout(d))
+        self._result = np.zeros(1, lt.matmul_heuristic_result_dtype)
+
+    def _operation(self, bias: int, scales: int) -> int:
+        problem = self.problem
+        operation: int = lt.matmul_desc_create(*self._types[:2])
+        self._stack.callback(lt.matmul_desc_destroy, operation)
+        values: dict[int, Any] = {
+            _Desc.TRANSA: ctypes.c_int32(OPERATIONS[problem.layout[0]]),
+            _Desc.TRANSB: ctypes.c_int32(OPERATIONS[problem.layout[1]]),
+            _Desc.EPILOGUE: ctypes.c_uint32(_EPILOGUES[problem.epilogue]),
+            _Desc.SM_COUNT_TARGET: ctypes.c_int32(problem.sm_count),
+        }
+        if "bias" in problem.epilogue:
+            values[_Desc.BIAS_POINTER] = ctypes.c_void_p(bias)
+        if problem.fast_accum:
+            values[_Desc.FAST_ACCUM] = ctypes.c_int8(1)
+        if problem.scaling != "none":
+            values[_Desc.A_SCALE_POINTER] = values[_Desc.B_SCALE_POINTER] = ctypes.c_void_p(scales)
+        if problem.scaling == "vector":
+            values[_Desc.A_SCALE_MODE] = values[_Desc.B_SCALE_MODE] = ctypes.c_int32(lt.MatmulMatrixScale.OUTER_VEC_32F)
+        _set_all(lt.matmul_desc_set_attribute, operation, values)
+        return operation
+
+    def _layout(self, matrix: Matrix) -> int:
+        layout: int = lt.matrix_layout_create(matrix.dtype.cuda, matrix.rows, matrix.cols, matrix.ld)
+        self._stack.callback(lt.matrix_layout_destroy, layout)
+        if self.problem.batch > 1:
+            values = {
+                _Layout.BATCH_COUNT: ctypes.c_int32(self.problem.batch),
+                _Layout.STRIDED_BATCH_OFFSET: ctypes.c_int64(matrix.stride),
+            }
+            _set_all(lt.matrix_layout_set_attribute, layout, values)
+        return layout
+
+    def heuristic(self, count: int) -> list[AlgoStruct]:
+        """The library's ranked list, best first."""
+        results, found = np.zeros(count, lt.matmul_heuristic_result_dtype), ctypes.c_int32()
+        preference = lt.matmul_preference_create()
+        try:
+            values: dict[int, Any] = {_Preference.MAX_WORKSPACE_BYTES: ctypes.c_uint64(self.problem.workspace)}
+            for letter in "ABCD":
+                values[_Preference[f"MIN_ALIGNMENT_{letter}_BYTES"]] = ctypes.c_uint32(self.problem.align)
+            _set_all(lt.matmul_preference_set_attribute, preference, values)
+            arguments = (preference, count, results.ctypes.data, ctypes.addressof(found))
+            lt.matmul_algo_get_heuristic(self.handle, self.operation, *self.layouts, *arguments)
+        finally:
+            lt.matmul_preference_destroy(preference)
+        if not found.value:
+            raise NoAlgoError("the cuBLASLt heuristic has no algo for it")
+        return [struct.copy() for struct in results["algo"]["data_"][: found.value]]
+
+    def build(self, algo: Algo) -> AlgoStruct:
+        struct = np.zeros(8, np.uint64)
+        lt.matmul_algo_init(self.handle, *self._types, algo.id, struct.ctypes.data)
+        values = {attribute: _CONFIG_TYPES[attribute](algo[attribute]) for attribute in range(1, len(algo))}
+        _set_all(lt.matmul_algo_config_set_attribute, struct.ctypes.data, values)
+        return struct
+
+    def workspace_for(self, struct: AlgoStruct) -> int:
+        """The workspace that the algo needs. Raises if the library rejects it for this problem."""
+        lt.matmul_algo_check(self.handle, self.operation, *self.layouts, struct.ctypes.data, self._result.ctypes.data)
+        needed = int(self._result["workspace_size"][0])
+        if needed > self.problem.workspace:
+            raise NoAlgoError(
+                f"the algo needs {needed:,} bytes of workspace, and the limit is {self.problem.workspace:,}"
+            )
+        return needed
+
+
+def _set_all(setter: Any, target: int, values: dict[int, Any]) -> None:
+    for attribute, value in values.items():
+        setter(target, attribute, ctypes.addressof(value), ctypes.sizeof(value))

@@ -1,0 +1,121 @@
+"""Times a call by replaying a graph of back-to-back calls between events.
+
+A small kernel runs 3 µs and a launch from Python takes several times that, so eager calls would time the host.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import cupy
+
+from explorer.gpu.calls import Call
+from explorer.gpu.card import BLOCK, Card
+from explorer.gpu.graphs import capturing, instantiated, replay
+from explorer.gpu.monitor import Monitor
+from explorer.gpu.operands import Arena, Pointers
+from explorer.model.algo import Trial
+from explorer.model.measurements import Timing, noise
+
+ROTATION_IN_L2S = 3  # cold operands rotate over this many times the L2
+MOST_CALLS = 128
+TARGET_US = 500  # a replay's length: starting a graph takes a few µs, which must not show
+LONGEST_US = 2000  # past this a slow call's rotation is cut short, and the L2 is flushed instead
+LONG_CALL_US = 5000
+LAUNCH_US = 5  # what events add to one eager call
+SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
+QUIET = 0.01  # more samples are taken while the noise is above this
+WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
+BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
+
+Work = Callable[[], None]
+
+
+class Timer:
+    def __init__(self, card: Card, arena: Arena, monitor: Monitor) -> None:
+        self._card, self._arena, self._monitor = card, arena, monitor
+        self._events: list[cupy.cuda.Event] = []
+        self._busy_at = -math.inf
+
+    def time(self, trial: Trial, cache: str) -> Timing:
+        began = time.perf_counter()
+        rotation = ROTATION_IN_L2S * self._card.l2_bytes
+        sets = min(math.ceil(rotation / trial.problem.bytes), MOST_CALLS) if cache == "cold" else 1
+        operands = self._arena.random(trial.problem, sets)
+        with self._card.library.prepared(trial, operands.extras) as call:
+            self.warm_clocks()
+            estimate = self._estimate(partial(call, *operands.sets[0]))
+            calls = _calls_a_replay(estimate, sets)
+            flush = cache == "cold" and min(calls, sets) * trial.problem.bytes < rotation
+            if flush:
+                calls = min(calls, sets)  # no set may be met twice between two flushes
+            with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
+                samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
+        return Timing(
+            tuple(round(sample / calls, 3) for sample in samples),
+            calls,
+            seconds=round(time.perf_counter() - began, 5),
+            **self._monitor.conditions()._asdict(),
+        )
+
+    @contextmanager
+    def graph(self, call: Call, sets: list[Pointers]) -> Iterator[Work]:
+        stream = self._card.stream.ptr
+        with capturing(stream) as capture:
+            for pointers in sets:
+                call(*pointers)
+            capture.finish()
+            with instantiated(capture) as executable:
+                yield partial(replay, executable, stream)
+
+    def sample(self, work: Work, count: int, before: Work | None = None) -> list[float]:
+        """The µs of `count` runs. All are queued before any is awaited, so the GPU never waits for the host."""
+        self._events += [cupy.cuda.Event() for _ in range(2 * count - len(self._events))]
+        pairs = list(zip(self._events[0 : 2 * count : 2], self._events[1 : 2 * count : 2], strict=True))
+        for start, stop in pairs:
+            if before:
+                before()
+            start.record()
+            work()
+            stop.record()
+        self._card.stream.synchronize()
+        self._busy_at = time.monotonic()
+        return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in pairs]
+
+    def warm_clocks(self) -> None:
+        """An idle card lowers its clocks, and takes a while under load to raise them again."""
+        if time.monotonic() - self._busy_at < COOLS_AFTER_S:
+            return
+        spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
+        self.sample(spin, 1)  # the first launch may compile
+        until = time.monotonic() + WARM_UP_S
+        while time.monotonic() < until:
+            self.sample(spin, 4)
+
+    def flush_l2(self) -> None:
+        """By reading: writing would leave dirty lines for the timed call to pay for."""
+        blocks = math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / BYTES_A_BLOCK)
+        buffer = self._arena.scratch("flush", blocks * BYTES_A_BLOCK)
+        self._card.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
+
+    def _estimate(self, work: Work) -> float:
+        # The first call may load its kernel. The second is queued behind a flush, so the host's time stays out of it.
+        work()
+        return max(self.sample(work, 1, self.flush_l2)[0] - LAUNCH_US, 1)
+
+    def _settled(self, work: Work, before: Work | None, long: bool) -> list[float]:
+        work()  # uploads the graph, and keeps the GPU busy while the samples are queued
+        samples = self.sample(work, LONG_CALL_SAMPLES if long else SAMPLES, before)
+        while not long and noise(tuple(samples)) > QUIET and len(samples) < MOST_SAMPLES:
+            work()
+            samples += self.sample(work, SAMPLES, before)
+        return samples
+
+
+def _calls_a_replay(estimate_us: float, sets: int) -> int:
+    """Whole rotations that last TARGET_US, or part of one that lasts LONGEST_US."""
+    if sets * estimate_us > LONGEST_US:
+        return math.ceil(LONGEST_US / estimate_us)
+    return sets * min(math.ceil(TARGET_US / (sets * estimate_us)), MOST_CALLS // sets)

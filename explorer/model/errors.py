@@ -1,0 +1,25 @@
+"""Errors whose message is meant for the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ExplorerError(Exception):
+    """The work failed. The command line prints the message and exits with `exit_status`."""
+
+    exit_status = 1
+
+
+class InputError(ExplorerError, ValueError):
+    """An argument or a file is wrong."""
+
+    exit_status = 2
+
+
+def unknown(what: str, value: object, valid: Iterable[str]) -> InputError:
+    """The error for a word that is not one of `valid`, with the nearest one if any is near."""
+    words = list(valid)
+    lowered = {word.lower(): word for word in words}
+    nearest = get_close_matches(str(value).lower(), lowered, n=1)
+    hint = f"did you mean {lowered[nearest[0]]}? " if nearest else ""
+    return InputError(f"unknown {what} {value!r}: {hint}choose from {', '.join(words)}")

@@ -1,0 +1,106 @@
+"""A grid of problems: fixed fields, and numeric axes along which switches are looked for."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.model.axis import format_axis, parse_axis
+from explorer.model.problem import Problem
+
+Indices = NDArray[np.int64]
+
+SIZE_AXES = ("dim", "m", "n", "k", "batch")
+OPTION_AXES = ("workspace", "sm_count", "align", "lda", "ldb", "ldc")
+NUMERIC_FIELDS = (*SIZE_AXES[1:], *OPTION_AXES)
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: tuple[int, ...]
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The fields of a problem that it sets."""
+        return ("m", "n", "k") if self.name == "dim" else (self.name,)
+
+    @cached_property
+    def array(self) -> Indices:
+        return np.array(self.values, dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A point is an index into the flattened grid; the last axis runs fastest. With no axis there is one point."""
+
+    fields: Mapping[str, Any]  # arguments of Problem
+    axes: tuple[Axis, ...] = ()
+    label: str = ""  # what tells it from the other grids of its sweep, as in "dim 10"
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.values) for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def first(self) -> Problem:
+        """The problem at point 0, which has the types and the call that all points share."""
+        return self.problem(0)
+
+    def step(self, axis: int) -> int:
+        """The distance between two points that are neighbours along the axis."""
+        return math.prod(self.shape[axis + 1 :])
+
+    def coordinates(self, point: int) -> dict[str, int]:
+        found = {}
+        for axis in reversed(self.axes):
+            point, index = divmod(point, len(axis.values))
+            found[axis.name] = axis.values[index]
+        return dict(reversed(found.items()))
+
+    def problem(self, point: int) -> Problem:
+        return self._problem(self.coordinates(point))
+
+    def _problem(self, coordinates: Mapping[str, int]) -> Problem:
+        varied: dict[str, Any] = {field: coordinates[axis.name] for axis in self.axes for field in axis.fields}
+        return Problem(**self.fields, **varied)
+
+    def check(self) -> None:
+        """Raise InputError unless every point is a valid problem."""
+        hardest = {axis.name: axis.values[0 if axis.name.startswith("ld") else -1] for axis in self.axes}
+        self._problem(hardest)
+        self.problem(self.size - 1)
+        for axis in self.axes:
+            for value in axis.values if axis.name == "align" else axis.values[:1]:
+                self._problem({**hardest, axis.name: value})
+
+    def columns(self, points: Indices) -> dict[str, Indices]:
+        """Each numeric field at these points. A leading dimension that was not given is 0."""
+        found = {
+            name: np.full(len(points), self.fields.get(name) or getattr(self.first, name) or 0)
+            for name in NUMERIC_FIELDS
+        }
+        for number, axis in enumerate(self.axes):
+            found |= dict.fromkeys(axis.fields, self.values(number, points))
+        return found
+
+    def values(self, axis: int, points: Indices) -> Indices:
+        """Where on the axis these points lie."""
+        return self.axes[axis].array[points // self.step(axis) % self.shape[axis]]
+
+    def as_json(self) -> dict[str, Any]:
+        axes = {axis.name: format_axis(axis.values) for axis in self.axes}
+        return {"fields": dict(self.fields), "axes": axes, "label": self.label}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Grid":
+        axes = tuple(Axis(name, parse_axis(text, name, least=0)) for name, text in data["axes"].items())
+        return cls(**{**data, "axes": axes})

@@ -1,0 +1,102 @@
+"""What a device answers. Every answer has a status, and a reason unless that is `ok`."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+OK = "ok"
+REFUSED = "refused"  # the library does not support the problem
+SKIPPED = "skipped"  # it was not tried, for want of memory for example
+FAILED = "failed"  # the call returned an error
+LOST = "lost"  # the worker died or hung on it
+WRONG = "wrong"  # it ran, and the result is not the product
+NOT_RECORDED = "not recorded"  # a replay was asked for what its recording lacks
+
+SIGNATURE_JOIN = " + "
+
+
+class Launch(NamedTuple):
+    kernel: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    registers: int
+
+
+def signature(kernels: Iterable[str]) -> str:
+    """The distinct kernel names of one call, in launch order."""
+    return SIGNATURE_JOIN.join(dict.fromkeys(kernels))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    status: str = OK
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Selection(Answer):
+    """What the library would launch for one point."""
+
+    signature: str = ""
+    launches: int = 0
+
+
+@dataclass(frozen=True)
+class Trace(Answer):
+    """One call's launches as CUPTI saw them run, beside what graph capture had said."""
+
+    traced: tuple[Launch, ...] = ()
+    probed: tuple[Launch, ...] | None = None  # None for a call that cannot be captured
+
+    @property
+    def agrees(self) -> bool:
+        """Never true of two empty lists: CUPTI drops whole buffers without a word."""
+        ran = [(launch.kernel, launch.grid, launch.block) for launch in self.traced]
+        said = ran if self.probed is None else [(launch.kernel, launch.grid, launch.block) for launch in self.probed]
+        return bool(ran) and ran == said
+
+
+@dataclass(frozen=True)
+class Timing(Answer):
+    samples_us: tuple[float, ...] = ()  # each is the mean of `calls` back-to-back calls
+    calls: int = 0
+    source: str = "graph"  # times from different sources are never compared
+    sm_mhz: int = 0
+    throttle: str = ""  # why the clocks were held down, if they were
+    other_processes: int = 0
+    seconds: float = 0.0  # what measuring it took from the budget
+
+    @property
+    def us(self) -> float:
+        return statistics.median(self.samples_us) if self.samples_us else float("nan")
+
+    @property
+    def noise(self) -> float:
+        return noise(self.samples_us)
+
+
+def noise(samples: tuple[float, ...]) -> float:
+    """The samples' relative standard deviation, from their median absolute deviation so that one outlier is ignored."""
+    if len(samples) < 2:
+        return float("nan")
+    middle = statistics.median(samples)
+    return 1.4826 * statistics.median(abs(sample - middle) for sample in samples) / middle
+
+
+@dataclass(frozen=True)
+class Check(Answer):
+    """The verifier's verdict."""
+
+    error: float = 0.0  # the worst error on random inputs, as a share of its tolerance
+
+
+@dataclass(frozen=True)
+class Peak(Answer):
+    """One ceiling of the card, in bytes or operations a second."""
+
+    name: str = ""
+    measured: float = 0.0
+    method: str = ""
+    sm_mhz: int = 0

@@ -1,0 +1,219 @@
+"""One GEMM, whole."""
+
+import math
+import operator
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from explorer.model.dtypes import COMPUTES, DTYPES, DType, dtype_name
+from explorer.model.errors import InputError, unknown
+
+MAX_SIZE = 2**31 - 1  # cuBLAS takes sizes as 32-bit integers
+DEFAULT_WORKSPACE = 32 << 20
+FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
+
+GEMM_APIS = ("strided", "pointer-array", "lt", "gemm")
+DOT_APIS = ("dot", "dot-host")
+LAYOUTS = tuple(a + b for a in "NTC" for b in "NTC")
+EPILOGUES = ("none", "bias", "relu", "relu-bias", "gelu", "gelu-bias")
+SCALINGS = ("none", "tensor", "vector")
+
+
+class Matrix(NamedTuple):
+    """An operand as it lies in memory: column-major, before any transposition. Sizes are in elements."""
+
+    dtype: DType
+    rows: int
+    cols: int
+    ld: int
+    stride: int
+    batch: int  # 1 if the whole batch shares it
+
+    @property
+    def elements(self) -> int:
+        return self.rows * self.cols * self.batch
+
+    @property
+    def span(self) -> int:
+        """The bytes from its first element to its last, padding included."""
+        return ((self.batch - 1) * self.stride + (self.cols - 1) * self.ld + self.rows) * self.dtype.size
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """C[m,n] = alpha op(A)[m,k] op(B)[k,n] + beta C, `batch` times, in cuBLAS's column-major terms.
+
+    An empty type, call or scaling takes the default that goes with `dtype`. A leading dimension or stride of None
+    means packed, and a packed value is stored as None, so that equal problems compare equal.
+    """
+
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    dtype: str = "f32"
+    layout: str = "NN"
+    api: str = ""
+    dtype_b: str = ""
+    out_dtype: str = ""
+    compute: str = ""
+    lda: int | None = None
+    ldb: int | None = None
+    ldc: int | None = None
+    stride_a: int | None = None
+    stride_b: int | None = None
+    stride_c: int | None = None
+    align: int = FULL_ALIGNMENT
+    alpha: float = 1.0
+    beta: float = 0.0
+    epilogue: str = "none"
+    scaling: str = ""
+    fast_accum: bool = False
+    workspace: int = DEFAULT_WORKSPACE
+    sm_count: int = 0
+
+    def __post_init__(self) -> None:
+        self._settle_numbers()
+        self._settle_words()
+        self._settle_storage()
+        self._check_call()
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _settle_numbers(self) -> None:
+        for name in ("m", "n", "k", "batch"):
+            self._set(name, _whole(name, getattr(self, name), 1, MAX_SIZE))
+        self._set("workspace", _whole("workspace", self.workspace, 0, 1 << 36))
+        self._set("sm_count", _whole("sm_count", self.sm_count, 0, MAX_SIZE))
+        self._set("align", _whole("align", self.align, 1, FULL_ALIGNMENT))
+        self._set("alpha", _finite("alpha", self.alpha))
+        self._set("beta", _finite("beta", self.beta))
+
+    def _settle_words(self) -> None:
+        dtype = DTYPES[dtype_name(self.dtype)]
+        self._set("dtype", dtype.name)
+        self._set("dtype_b", dtype_name(self.dtype_b or dtype.name))
+        self._set("out_dtype", dtype_name(self.out_dtype or dtype.out))
+        self._set("compute", _word("compute type", self.compute or dtype.compute, COMPUTES))
+        self._set("epilogue", _word("epilogue", self.epilogue, EPILOGUES))
+        self._set("scaling", _word("scaling", self.scaling or ("tensor" if dtype.is_fp8 else "none"), SCALINGS))
+        needs_lt = dtype.is_fp8 or self.epilogue != "none"
+        self._set("api", _word("API", self.api or ("lt" if needs_lt else "strided"), GEMM_APIS + DOT_APIS))
+        layout = str(self.layout).strip().upper()
+        if layout not in LAYOUTS:
+            raise InputError(f"unknown layout {self.layout!r}: give N, T or C for A and then for B, as in NN or TN")
+        self._set("layout", layout)
+
+    def _settle_storage(self) -> None:
+        for letter, (rows, cols) in zip("abc", self._stored_shapes(), strict=True):
+            ld, stride = getattr(self, f"ld{letter}"), getattr(self, f"stride_{letter}")
+            if ld is not None:
+                ld = _whole(f"ld{letter}", ld, 1, MAX_SIZE)
+                if ld < rows:
+                    raise InputError(f"ld{letter} is {ld}, but {letter.upper()} is stored with {rows} rows")
+                self._set(f"ld{letter}", None if ld == rows else ld)
+            if stride is not None:
+                stride = _whole(f"stride_{letter}", stride, int(letter == "c" and self.batch > 1), 1 << 62)
+                packed = stride == (ld or rows) * cols or (self.batch == 1 and (stride > 0 or letter == "c"))
+                self._set(f"stride_{letter}", None if packed else stride)
+
+    def _check_call(self) -> None:
+        widest = max(DTYPES[name].size for name in (self.dtype, self.dtype_b, self.out_dtype))
+        if self.align & (self.align - 1) or self.align < widest:
+            raise InputError(f"align is {self.align}: give a power of two from {widest}, the size of an element")
+        if self.api != "lt" and self.epilogue != "none":
+            raise InputError(f"the {self.api} call has no epilogue: {self.epilogue} needs the lt API")
+        if self.api in ("gemm", *DOT_APIS) and self.batch != 1:
+            raise InputError(f"the {self.api} call has no batch, but batch is {self.batch}")
+        if self.api in DOT_APIS and (self.m, self.n, self.layout, self.alpha, self.beta) != (1, 1, "TN", 1, 0):
+            raise InputError("a dot product has m = n = 1, layout TN, alpha 1 and beta 0; its length is k")
+        if not DTYPES[self.dtype].is_fp8 and (self.fast_accum or self.scaling != "none"):
+            raise InputError(f"scaling and fast accumulation belong to e4m3 and e5m2, not to {self.dtype}")
+        if DTYPES[self.out_dtype].is_fp8 and self.beta:
+            raise InputError(f"beta must be 0 for {self.out_dtype} output, since C is updated in place")
+        if self.compute == "i32" and not (self.alpha.is_integer() and self.beta.is_integer()):
+            raise InputError("alpha and beta must be whole numbers with i32 compute")
+
+    def _stored_shapes(self) -> tuple[tuple[int, int], ...]:
+        m, n, k = self.m, self.n, self.k
+        return (m, k) if self.layout[0] == "N" else (k, m), (k, n) if self.layout[1] == "N" else (n, k), (m, n)
+
+    @property
+    def matrices(self) -> tuple[Matrix, Matrix, Matrix]:
+        """A, B and C."""
+        a, b, c = self._stored_shapes()
+        return (
+            self._matrix(self.dtype, *a, self.lda, self.stride_a),
+            self._matrix(self.dtype_b, *b, self.ldb, self.stride_b),
+            self._matrix(self.out_dtype, *c, self.ldc, self.stride_c),
+        )
+
+    def _matrix(self, dtype: str, rows: int, cols: int, ld: int | None, stride: int | None) -> Matrix:
+        ld = ld or rows
+        stride = ld * cols if stride is None else stride
+        return Matrix(DTYPES[dtype], rows, cols, ld, stride, self.batch if stride else 1)
+
+    @property
+    def flops(self) -> int:
+        """Real operations: a complex multiply-add is eight."""
+        return (8 if DTYPES[self.dtype].is_complex else 2) * self.m * self.n * self.k * self.batch
+
+    @property
+    def bytes(self) -> int:
+        """The least traffic: each input read once and the output written once."""
+        a, b, c = (matrix.elements * matrix.dtype.size for matrix in self.matrices)
+        return a + b + c * (2 if self.beta else 1)
+
+    @property
+    def ceiling(self) -> str:
+        """The name of the arithmetic ceiling that limits it."""
+        own = DTYPES[self.dtype].ceiling
+        return (COMPUTES[self.compute].ceiling or own) if own == "f32" else own
+
+    @property
+    def alignment(self) -> int:
+        """The bytes, up to 16, to which every column of every operand is aligned. Fast kernels need 16."""
+        return math.gcd(16, self.align, *(matrix.ld * matrix.dtype.size for matrix in self.matrices))
+
+    @property
+    def shape(self) -> str:
+        return f"{self.m}×{self.n}×{self.k}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FIELDS}
+
+    def as_pairs(self) -> str:
+        """Every field as `name=value`, packed ones left out: the name of its NVTX range."""
+        return " ".join(f"{name}={value}" for name, value in self.as_dict().items() if value is not None)
+
+
+FIELDS = tuple(field.name for field in fields(Problem))
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be a whole number, not {value!r}") from None
+    if not least <= number <= most:
+        raise InputError(f"{name} is {number}, but must be from {least} to {most:,}")
+    return number
+
+
+def _finite(name: str, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    return number
+
+
+def _word(what: str, text: str, valid: Collection[str]) -> str:
+    word = str(text).strip().lower().replace("_", "-")
+    if word not in valid:
+        raise unknown(what, text, valid)
+    return word

@@ -1,0 +1,54 @@
+"""Everything that one sweep has measured, in memory."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from explorer.model.algo import Algo, Trial
+from explorer.model.environment import Environment
+from explorer.model.measurements import Check, Peak, Selection, Timing, Trace
+from explorer.model.spec import Spec
+
+UNPROBED = -1
+
+
+class Key(NamedTuple):
+    """What a measurement is of."""
+
+    grid: int
+    point: int
+    algo: Algo | None = None
+
+
+@dataclass
+class Run:
+    spec: Spec
+    environment: Environment
+    replayed: bool = False
+    selections: list[Selection] = field(default_factory=list)
+    maps: list[NDArray[np.int32]] = field(init=False)  # for each grid and point, an index into `selections`
+    timings: dict[Key, Timing] = field(default_factory=dict)
+    traces: dict[Key, Trace] = field(default_factory=dict)
+    checks: dict[Key, Check] = field(default_factory=dict)
+    peaks: dict[str, Peak] = field(default_factory=dict)
+    finished: bool = False
+    out_of_budget: bool = False
+
+    def __post_init__(self) -> None:
+        self.maps = [np.full(grid.size, UNPROBED, np.int32) for grid in self.spec.grids]
+
+    def trial(self, key: Key) -> Trial:
+        return Trial(self.spec.grids[key.grid].problem(key.point), key.algo)
+
+    def selection(self, key: Key) -> Selection | None:
+        index = self.maps[key.grid][key.point]
+        return None if index == UNPROBED else self.selections[index]
+
+    @property
+    def source(self) -> str:
+        """Whose measurements these are, for every output to say."""
+        if self.replayed:
+            return f"Replay of a recording: {self.environment}, {self.environment.date}. Nothing was measured here."
+        return str(self.environment)

@@ -1,0 +1,1 @@
+"""Draws an analysis, on the terminal and as figures. Computes nothing."""

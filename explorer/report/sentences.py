@@ -1,0 +1,131 @@
+"""A run and its findings in plain sentences, for the terminal and the figures alike."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from explorer.cliffs import causes
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.findings import BAND, Finding
+from explorer.cliffs.maps import NO_KERNEL
+from explorer.cliffs.switches import STEP
+from explorer.model.grid import SIZE_AXES, Grid
+from explorer.model.problem import Problem
+from explorer.report.text import counted, listed, multiple, number
+
+_CAUSES = {
+    causes.LAUNCHES: "the call is cut into more launches",
+    causes.WAVE: "the tiles need one more wave",
+    causes.L2: "the operands no longer fit the L2",
+}
+
+
+def subject(analysis: Analysis) -> str:
+    """What all the run's problems have in common, as in `f32 NN, strided call, cold cache`."""
+    spec = analysis.run.spec
+    varied = {field for grid in spec.grids for axis in grid.axes for field in axis.fields}
+    each = [grid.first.as_dict() for grid in spec.grids]
+    common = {
+        name: value for name, value in each[0].items() if name not in varied and all(x[name] == value for x in each)
+    }
+    plain = Problem(1, 1, 1, dtype=each[0]["dtype"]).as_dict()
+    sizes = "×".join(str(common[name]) for name in "mnk") if common.keys() >= {*"mnk"} else ""
+    words = [" ".join(filter(None, [sizes, common.pop("dtype", ""), common.pop("layout", "")]))]
+    call = f"{common.pop('api')} call" if "api" in common else ""
+    told = {name: value for name, value in common.items() if not (sizes and name in ("m", "n", "k"))}
+    words += [f"{name.replace('_', '-')} {value}" for name, value in told.items() if value != plain[name]]
+    return ", ".join(filter(None, [*words, call, f"{spec.cache} cache"]))
+
+
+def convention(analysis: Analysis) -> str:
+    if analysis.run.spec.convention == "torch":
+        return "Sizes were read in the torch convention, and are shown in blas: m is its N, n is its M."
+    return "Sizes are in the blas convention (column-major)."
+
+
+def coverage(analysis: Analysis) -> str:
+    quality = analysis.quality
+    parts = [f"Probed {counted(quality.probed, 'point')} and timed {quality.timed:,}"]
+    if quality.traced:
+        parts.append(f"CUPTI confirmed {quality.confirmed:,} of {quality.traced:,}")
+    if quality.verified:
+        parts.append(f"{quality.right:,} of {quality.verified:,} results were right")
+    return "; ".join(parts) + "."
+
+
+def overview(analysis: Analysis, index: int) -> str:
+    """One grid: its switches, its kernels, and how far its largest timed point is from the floor."""
+    grid, signatures = analysis.run.spec.grids[index], np.unique(analysis.maps.of_grid[index])
+    kernels = [analysis.labels[analysis.maps.signatures[each]] for each in signatures[signatures != NO_KERNEL]]
+    if not kernels:
+        return "no kernel."
+    rows = analysis.switches.loc[analysis.switches["grid"] == index, "verdict"]
+    switches = counted(int((rows != STEP).sum()), "switch", "switches")
+    text = f"{kernels[0]} throughout" if len(kernels) == 1 else f"{switches} among {len(kernels):,} signatures"
+    timed = analysis.points[(analysis.points["grid"] == index) & analysis.points["us"].notna()]
+    if timed.empty:
+        return f"{text}."
+    last = timed.iloc[-1]
+    where = _place(grid.coordinates(int(last["point"])))
+    return f"{text}; {where + ' takes ' if where else ''}{number(last['us'])} µs{_floor(last['x_floor'])}."
+
+
+def sentence(analysis: Analysis, finding: Finding) -> str:
+    row, grid = finding.worst, analysis.run.spec.grids[finding.grid]
+    others = {name: value for name, value in grid.coordinates(row["point_after"]).items() if name != row["axis"]}
+    line = f" with {_place(others)}" if others else ""
+    if finding.kind == BAND:
+        return _band(analysis, finding, line) + _cause(grid, row)
+    where = (
+        f"At {row['axis']} {row['after']}" if row["exact"] else f"From {row['axis']} {row['before']} to {row['after']}"
+    )
+    if finding.repeats > 1:
+        line += f" (and on {counted(finding.repeats - 1, 'more line')})"
+    before, after = analysis.labels[row["kernel_before"]], analysis.labels[row["kernel_after"]]
+    change = f"{after} stays, but time steps" if finding.kind == STEP else f"{before} gives way to {after}"
+    return f"{where}{line}, {change}: {_times(row)}.{_cause(grid, row)}"
+
+
+def _band(analysis: Analysis, finding: Finding, line: str) -> str:
+    row = finding.worst
+    spans = listed([f"{first}–{last}" for first, last in finding.spans])
+    kernels = [analysis.labels[signature] for signature in finding.kernels]
+    among = f"between {listed(kernels)}" if len(kernels) == 2 else f"among {len(kernels)} kernels"
+    period = f" with period {finding.period}" if finding.period else ""
+    text = f"Over {row['axis']} {spans}{line}, the pick flips {among}{period} ({finding.repeats:,} switches)."
+    if math.isnan(row["ratio"]):
+        return text
+    slow, fast = _slow_and_fast(row)
+    times = f"{number(row[f'us_{slow}'])} µs against {number(row[f'us_{fast}'])}{_floor(row[f'x_floor_{slow}'])}"
+    return f"{text} Worst is {analysis.labels[row[f'kernel_{slow}']]} at {row[slow]}: {times}."
+
+
+def _slow_and_fast(row: dict[str, Any]) -> tuple[str, str]:
+    return ("after", "before") if row["ratio"] > 1 else ("before", "after")
+
+
+def _times(row: dict[str, Any]) -> str:
+    text = f"{number(row['us_before'])} → {number(row['us_after'])} µs"
+    if row["ratio"] < 1:
+        return f"{text}{_floor(row['x_floor_after'])}" + (
+            ", so more work takes less time" if row["axis"] in SIZE_AXES else ""
+        )
+    work = f" for {multiple(row['work_ratio'])} the work" if row["work_ratio"] >= 1.02 else ""
+    return f"{text}{work}{_floor(row['x_floor_after'])}"
+
+
+def _cause(grid: Grid, row: dict[str, Any]) -> str:
+    if row["cause"] != causes.ALIGNMENT:
+        return f" Likely cause: {_CAUSES[row['cause']]}." if row["cause"] else ""
+    slow, _ = _slow_and_fast(row)
+    aligned = counted(grid.problem(row[f"point_{slow}"]).alignment, "byte")
+    return f" Cause: alignment; {row['axis']} {row[slow]} aligns columns to {aligned}, and fast kernels need 16."
+
+
+def _floor(x_floor: float) -> str:
+    return "" if math.isnan(x_floor) else f" ({multiple(x_floor)} the floor)"
+
+
+def _place(coordinates: dict[str, int]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in coordinates.items())

@@ -1,0 +1,1 @@
+"""The run folder, the device that replays one, and the bundled recording."""

@@ -1,0 +1,86 @@
+"""Probe every point, then measure where it tells the most. What the run already holds is not done again."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from explorer.cliffs.maps import Maps
+from explorer.model.algo import Trial
+from explorer.model.device import Device
+from explorer.model.measurements import NOT_RECORDED, Answer
+from explorer.model.run import UNPROBED, Key
+from explorer.runs.writer import Writer
+from explorer.sweep import schedule
+
+Progress = Callable[[str, float, float], None]  # a stage's name, how much of it is done, and how much there is
+
+TRIALS_AT_ONCE = 1024
+
+
+class Sweep:
+    def __init__(self, device: Device, writer: Writer, budget_s: float, progress: Progress | None = None) -> None:
+        self._device, self._writer, self._run = device, writer, writer.run
+        self._progress = progress or (lambda *_: None)
+        # A replay costs no GPU time, and gives all that was recorded.
+        self._budget_s = np.inf if device.replayed else budget_s
+        self._spent_s = sum(timing.seconds for timing in self._run.timings.values())
+
+    def run(self) -> None:
+        run, spec = self._run, self._run.spec
+        self._probe()
+        maps = Maps.of(run)
+        self._peaks()
+        complete = all(self._time(keys) for keys in schedule.timing_rounds(spec, maps, run.timings))
+        self._ask("verify", self._device.verify, schedule.verify_points(spec, maps), run.checks)
+        # Last, because a process that has loaded CUPTI is of no more use for timing.
+        self._ask("trace", self._device.trace, schedule.trace_points(spec, maps), run.traces)
+        self._writer.finish(out_of_budget=not complete)
+
+    def _probe(self) -> None:
+        done, total = 0, self._run.spec.size
+        self._progress("probe", done, total)
+        for number, grid in enumerate(self._run.spec.grids):
+            start = int(np.count_nonzero(self._run.maps[number] != UNPROBED))
+            for stretches in self._device.probe(grid, start, grid.size):
+                self._writer.add_probe(number, start, stretches)
+                start += sum(length for length, _ in stretches)
+                self._progress("probe", done + start, total)
+            done += grid.size
+
+    def _peaks(self) -> None:
+        wanted = dict.fromkeys(["memory", *(grid.first.ceiling for grid in self._run.spec.grids)])
+        names = [name for name in wanted if name not in self._run.peaks]
+        for done, (name, peak) in enumerate(zip(names, self._device.peaks(names), strict=True), 1):
+            if peak.status != NOT_RECORDED:
+                self._writer.add_peak(replace(peak, name=name))
+            self._progress("ceilings", done, len(names))
+
+    def _time(self, keys: list[Key]) -> bool:
+        """Whether the budget lasted."""
+        keys = [key for key in keys if key not in self._run.timings]
+        total = len(self._run.timings) + len(keys)
+        answers = self._record(lambda trials: self._device.time(trials, self._run.spec.cache), keys)
+        for key in keys:
+            if self._spent_s >= self._budget_s:
+                return False
+            next(answers)
+            self._spent_s += self._run.timings[key].seconds if key in self._run.timings else 0
+            self._progress("time", len(self._run.timings), total)
+        return True
+
+    def _ask(
+        self, stage: str, question: Callable[[Sequence[Trial]], Iterable[Answer]], keys: list[Key], have: Container[Key]
+    ) -> None:
+        keys = [key for key in keys if key not in have]
+        for done, _ in enumerate(self._record(question, keys), 1):
+            self._progress(stage, done, len(keys))
+
+    def _record(self, question: Callable[[Sequence[Trial]], Iterable[Answer]], keys: list[Key]) -> Iterator[None]:
+        """Asks about one more key, and stores the answer, each time it is advanced."""
+        for first in range(0, len(keys), TRIALS_AT_ONCE):
+            some = keys[first : first + TRIALS_AT_ONCE]
+            for key, answer in zip(some, question([self._run.trial(key) for key in some]), strict=True):
+                if answer.status != NOT_RECORDED:
+                    self._writer.add(key, answer)
+                yield

@@ -1,0 +1,136 @@
+"""Which points to time, trace and verify. Pure: the same spec, regions and samples give the same points."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from explorer.cliffs.bands import SHORT
+from explorer.cliffs.jumps import Times, judge
+from explorer.cliffs.maps import NO_KERNEL, Maps, Pairs, Walk
+from explorer.model.grid import Grid, Indices
+from explorer.model.measurements import Timing
+from explorer.model.run import Key
+from explorer.model.spec import Spec
+
+# Each level's points a decade along a lone axis, and its intervals along each of two.
+PER_DECADE = (2, 4, 20)
+INTERVALS = (8, 32, 64)
+LEADING_SWITCHES = 512
+SMALL_GRID = 1024  # one this small is timed at every point
+VERIFY_BYTES = 2 << 30
+
+_NONE: Indices = np.zeros(0, np.int64)
+
+
+def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iterator[list[Key]]:
+    """Rounds of points, coarse to fine. The caller adds each round's results to `timings` before taking the next.
+
+    Only the results of earlier rounds are read, so a resumed or replayed run asks for the very same points.
+    """
+    grids = [_Schedule(grid, signatures) for grid, signatures in zip(spec.grids, maps.of_grid, strict=True)]
+    for stage in ("coarse", "medium", "leading", "fine", "steps", "switches", "rest", "steps"):
+        while keys := [Key(number, point) for number, grid in enumerate(grids) for point in grid.ask(stage)]:
+            yield keys
+            for key in keys:
+                if key in timings:
+                    times = grids[key.grid].times
+                    times.us[key.point], times.noise[key.point] = timings[key].us, timings[key].noise
+            if stage != "steps":
+                break
+
+
+def trace_points(spec: Spec, maps: Maps) -> list[Key]:
+    """Each region's first and last point; in a map of several axes, one point a signature."""
+    keys = []
+    for number, (grid, signatures) in enumerate(zip(spec.grids, maps.of_grid, strict=True)):
+        if len(grid.axes) == 1:
+            points = np.union1d(*Walk(grid, signatures, 0).regions())
+        else:
+            found, firsts = np.unique(signatures, return_index=True)
+            points = np.sort(firsts[found != NO_KERNEL])
+        keys += [Key(number, point) for point in points.tolist()]
+    return keys
+
+
+def verify_points(spec: Spec, maps: Maps) -> list[Key]:
+    """One point a signature: a late one, which has the most tiles and batch entries, unless that is huge."""
+    keys = []
+    for number, (grid, signatures) in enumerate(zip(spec.grids, maps.of_grid, strict=True)):
+        order = np.argsort(signatures, kind="stable")
+        for points in np.split(order, np.flatnonzero(np.diff(signatures[order])) + 1):
+            if signatures[points[0]] != NO_KERNEL:
+                choices = points[[-1, len(points) // 2, 0]].tolist()
+                fitting = (point for point in choices if grid.problem(point).bytes <= VERIFY_BYTES)
+                keys.append(Key(number, next(fitting, choices[-1])))
+    return keys
+
+
+class _Schedule:
+    def __init__(self, grid: Grid, signatures: np.typing.NDArray[np.int32]) -> None:
+        self._grid = grid
+        self._walks = [Walk(grid, signatures, axis) for axis in range(len(grid.axes))]
+        self._asked = np.zeros(grid.size, bool)
+        self.times = Times.empty(grid)
+
+    def ask(self, stage: str) -> list[int]:
+        """The stage's points that no earlier one asked for."""
+        points = self._points(stage)
+        points = points[~self._asked[points]]
+        self._asked[points] = True
+        return list(dict.fromkeys(points.tolist()))
+
+    def _points(self, stage: str) -> Indices:
+        if stage == "rest":
+            return _scattered(np.arange(self._grid.size)) if self._grid.size <= SMALL_GRID else _NONE
+        if stage == "steps":
+            return np.concatenate([_NONE, *(self._midpoints(axis) for axis in range(len(self._walks)))])
+        if stage in ("leading", "switches"):
+            choose = self._leading_switches if stage == "leading" else lambda axis: self._walks[axis].switches()
+            sides = [np.stack(choose(axis), axis=1) for axis in range(len(self._walks))]
+            pairs = _scattered(np.concatenate(sides)) if sides else _NONE
+            return (pairs[:LEADING_SWITCHES] if stage == "leading" else pairs).ravel()  # the two sides back to back
+        return _scattered(self._lattice(("coarse", "medium", "fine").index(stage)))
+
+    def _lattice(self, level: int) -> Indices:
+        points = np.zeros(1, np.int64)
+        for axis in range(len(self._walks)):
+            points = (points[:, None] + self._marks(axis, level) * self._grid.step(axis)).ravel()
+        return points
+
+    def _marks(self, axis: int, level: int) -> Indices:
+        """Indices along the axis: a log grid, or in a map, whose picture is linear, an even one."""
+        values = self._grid.axes[axis].array
+        long_axes = sum(length > INTERVALS[0] for length in self._grid.shape)
+        if len(values) <= INTERVALS[0]:
+            return np.arange(len(values))
+        if long_axes == 1:
+            wanted = np.round(10 ** (np.arange(10 * PER_DECADE[level]) / PER_DECADE[level]))
+            return np.union1d(np.searchsorted(values, wanted).clip(max=len(values) - 1), [0])
+        # Counted back from the end, which on an axis like 8:2048:8 lands on the round sizes.
+        intervals = INTERVALS[level] ** (2 / long_axes)
+        stride = max(2 ** round(np.log2(len(values) / intervals)), 1)
+        return np.union1d(np.arange(len(values) - 1, -1, -stride), [0])
+
+    def _leading_switches(self, axis: int) -> Pairs:
+        """Those on the coarse lattice's lines; on a lone line, those beside a long region and a few of the others."""
+        before, after = self._walks[axis].switches()
+        if len(self._walks) == 1:
+            beside_long = np.maximum(np.diff(after, prepend=0), np.diff(after, append=self._grid.size)) > SHORT
+            kept = beside_long | (np.arange(len(after)) % 8 == 0)
+        else:
+            kept = np.ones(len(after), bool)
+            for other in set(range(len(self._walks))) - {axis}:
+                kept &= np.isin(after // self._grid.step(other) % self._grid.shape[other], self._marks(other, 0))
+        return Pairs(before[kept], after[kept])
+
+    def _midpoints(self, axis: int) -> Indices:
+        """Between timed points of one region whose times jump. A step stays in one half; a slope fades away."""
+        pairs, step = self._walks[axis].within_regions(self.times.us), self._grid.step(axis)
+        before, after = (side[judge(self._grid, axis, pairs, self.times).certain] for side in pairs)
+        middle: Indices = before + (after - before) // step // 2 * step
+        return middle
+
+
+def _scattered(rows: Indices) -> Indices:
+    """In an order whose every beginning is spread over the whole, since the budget may end anywhere."""
+    return rows[np.argsort(np.arange(len(rows)) * 2654435761 % 2**32)]

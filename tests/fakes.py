@@ -1,0 +1,68 @@
+"""A stand-in for the GPU with rules simple enough to state a test's expected values by hand."""
+
+import os
+import signal
+import time
+from itertools import groupby
+
+from explorer.model.environment import Environment
+from explorer.model.measurements import Check, Launch, Peak, Selection, Timing, Trace
+
+SMALL = "gemmSN_NN_kernel<float, 128, 2, 4, 8, 5, 4, false>"
+TILED = "sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize32x32x8_stage3_warpsize1x2x1_ffma_aligna4_alignc4_execute_kernel"
+FAKE = Environment(
+    "Fake GPU", "9.0", 132, 50 << 20, cublas_version="1.2.3", cublaslt_version="1.2.3", date="2000-01-01"
+)
+
+
+class FakeBench:
+    """TILED below batch 500 and SMALL, twice as slow, from there on; from 3000 on, time is 30% higher again.
+
+    The environment variable FAKE_FAULT, as in `time:kill:100`, names an operation, a fault and the batch it strikes at.
+    """
+
+    def __init__(self, beat=lambda position: None, stack=None, pair=None):
+        self.beat = beat
+
+    def kernel(self, problem):
+        return TILED if problem.batch < 500 else SMALL
+
+    def us(self, problem):
+        return (3 + problem.batch / 100) * (1 + (problem.batch >= 500)) * (1.3 if problem.batch >= 3000 else 1)
+
+    def environment(self):
+        return FAKE
+
+    def probe(self, grid, start, stop):
+        problems = self.each("probe", [grid.problem(point) for point in range(start, stop)])
+        return [(len(list(same)), Selection(name, 1)) for name, same in groupby(map(self.kernel, problems))]
+
+    def time(self, trials, cache):
+        problems = self.each("time", [trial.problem for trial in trials])
+        return [Timing(tuple(self.us(each) * x for x in (0.999, 1, 1.001)), 8, seconds=0.01) for each in problems]
+
+    def verify(self, trials):
+        return [Check() for _ in trials]
+
+    def trace(self, trials):
+        problems = self.each("trace", [trial.problem for trial in trials])
+        launches = [(Launch(self.kernel(each), (1, 1, each.batch), (128, 1, 1), 0, 32),) for each in problems]
+        return [Trace(each, each) for each in launches]
+
+    def peaks(self, names):
+        return [Peak(name, 3e12 if name == "memory" else 6e13, "fake") for name in names]
+
+    def each(self, operation, problems):
+        for position, problem in enumerate(problems):
+            self.beat(position)
+            where, fault, batch = os.environ.get("FAKE_FAULT", "::").split(":")
+            if where == operation and batch in (str(problem.batch), "all"):
+                FAULTS[fault]()
+            yield problem
+
+
+def _sticky():
+    raise SystemExit("cudaErrorIllegalAddress")
+
+
+FAULTS = {"kill": lambda: os.kill(os.getpid(), signal.SIGKILL), "hang": lambda: time.sleep(600), "sticky": _sticky}
