@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import cupy
 
-from explorer.gpu import probe
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal
 from explorer.gpu.card import Card
 from explorer.gpu.environment import describe
@@ -16,6 +15,7 @@ from explorer.gpu.graphs import DriverError
 from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, CannotRunError
 from explorer.gpu.peaks import Peaks
+from explorer.gpu.probe import Beat, Prober
 from explorer.gpu.timer import Timer
 from explorer.gpu.trace import Tracer
 from explorer.gpu.verifier import Verifier
@@ -31,9 +31,10 @@ _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverE
 
 
 class Bench:
-    def __init__(self, beat: probe.Beat, stack: ExitStack) -> None:
+    def __init__(self, beat: Beat, stack: ExitStack) -> None:
         self._beat = beat
         self.card = Card(stack)
+        self._prober = Prober(self.card, beat, stack)
         self.arena = Arena(self.card)
         self._monitor = Monitor(self.card.device.pci_bus_id, stack)
         self.timer = Timer(self.card, self.arena, self._monitor)
@@ -43,8 +44,8 @@ class Bench:
     def environment(self) -> Environment:
         return describe(self.card, self._monitor)
 
-    def probe(self, grid: Grid, start: int, stop: int) -> list[Stretch]:
-        return probe.probe(self.card.library, grid, start, stop, self._beat)
+    def probe(self, grid: Grid, start: int, stop: int, careful: bool = False) -> list[Stretch]:
+        return self._prober.probe(grid, start, stop, careful)
 
     def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
         return self._each(Timing, trials, lambda trial: self.timer.time(trial, cache))
@@ -57,8 +58,7 @@ class Bench:
 
     def trace(self, trials: Sequence[Trial]) -> list[Trace]:
         # Probed beforehand: CUPTI would record the capture's driver calls too, at 100 µs each.
-        library = self.card.library
-        probed = self._each(Trace, trials, lambda trial: Trace(probed=probe.launches(library, trial)))
+        probed = self._each(Trace, trials, lambda trial: Trace(probed=self._prober.launches(trial)))
         with self._tracer.recording() as launches:
             ran = self._each(Trace, trials, self._run_in_range)
         if self._tracer.unavailable:

@@ -1,6 +1,7 @@
 """The live device: a worker that is replaced whenever it is lost, at the cost of the point it was on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -111,8 +112,12 @@ class LiveDevice:
         return answer
 
     def _probe(self, grid: Grid, start: int, stop: int) -> list[Stretch]:
+        if start >= stop:
+            return []
+        with suppress(WorkerLostError):  # the quick way cannot tell which point it was on
+            return list(self._ask("probe", grid, start, stop))
         try:
-            return self._ask("probe", grid, start, stop) if start < stop else []
+            return list(self._ask("probe", grid, start, stop, True))
         except WorkerLostError as loss:
             point, lost = start + loss.position, Selection(status=LOST, reason=str(loss))
         return [*self._probe(grid, start, point), (1, lost), *self._probe(grid, point + 1, stop)]

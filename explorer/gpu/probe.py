@@ -1,11 +1,16 @@
 """Which kernels the library selects, read from a graph that is captured and never run."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache, cached_property, partial
 from itertools import groupby
 
+import cupy
+
 from explorer.gpu.calls import LIBRARY_ERRORS, Library, is_refusal
-from explorer.gpu.graphs import DriverError, capturing
+from explorer.gpu.card import Card
+from explorer.gpu.graphs import Capture, DriverError, capturing
 from explorer.gpu.operands import UNALLOCATED_EXTRAS, unallocated
 from explorer.model.algo import Trial
 from explorer.model.device import Stretch
@@ -14,78 +19,117 @@ from explorer.model.measurements import FAILED, REFUSED, Launch, Selection, sign
 
 # Beginning, ending and destroying a graph cost more than a call, so many calls share one.
 CALLS_A_GRAPH = 128
+# Most of a probe is the library's heuristic, which runs without the GIL.
+THREADS = 4
 
 Beat = Callable[[int], None]
 
 
-def launches(library: Library, trial: Trial) -> tuple[Launch, ...]:
-    """One call's launches in full."""
-    library.reserve(trial.problem.workspace)
-    with capturing(library.stream) as capture:
-        _capture_call(library, trial)
-        capture.finish()
-        return capture.launches()
+class Prober:
+    def __init__(self, card: Card, beat: Beat, stack: ExitStack) -> None:
+        self._card, self._library, self._beat, self._stack = card, card.library, beat, stack
 
-
-def probe(library: Library, grid: Grid, start: int, stop: int, beat: Beat) -> list[Stretch]:
-    library.reserve(grid.problem(grid.size - 1).workspace)
-    found: list[Selection] = []
-    for call, arguments in _groups(library, grid, start, stop):
-        found += _selections(library, call, arguments, len(found), beat)
-    return [(len(list(points)), selection) for selection, points in groupby(found)]
-
-
-def _groups(
-    library: Library, grid: Grid, start: int, stop: int
-) -> Iterator[tuple[Callable[[int], None], range | tuple[int, ...]]]:
-    """A call, and the arguments that take it through the next few points."""
-    last = grid.axes[-1] if grid.axes else None
-    if last is None or last.name != "batch" or grid.first.api not in ("strided", "pointer-array"):
-        for first in range(start, stop, CALLS_A_GRAPH):
-            yield partial(_capture_point, library, grid), range(first, min(first + CALLS_A_GRAPH, stop))
-        return
-    # Along the batch only one argument changes, and making a Problem would cost as much as the call.
-    while start < stop:
-        index = start % len(last.values)
-        batches = last.values[index : index + min(CALLS_A_GRAPH, stop - start)]
-        problem = grid.problem(start + len(batches) - 1)
-        yield library.by_batch(problem, *unallocated(problem)), batches
-        start += len(batches)
-
-
-def _selections(
-    library: Library, call: Callable[[int], None], arguments: range | tuple[int, ...], done: int, beat: Beat
-) -> list[Selection]:
-    ends, errors = [0], {}
-    try:
-        with capturing(library.stream) as capture:
-            for number, argument in enumerate(arguments):
-                beat(done + number)
-                try:
-                    call(argument)
-                except LIBRARY_ERRORS as error:
-                    errors[number] = Selection(status=REFUSED if is_refusal(error) else FAILED, reason=str(error))
-                ends.append(capture.node_count())
+    def launches(self, trial: Trial) -> tuple[Launch, ...]:
+        """One call's launches in full."""
+        self._library.reserve(trial.problem.workspace)
+        with capturing(self._library.stream) as capture:
+            self._capture(trial)
             capture.finish()
-            names = capture.kernel_names()
-    except DriverError as error:
-        if len(arguments) == 1:
-            return [errors.get(0) or Selection(status=FAILED, reason=f"the call cannot be captured: {error}")]
-        # One call spoiled the capture for all; find out which.
-        return [_selections(library, call, (argument,), done + i, beat)[0] for i, argument in enumerate(arguments)]
-    return [errors.get(i) or _selection(*names[ends[i] : ends[i + 1]]) for i in range(len(arguments))]
+            return capture.launches()
+
+    def probe(self, grid: Grid, start: int, stop: int, careful: bool) -> list[Stretch]:
+        """If `careful`, one call is made at a time, so that the last beat tells which point a crash belongs to."""
+        self._library.reserve(grid.problem(grid.size - 1).workspace)
+        by_batch = bool(grid.axes) and grid.axes[-1].name == "batch" and grid.first.api in ("strided", "pointer-array")
+        groups = list(_groups(start, stop, grid.shape[-1] if by_batch else grid.size))
+        quick = self._in_threads(grid, groups) if by_batch and len(groups) > THREADS and not careful else {}
+        found: list[Selection] = []
+        for points in groups:
+            if points in quick:
+                found += quick[points]
+            elif by_batch:
+                found += self._one_by_one(*_batch_call(self._library, grid, points), len(found))
+            else:
+                found += self._one_by_one(lambda point: self._capture(Trial(grid.problem(point))), points, len(found))
+        return [(len(list(points)), selection) for selection, points in groupby(found)]
+
+    def _capture(self, trial: Trial) -> None:
+        with self._library.prepared(trial, UNALLOCATED_EXTRAS) as call:
+            call(*unallocated(trial.problem))
+
+    def _one_by_one(self, call: Callable[[int], None], arguments: Sequence[int], done: int) -> list[Selection]:
+        ends, errors = [0], {}
+        try:
+            with capturing(self._library.stream) as capture:
+                for number, argument in enumerate(arguments):
+                    self._beat(done + number)
+                    try:
+                        call(argument)
+                    except LIBRARY_ERRORS as error:
+                        errors[number] = Selection(status=REFUSED if is_refusal(error) else FAILED, reason=str(error))
+                    ends.append(capture.node_count())
+                capture.finish()
+                names = capture.kernel_names()
+        except DriverError as error:
+            if len(arguments) == 1:
+                return [errors.get(0) or Selection(status=FAILED, reason=f"the call cannot be captured: {error}")]
+            # One call spoiled the capture for all; find out which.
+            return [self._one_by_one(call, [argument], done + i)[0] for i, argument in enumerate(arguments)]
+        return [errors.get(i) or _selection(*names[ends[i] : ends[i + 1]]) for i in range(len(arguments))]
+
+    @cached_property
+    def _threads(self) -> tuple[ThreadPoolExecutor, list[Library]]:
+        streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(THREADS)]
+        self._stack.callback(streams.clear)
+        libraries = [Library(stream.ptr, self._stack) for stream in streams]
+        pool = ThreadPoolExecutor(THREADS, initializer=partial(cupy.cuda.runtime.setDevice, self._card.device.id))
+        return self._stack.enter_context(pool), libraries
+
+    def _in_threads(self, grid: Grid, groups: list[range]) -> dict[range, list[Selection]]:
+        """The groups in which every call is one kernel. Each call adds at least one node, so counting tells."""
+        pool, libraries = self._threads
+        for library in libraries:
+            library.reserve(grid.problem(grid.size - 1).workspace)
+        with ExitStack() as stack:
+            share = partial(_capture_groups, grid, stack)
+            captured = list(pool.map(share, libraries, (groups[i::THREADS] for i in range(THREADS))))
+            # Read only now: these short calls would fight the threads for the GIL.
+            names = {points: capture.kernel_names() for each in captured for points, capture in each.items()}
+        return {points: list(map(_selection, nodes)) for points, nodes in names.items() if len(nodes) == len(points)}
+
+
+def _groups(start: int, stop: int, line: int) -> Iterator[range]:
+    """A graph's worth of points at a time, never across the end of a line."""
+    while start < stop:
+        end = min(start + CALLS_A_GRAPH, stop, (start // line + 1) * line)
+        yield range(start, end)
+        start = end
+
+
+def _batch_call(library: Library, grid: Grid, points: range) -> tuple[Callable[[int], None], Sequence[int]]:
+    """Along the batch only one argument changes, and making a Problem would cost as much as the call."""
+    problem, first = grid.problem(points[-1]), points[0] % grid.shape[-1]
+    return library.by_batch(problem, *unallocated(problem)), grid.axes[-1].values[first : first + len(points)]
+
+
+def _capture_groups(grid: Grid, stack: ExitStack, library: Library, groups: list[range]) -> dict[range, Capture]:
+    captured = {}
+    for points in groups:
+        call, batches = _batch_call(library, grid, points)
+        with ExitStack() as own:
+            capture = own.enter_context(capturing(library.stream))
+            try:
+                for batch in batches:
+                    call(batch)
+                capture.finish()
+            except (DriverError, *LIBRARY_ERRORS):
+                continue  # the slower way tells which point it was
+            captured[points] = capture
+            stack.push(own.pop_all())
+    return captured
 
 
 @cache
 def _selection(*nodes: str | None) -> Selection:
     kernels = [name for name in nodes if name is not None]
     return Selection(signature(kernels), len(kernels)) if kernels else Selection(status=FAILED, reason="no kernel")
-
-
-def _capture_point(library: Library, grid: Grid, point: int) -> None:
-    _capture_call(library, Trial(grid.problem(point)))
-
-
-def _capture_call(library: Library, trial: Trial) -> None:
-    with library.prepared(trial, UNALLOCATED_EXTRAS) as call:
-        call(*unallocated(trial.problem))

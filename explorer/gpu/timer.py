@@ -19,9 +19,9 @@ from explorer.gpu.operands import Arena, Pointers
 from explorer.model.algo import Trial
 from explorer.model.measurements import Timing, noise
 
-ROTATION_IN_L2S = 3  # cold operands rotate over this many times the L2
+ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
 MOST_CALLS = 128
-TARGET_US = 500  # a replay's length: starting a graph takes a few µs, which must not show
+TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
 LONGEST_US = 2000  # past this a slow call's rotation is cut short, and the L2 is flushed instead
 LONG_CALL_US = 5000
 LAUNCH_US = 5  # what events add to one eager call
@@ -47,12 +47,14 @@ class Timer:
         with self._card.library.prepared(trial, operands.extras) as call:
             self.warm_clocks()
             estimate = self._estimate(partial(call, *operands.sets[0]))
-            calls = _calls_a_replay(estimate, sets)
-            flush = cache == "cold" and min(calls, sets) * trial.problem.bytes < rotation
-            if flush:
-                calls = min(calls, sets)  # no set may be met twice between two flushes
-            with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
-                samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
+            calls, samples = 0, []
+            # An eager call overstates a short kernel, so the replay may prove too short and be made again.
+            while (wanted := _calls_a_replay(estimate, sets)) > 1.5 * calls:
+                calls = wanted
+                flush = cache == "cold" and min(calls, sets) * trial.problem.bytes < rotation
+                with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
+                    samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
+                estimate = min(samples) / calls
         return Timing(
             tuple(round(sample / calls, 3) for sample in samples),
             calls,
@@ -101,8 +103,9 @@ class Timer:
         self._card.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
 
     def _estimate(self, work: Work) -> float:
-        # The first call may load its kernel. The second is queued behind a flush, so the host's time stays out of it.
+        # The first call may load its kernel. The second is queued behind flushes, so the host's time stays out of it.
         work()
+        self.flush_l2()
         return max(self.sample(work, 1, self.flush_l2)[0] - LAUNCH_US, 1)
 
     def _settled(self, work: Work, before: Work | None, long: bool) -> list[float]:

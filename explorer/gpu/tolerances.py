@@ -26,7 +26,7 @@ def expected(problem: Problem, reference: Reference) -> NDArray[np.complex128]:
     if "relu" in problem.epilogue:
         return np.maximum(x, 0).astype(np.complex128)
     if "gelu" in problem.epilogue:
-        return (x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))).astype(np.complex128)
+        return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))), np.complex128)
     return value
 
 

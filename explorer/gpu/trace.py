@@ -11,6 +11,7 @@ from explorer.model.measurements import Launch
 from explorer.model.names import kernel_name
 
 _INJECTION = "NVTX_INJECTION64_PATH"
+DOMAIN = "explorer"  # CUPTI drops the nvtx package's ranges in the default domain
 _BUFFER_BYTES = 4 << 20
 
 
@@ -55,11 +56,11 @@ class Tracer:
 
     @contextmanager
     def range(self, name: str) -> Iterator[None]:
-        self._nvtx.push_range(name)
+        self._nvtx.push_range(name, domain=DOMAIN)
         try:
             yield
         finally:
-            self._nvtx.pop_range()
+            self._nvtx.pop_range(domain=DOMAIN)
 
     @contextmanager
     def recording(self) -> Iterator[dict[str, tuple[Launch, ...]]]:
@@ -90,8 +91,7 @@ class Tracer:
                 if kind in calls:
                     self._calls[record.correlation_id] = record.start
                 elif kind == marker:
-                    opens = record.flags_ & self._cupti.ActivityFlag.MARKER_START
-                    self._markers.append((record.id, record.timestamp, record.name if opens else None))
+                    self._markers.append((record.id, record.timestamp, record.name or None))
                 elif kind == kernel:
                     self._kernels.append((record.correlation_id, _launch(record)))
         except Exception as error:  # noqa: BLE001 (raised from here, it would silently drop the whole buffer)

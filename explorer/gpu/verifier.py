@@ -14,13 +14,12 @@ from explorer.gpu.tolerances import Reference, expected, tolerance
 from explorer.model.algo import Trial
 from explorer.model.dtypes import DTYPES
 from explorer.model.measurements import WRONG, Check
-from explorer.model.problem import Matrix, Problem
+from explorer.model.problem import CHUNK, Matrix, Problem
 
 RANDOM_SAMPLES = 248
 # The non-zero terms of each sum of the small-integer pass. So few keep every sum, and every partial sum of a split,
 # exact even in bf16, however deep k is; one dropped term then shows.
 EXACT_TERMS = 480
-CHUNK = 65_535  # cuBLAS splits a larger batch into launches of this many
 
 
 class Verifier:

@@ -10,6 +10,7 @@ from explorer.model.dtypes import COMPUTES, DTYPES, DType, dtype_name
 from explorer.model.errors import InputError, unknown
 
 MAX_SIZE = 2**31 - 1  # cuBLAS takes sizes as 32-bit integers
+CHUNK = 65_535  # cuBLAS cuts a larger batch into launches of this many
 DEFAULT_WORKSPACE = 32 << 20
 FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
 

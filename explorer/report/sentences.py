@@ -11,7 +11,7 @@ from explorer.cliffs.findings import BAND, Finding
 from explorer.cliffs.maps import NO_KERNEL
 from explorer.cliffs.switches import STEP
 from explorer.model.grid import SIZE_AXES, Grid
-from explorer.model.problem import Problem
+from explorer.model.problem import CHUNK, Problem
 from explorer.report.text import counted, listed, multiple, number
 
 _CAUSES = {
@@ -60,15 +60,22 @@ def overview(analysis: Analysis, index: int) -> str:
     kernels = [analysis.labels[analysis.maps.signatures[each]] for each in signatures[signatures != NO_KERNEL]]
     if not kernels:
         return "no kernel."
-    rows = analysis.switches.loc[analysis.switches["grid"] == index, "verdict"]
-    switches = counted(int((rows != STEP).sum()), "switch", "switches")
-    text = f"{kernels[0]} throughout" if len(kernels) == 1 else f"{switches} among {len(kernels):,} signatures"
+    text = f"{kernels[0]} throughout" if len(kernels) == 1 else _switch_count(analysis, index, len(kernels))
     timed = analysis.points[(analysis.points["grid"] == index) & analysis.points["us"].notna()]
     if timed.empty:
         return f"{text}."
     last = timed.iloc[-1]
     where = _place(grid.coordinates(int(last["point"])))
     return f"{text}; {where + ' takes ' if where else ''}{number(last['us'])} µs{_floor(last['x_floor'])}."
+
+
+def _switch_count(analysis: Analysis, index: int, signatures: int) -> str:
+    switches, axes = analysis.switches, analysis.run.spec.grids[index].axes
+    batches = switches.loc[(switches["grid"] == index) & (switches["verdict"] != STEP), "batch"]
+    beyond = int((batches > CHUNK).sum())
+    if [axis.name for axis in axes] == ["batch"] and axes[0].values[0] < CHUNK and beyond:
+        return f"{counted(len(batches) - beyond, 'switch', 'switches')} up to batch {CHUNK} and {beyond} beyond"
+    return f"{counted(len(batches), 'switch', 'switches')} among {signatures:,} signatures"
 
 
 def sentence(analysis: Analysis, finding: Finding) -> str:
