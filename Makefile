@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+# The CUDA extra that fits this machine's NVIDIA driver; empty if it has none. `make run EXTRA=cu12` overrides it.
+EXTRA ?= $(shell $(PYTHON) -c 'from explorer.gpu.driver import *; print(fitting_extra() if has_driver() else "")')
+EXTRA := $(EXTRA)
+
+# A stamp is written only when its step has succeeded, so an interrupted set-up is done again.
+BASE := $(VENV)/.ready-$(or $(EXTRA),base)
+
+.PHONY: run test lint
+
+run: $(BASE)
+	$(BIN)/python -m explorer sweep batched --dim 5,10,20
+
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.with-%: $(BASE)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+# From scratch each time, since CuPy for CUDA 12 and for CUDA 13 overwrite each other's files.
+$(BASE): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("explorer needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(if $(EXTRA),[$(EXTRA)])'
+	touch $@
