@@ -10,7 +10,7 @@ from explorer.cli.options import CUBLAS, Format, FormatFlag, with_flags
 
 @with_flags(CUBLAS)
 def doctor(format: FormatFlag = Format.TABLE, **flags: Any) -> None:
-    """Check the driver, the libraries and the GPU, and try one small problem."""
+    """Check the driver, the libraries and the GPU. Tries one small problem."""
     from explorer.cli import output
     from explorer.report.tables import print_table
 

@@ -19,7 +19,8 @@ from explorer.report.text import printable
 INTERRUPTED = 130
 _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+# Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
+app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(sweep.app, name="sweep")
 for _command in (runs.cliffs, runs.report, machine.doctor):
     app.command()(_command)

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import typer
 
 import explorer
-from explorer.cli.options import CONVENTION, PROBLEM, RUN, Format, FormatFlag, axis, with_flags
+from explorer.cli.options import CONVENTION, PROBLEM, RUN, Format, FormatFlag, GroupedHelp, axis, with_flags
 
 app = typer.Typer(help="Probe every point, and time those that tell the most.")
 
 
-@app.command()
+@app.command(cls=GroupedHelp)
 @with_flags(PROBLEM, CONVENTION, RUN)
 def batched(
     dim: Annotated[str, axis("Sizes of the square matrices, as in 5,10,20.")],
