@@ -27,10 +27,17 @@ def find_cliffs(run: PathArg, *, all: bool = False, threshold: float = 10.0) -> 
 
 def write_report(run: PathArg | Analysis, *, out: PathArg | None = None, threshold: float = 10.0) -> list[Path]:
     """Draw the run's figures again, into its folder or into `out`, and return their paths."""
+    check_out(out)
     analysis = run if isinstance(run, Analysis) else open_run(run, threshold=threshold)
     if out is None and analysis.folder == BUNDLED:
         raise InputError("the bundled recording is part of the package: give --out for its figures")
     return write_figures(analysis, analysis.folder if out is None else Path(out))
+
+
+def check_out(out: PathArg | None) -> None:
+    """An unset shell variable would otherwise mean the current folder."""
+    if out == "":
+        raise InputError("--out is empty: name a folder")
 
 
 def write_figures(analysis: Analysis, folder: Path, progress: Progress | None = None) -> list[Path]:

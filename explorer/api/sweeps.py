@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.api.devices import PathArg, open_device
-from explorer.api.reports import write_figures
+from explorer.api.reports import check_out, write_figures
 from explorer.cliffs.analysis import Analysis, check_threshold
 from explorer.gpu.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
@@ -39,6 +39,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_convention(self.convention)
         check_threshold(self.threshold)
+        check_out(self.out)
         if self.budget is not None and not self.budget >= 0:
             raise InputError(f"the budget is {self.budget:g} s, but must be 0 or more")
 

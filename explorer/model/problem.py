@@ -102,10 +102,7 @@ class Problem:
         self._set("scaling", _word("scaling", self.scaling or ("tensor" if dtype.is_fp8 else "none"), SCALINGS))
         needs_lt = dtype.is_fp8 or self.epilogue != "none"
         self._set("api", _word("API", self.api or ("lt" if needs_lt else "strided"), GEMM_APIS + DOT_APIS))
-        layout = str(self.layout).strip().upper()
-        if layout not in LAYOUTS:
-            raise InputError(f"unknown layout {self.layout!r}: give N, T or C for A and then for B, as in NN or TN")
-        self._set("layout", layout)
+        self._set("layout", layout_name(self.layout))
 
     def _settle_storage(self) -> None:
         for letter, (rows, cols) in zip("abc", self._stored_shapes(), strict=True):
@@ -191,6 +188,13 @@ class Problem:
 
 
 FIELDS = tuple(field.name for field in fields(Problem))
+
+
+def layout_name(text: str) -> str:
+    layout = str(text).strip().upper()
+    if layout not in LAYOUTS:
+        raise InputError(f"unknown layout {text!r}: give N, T or C for A and then for B, as in NN or TN")
+    return layout
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

@@ -34,4 +34,9 @@ class Spec:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spec":
-        return cls(**{**data, "grids": tuple(Grid.from_json(grid) for grid in data["grids"])})
+        grids = tuple(Grid.from_json(grid) for grid in data["grids"])
+        if not grids:
+            raise ValueError("the sweep has no points")
+        for grid in grids:
+            grid.check()
+        return cls(**{**data, "grids": grids})

@@ -1,5 +1,6 @@
 """The lines of records.jsonl. docs/formats.md describes them."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -51,7 +52,7 @@ def apply(run: Run, record: Mapping[str, Any]) -> None:
     else:
         answer, attribute = _BY_NAME[kind]
         grid, point, algo = values.pop("grid"), values.pop("point"), values.pop("algo")
-        if grid < 0 or not 0 <= point < len(run.maps[grid]):
+        if grid < 0 or not 0 <= operator.index(point) < len(run.maps[grid]):
             raise IndexError("the point is outside the sweep")
         getattr(run, attribute)[Key(grid, point, Algo(*algo) if algo else None)] = _decode(answer, values)
 

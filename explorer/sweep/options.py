@@ -7,6 +7,7 @@ from explorer.model.axis import parse_axis
 from explorer.model.dtypes import dtype_name
 from explorer.model.errors import InputError, unknown
 from explorer.model.grid import OPTION_AXES
+from explorer.model.problem import layout_name
 from explorer.model.spec import CONVENTIONS
 
 Choices = dict[str, tuple[Any, ...]]
@@ -85,4 +86,4 @@ def _value(name: str, word: str) -> Any:
         return _YES_NO[word.lower()]
     if name == "shared" and word.lower() not in ("a", "b", "none"):
         raise unknown("shared operand", word, ("a", "b", "none"))
-    return word.upper() if name == "layout" else word.lower()
+    return layout_name(word) if name == "layout" else word.lower()
