@@ -27,9 +27,9 @@ $(VENV)/.with-%: $(BASE)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@
 
-# From scratch each time, since CuPy for CUDA 12 and for CUDA 13 overwrite each other's files.
+# Emptied only if it was set up for another CUDA, since CuPy's builds for 12 and 13 overwrite each other's files.
 $(BASE): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("explorer needs Python 3.11 or later: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv --clear $(VENV)
+	$(PYTHON) -m venv $(if $(filter-out $@,$(wildcard $(VENV)/.ready-cu*)),--clear) $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(if $(EXTRA),[$(EXTRA)])'
 	touch $@
