@@ -6,6 +6,7 @@ import time
 from itertools import groupby
 
 from explorer.model.environment import Environment
+from explorer.model.grid import Grid
 from explorer.model.measurements import Check, Launch, Peak, Selection, Timing, Trace
 
 SMALL = "gemmSN_NN_kernel<float, 128, 2, 4, 8, 5, 4, false>"
@@ -33,7 +34,8 @@ class FakeBench:
     def environment(self):
         return FAKE
 
-    def probe(self, grid, start, stop):
+    # Naming Grid loads NumPy while the worker starts, as the real bench does, and not under a probe's short timeout.
+    def probe(self, grid: Grid, start, stop, careful=False):
         problems = self.each("probe", [grid.problem(point) for point in range(start, stop)])
         return [(len(list(same)), Selection(name, 1)) for name, same in groupby(map(self.kernel, problems))]
 
@@ -59,6 +61,10 @@ class FakeBench:
             if where == operation and batch in (str(problem.batch), "all"):
                 FAULTS[fault]()
             yield problem
+
+
+def lacks_cupy(*_):
+    raise ModuleNotFoundError("No module named 'cupy'")
 
 
 def _sticky():

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from explorer import Problem
+from explorer.gpu.tolerances import Reference, expected, tolerance
+
+
+def reference(product, norm=1.0, old=0.0, bias=0.0):
+    product, old, bias = (np.array([value], complex) for value in (product, old, bias))
+    return Reference(product, np.array([norm]), old, bias)
+
+
+@pytest.mark.parametrize(
+    ("fields", "given", "value"),
+    [
+        ({"alpha": 2, "beta": 0.5}, reference(3, old=4), 8),
+        ({"dtype": "c64", "alpha": -1}, reference(1 + 2j), -1 - 2j),
+        ({"epilogue": "relu-bias"}, reference(-3, bias=1), 0),
+        ({"epilogue": "relu-bias"}, reference(-3, bias=5), 2),
+        ({"epilogue": "gelu"}, reference(1), 0.841192),
+    ],
+)
+def test_the_expected_value_has_scales_bias_and_activation(fields, given, value):
+    assert expected(Problem(8, 8, 8, **fields), given)[0] == pytest.approx(value, abs=1e-6)
+
+
+def test_small_integer_results_must_be_exact_while_the_output_type_holds_them():
+    problem = Problem(8, 8, 4096, dtype="bf16")
+    assert tolerance(problem, reference(256), exact=True)[0] == 0
+    assert tolerance(problem, reference(257), exact=True)[0] >= 1
+
+
+def test_integer_output_must_always_be_exact():
+    assert tolerance(Problem(8, 8, 8, dtype="i8"), reference(1e6), exact=False)[0] == 0
+
+
+def test_an_f32_sum_passes_but_not_with_its_last_term_dropped():
+    terms = np.random.default_rng(0).uniform(0.5, 1, 4096).astype(np.float32) * np.resize(np.float32([1, -1]), 4096)
+    product = terms.sum(dtype=np.float64)
+    [allowed] = tolerance(Problem(1, 1, 4096), reference(product, np.linalg.norm(terms)), exact=False)
+    assert abs(terms.cumsum()[-1] - product) < allowed < abs(terms.cumsum()[-2] - product)
+
+
+def test_coarser_arithmetic_is_allowed_more_error():
+    kinds = [{"dtype": "f64"}, {}, {"compute": "tf32"}, {"compute": "fast-bf16"}]
+    allowed = [tolerance(Problem(8, 8, 64, **kind), reference(1), exact=False)[0] for kind in kinds]
+    assert allowed == sorted(set(allowed))
