@@ -55,6 +55,8 @@ def _in_an_empty_folder_without_a_driver(tmp_path, monkeypatch):
         ("cliffs bundled --threshold 0", "must be above 0"),
         ("report bundled", "give --out"),
         ("swep", "swep"),
+        ("sweep", "see explorer sweep --help"),
+        ("sweep batched --dim 5 --api dot", "choose --api from strided"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2_and_writes_nothing(tmp_path, capsys, command, why):
@@ -89,6 +91,13 @@ def test_a_replay_says_whose_recording_it_is_and_so_does_its_folder(capsys):
     for command in ([*SWEEP, "--out", "run"], ["cliffs", "run"], ["cliffs", "run", "--all"]):
         assert run(command) == 0
         assert capsys.readouterr().out.startswith("Replay of a recording: Fake GPU, cuBLAS 1.2.3, 2000-01-01.")
+
+
+def test_a_replay_never_passes_cold_times_off_as_hot(capsys):
+    assert run([*SWEEP, "--cache", "hot", "--format", "json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out) == []
+    assert "Times are not recorded for these points with a hot cache." in err
 
 
 def test_without_a_driver_what_is_not_recorded_fails_and_writes_nothing(tmp_path, capsys):

@@ -16,6 +16,10 @@ def test_each_combination_of_options_is_a_labelled_grid():
     assert grids[3].problem(2) == Problem(4, 4, 4, 3, "f16", "TN", workspace=1 << 20)
 
 
+def test_two_spellings_of_one_value_are_one_grid():
+    assert len(batched_grids(4, 1, {"api": "pointer_array,Pointer-Array", "beta": "1,1.0"}, "blas")) == 1
+
+
 def test_the_default_batches_are_every_count_to_65535_and_then_a_grid_to_a_million():
     values = batched_grids(5, None, {}, "blas")[0].axes[0].values
     assert values[:65_535] == tuple(range(1, 65_536))

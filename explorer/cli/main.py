@@ -53,7 +53,8 @@ def run(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
     except _UsageError as error:
-        return _fail(error.format_message(), 2)
+        hint = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
+        return _fail(error.format_message() + hint, 2)
     except Exception as error:  # noqa: BLE001 (no traceback without --debug)
         if debug:
             traceback.print_exc()

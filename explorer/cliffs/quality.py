@@ -76,6 +76,8 @@ def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
         yield "The run is unfinished; the command that began it resumes it."
     elif run.out_of_budget:
         yield "The budget ran out, so some points are not timed; a larger --budget on the same --out times more."
+    elif run.replayed and not run.timings:
+        yield f"Times are not recorded for these points with a {run.spec.cache} cache."
     unprobed = Counter[tuple[str, str]]()
     for count, selection in zip(counts, run.selections, strict=True):
         if selection.status != OK:

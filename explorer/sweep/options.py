@@ -86,4 +86,4 @@ def _value(name: str, word: str) -> Any:
         return _YES_NO[word.lower()]
     if name == "shared" and word.lower() not in ("a", "b", "none"):
         raise unknown("shared operand", word, ("a", "b", "none"))
-    return layout_name(word) if name == "layout" else word.lower()
+    return layout_name(word) if name == "layout" else word.lower().replace("_", "-")

@@ -8,7 +8,7 @@ from typing import Any
 from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis
 from explorer.model.errors import InputError
 from explorer.model.grid import Axis, Grid
-from explorer.model.problem import DOT_APIS
+from explorer.model.problem import DOT_APIS, GEMM_APIS
 from explorer.sweep.options import Choices, blas_name, parse_options, to_blas
 
 MAX_GRIDS = 1000
@@ -32,7 +32,7 @@ def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: t
     if count > MAX_GRIDS:
         raise InputError(f"the sweep has {count:,} combinations of sizes and options, and the limit is {MAX_GRIDS:,}")
     if set(choices.get("api", ())) & set(DOT_APIS):
-        raise InputError("a dot product is no GEMM: use explorer sweep dot")
+        raise InputError(f"a dot product is no GEMM: choose --api from {', '.join(GEMM_APIS)}")
     blas_axes = tuple(Axis(blas_name(name, convention), values) for name, values in axes.items())
     named = [name for name, values in choices.items() if len(values) > 1 or name in always_named]
     grids = []
