@@ -20,6 +20,7 @@ POINT_RECORDS: dict[type[Answer], tuple[str, str]] = {
     Check: ("check", "checks"),
 }
 _BY_NAME = {name: (answer, attribute) for answer, (name, attribute) in POINT_RECORDS.items()}
+_JSON_TYPES: dict[object, tuple[type, ...]] = {str: (str,), int: (int,), float: (int, float)}
 
 
 def encode(answer: Answer) -> Record:
@@ -76,7 +77,7 @@ def _decode(answer: type[Any], values: dict[str, Any]) -> Any:
         if not all(0 < sample < float("inf") for sample in values["samples_us"]):
             raise ValueError("a time is not a positive number")
     for field in fields(answer):
-        wanted = {str: str, int: int, float: int | float}.get(field.type)
-        if wanted and not isinstance(values.get(field.name, field.default), wanted):  # type: ignore[arg-type]
+        wanted = _JSON_TYPES.get(field.type)
+        if wanted and not isinstance(values.get(field.name, field.default), wanted):
             raise TypeError(f"{field.name} has the wrong type")
     return answer(**values)
