@@ -1,0 +1,43 @@
+"""What every figure says above and below its picture."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from explorer.cliffs.analysis import Analysis
+from explorer.report import sentences
+from explorer.report.figures.canvas import LARGE, MARGIN, NORMAL, WIDTH, Box, Sheet
+from explorer.report.figures.palette import INK, NOTICE
+
+
+def begin(analysis: Analysis, title: str, shown: int) -> Sheet:
+    """A sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""
+    sheet, run = Sheet(), analysis.run
+    sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
+    sheet.y += 0.38
+    source = "" if run.replayed else f"{run.source}. "
+    sheet.paragraph(f"{source}{sentences.subject(analysis)}. {sentences.convention(analysis)}", NORMAL)
+    if run.replayed:
+        _notice(sheet, run.source)
+    if not run.finished:
+        _notice(sheet, "The run is unfinished.")
+    if shown < len(run.spec.grids):
+        which = "those with the worst findings" if shown else "this figure is for grids with one axis"
+        _notice(sheet, f"Showing {shown} of {len(run.spec.grids):,} grids: {which}.")
+    sheet.y += 0.12
+    return sheet
+
+
+def end(sheet: Sheet, notes: Sequence[str]) -> Figure:
+    if text := " ".join(filter(None, notes)):
+        sheet.y += 0.08
+        sheet.paragraph(text)
+    return sheet.finish()
+
+
+def _notice(sheet: Sheet, text: str) -> None:
+    top = sheet.y + 0.06
+    sheet.y = top + 0.04
+    sheet.paragraph(text, NORMAL, INK)
+    sheet.y += 0.04
+    sheet.fill([(Box(MARGIN - 0.08, WIDTH - MARGIN, top, sheet.y), NOTICE)])

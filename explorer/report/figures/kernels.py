@@ -1,0 +1,133 @@
+"""Which kernel: a strip for each line, coloured by the signature at each point."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.maps import NO_KERNEL
+from explorer.report.figures import frame, palette
+from explorer.report.figures.canvas import NORMAL, PIXEL, WIDTH, Box, Sheet
+from explorer.report.figures.legend import Entry, draw_legend, kernel_entries
+from explorer.report.figures.lines import NOT_PROBED, Line, distinct, lines_of
+from explorer.report.figures.scale import Scale
+from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
+from explorer.report.text import listed
+
+LEAST_BAND = 5 * PIXEL
+
+
+def draw_kernels(analysis: Analysis) -> Figure:
+    lines = lines_of(analysis, MOST_STRIPS)
+    sheet = frame.begin(analysis, "Which kernel cuBLAS picks", len(lines))
+    draw_strips(sheet, lines, _paint)
+    entries = _entries(analysis, lines)
+    draw_legend(sheet, entries)
+    layered = any(len(entry.colours) > 1 and not entry.hatched for entry in entries)
+    notes = [
+        "Ratios compare the times on the two sides of a switch." * any(line.findings for line in lines),
+        "Layers are the kernels of one call, first on top." * layered,
+        "A zoom shows the start of a band, one cell a point." * any(line.bands for line in lines),
+    ]
+    return frame.end(sheet, notes)
+
+
+def _paint(sheet: Sheet, strip: Strip) -> None:
+    stretches = _stretches(strip)
+    known = [(box, code) for box, code in stretches if code >= 0]
+    signatures = strip.line.analysis.maps.signatures
+    sheet.fill([layer for box, code in known for layer in box.layers(palette.signature_colours(signatures[code]))])
+    if not strip.zoomed:
+        _bands(sheet, strip)
+        _names(sheet, strip, known)
+    _borders(sheet, strip, known)
+    fills = {NO_KERNEL: palette.NO_KERNEL, NOT_PROBED: palette.UNKNOWN}
+    sheet.fill([(box, fills[code]) for box, code in stretches if code < 0])
+
+
+def _stretches(strip: Strip) -> list[tuple[Box, int]]:
+    """Widest first and none under a pixel, so that a region of one point still shows."""
+    line, box = strip.line, strip.box
+    (left, right), (first, last) = line.cells(strip.scale), line.stretches()
+    left, right, codes = left[first], right[last], line.codes[first]
+    visible = np.flatnonzero((right > box.left) & (left < box.right))
+    visible = visible[distinct(left[visible], right[visible])]
+    order = visible[np.argsort((left - right)[visible], kind="stable")]
+    return [(box._replace(left=left[i], right=max(right[i], left[i] + PIXEL)), int(codes[i])) for i in order]
+
+
+def _bands(sheet: Sheet, strip: Strip) -> None:
+    if not strip.line.bands:
+        return
+    firsts, lasts, kernels = zip(*strip.line.bands, strict=True)
+    left, right = (strip.scale(np.array(ends) - strip.line.step / 2) for ends in (firsts, lasts))
+    grow = np.maximum(LEAST_BAND - (right - left), 0) / 2
+    for index in distinct(left / LEAST_BAND * PIXEL, right / LEAST_BAND * PIXEL):
+        box = strip.box._replace(left=left[index] - grow[index], right=right[index] + grow[index])
+        sheet.hatch(box, _stripes(kernels[index]))
+
+
+def _stripes(signatures: Sequence[str]) -> tuple[str, ...]:
+    colours = tuple(dict.fromkeys(colour for each in signatures for colour in palette.signature_colours(each)))
+    return colours if len(colours) > 1 else (*colours, palette.PAPER)
+
+
+def _names(sheet: Sheet, strip: Strip, stretches: Sequence[tuple[Box, int]]) -> None:
+    analysis = strip.line.analysis
+    for box, code in stretches:
+        signature = analysis.maps.signatures[code]
+        label, colours = analysis.labels[signature], palette.signature_colours(signature)
+        centre = (box.left + box.right) / 2
+        if len(colours) > 1 or box.width < 0.4 or _in_band(strip, centre):
+            continue
+        for size in (NORMAL, 8):
+            if sheet.width(label, size) + 0.08 < box.width:
+                sheet.text(centre, box.middle, label, size, ha="center", color=palette.ink_on(colours[0]))
+                break
+
+
+def _in_band(strip: Strip, x: float) -> bool:
+    return any(strip.scale.at(first) - PIXEL <= x <= strip.scale.at(last - 1) for first, last, _ in strip.line.bands)
+
+
+def _borders(sheet: Sheet, strip: Strip, stretches: Sequence[tuple[Box, int]]) -> None:
+    """Variants of one tile share a colour, so a line parts two regions that have room for it."""
+    wide = [box for box, _ in stretches if box.width > 8 * PIXEL]
+    edges = sorted({box.left for box in wide} & {box.right for box in wide})
+    if strip.zoomed:
+        inside = [x for x in edges if strip.box.left < x < strip.box.right]
+        sheet.rules([((x, strip.box.top - 0.05), (x, strip.box.top)) for x in inside], palette.INK)
+    else:
+        outside = [x for x in edges if not _in_band(strip, x)]
+        sheet.rules([((x, strip.box.top), (x, strip.box.bottom)) for x in outside], palette.PAPER, 0.6)
+
+
+def _entries(analysis: Analysis, lines: Sequence[Line]) -> list[Entry]:
+    weights = _widths(lines)
+    entries = kernel_entries(analysis, Counter({code: count for code, count in weights.items() if code >= 0}))
+    if bands := [band for line in lines for band in line.bands]:
+        entries.append(Entry("band: the pick keeps flipping", _stripes(bands[0][2]), hatched=True))
+    if weights[NO_KERNEL]:
+        entries.append(Entry(f"no kernel ({listed(_statuses(analysis, lines))})", (palette.NO_KERNEL,)))
+    if weights[NOT_PROBED] or any((np.diff(line.values) > line.step).any() or len(line.values) < 2 for line in lines):
+        entries.append(Entry("not probed", (palette.UNKNOWN,)))
+    return entries
+
+
+def _widths(lines: Sequence[Line]) -> Counter[int]:
+    """The pixels that each code covers, so that a capped legend names what the eye sees most of."""
+    widths = Counter[int]()
+    for line in lines:
+        left, right = line.cells(Scale.of(line.axis.name, line.values, 0, WIDTH))
+        codes, inverse = np.unique(line.codes, return_inverse=True)
+        pixels = np.bincount(inverse, (right - left) / PIXEL).astype(int) + 1
+        widths.update(dict(zip(codes.tolist(), pixels.tolist(), strict=True)))
+    return widths
+
+
+def _statuses(analysis: Analysis, lines: Sequence[Line]) -> list[str]:
+    run = analysis.run
+    indices = np.unique(np.concatenate([run.maps[line.number][line.codes == NO_KERNEL] for line in lines]))
+    return sorted({run.selections[index].status for index in indices})

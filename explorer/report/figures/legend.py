@@ -1,0 +1,66 @@
+"""The legend of kernels: one entry for each family and tile."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from explorer.cliffs.analysis import Analysis
+from explorer.model.kernels import kernels_of
+from explorer.model.measurements import SIGNATURE_JOIN
+from explorer.report.figures.canvas import MARGIN, WIDTH, Box, Sheet
+from explorer.report.figures.palette import signature_colours
+
+MOST = 18
+SWATCH, ROW = 0.26, 0.26
+
+
+class Entry(NamedTuple):
+    label: str
+    colours: tuple[str, ...] = ()
+    hatched: bool = False
+
+
+def group_label(signature: str) -> str:
+    """Signatures that share this label share their colours."""
+    return SIGNATURE_JOIN.join(kernel.label for kernel in kernels_of(signature))
+
+
+def kernel_entries(analysis: Analysis, weights: Counter[int]) -> list[Entry]:
+    """The groups with the most weight, given for each signature's number; single kernels first, by family and tile."""
+    groups: dict[str, list[str]] = {}
+    totals = Counter[str]()
+    for code, weight in weights.items():
+        label = group_label(analysis.maps.signatures[code])
+        groups.setdefault(label, []).append(analysis.maps.signatures[code])
+        totals[label] += weight
+    shown = sorted((groups[label] for label, _ in totals.most_common(MOST)), key=lambda group: _order(group[0]))
+    entries = [Entry(_label(analysis, group), signature_colours(group[0])) for group in shown]
+    hidden = len(weights) - sum(map(len, shown))
+    return [*entries, Entry(f"{hidden:,} more")] if hidden else entries
+
+
+def draw_legend(sheet: Sheet, entries: Sequence[Entry]) -> None:
+    x, swatches = MARGIN, []
+    for entry in entries:
+        label, indent = sheet.fit(entry.label, 4.5), (SWATCH + 0.07) * bool(entry.colours)
+        width = indent + sheet.width(label)
+        if x + width > WIDTH - MARGIN:
+            x, sheet.y = MARGIN, sheet.y + ROW
+        box = Box(x, x + SWATCH, sheet.y + 0.04, sheet.y + ROW - 0.04)
+        if entry.hatched:
+            sheet.hatch(box, entry.colours)
+        elif entry.colours:
+            swatches += box.layers(entry.colours)
+        sheet.text(x + indent, box.middle, label)
+        x += width + 0.26
+    sheet.fill(swatches)
+    sheet.y += ROW
+
+
+def _label(analysis: Analysis, group: list[str]) -> str:
+    return analysis.labels[group[0]] if len(group) == 1 else f"{group_label(group[0])} ({len(group)} variants)"
+
+
+def _order(signature: str) -> tuple[int, list[tuple[str, tuple[int, int], str]]]:
+    kernels = kernels_of(signature)
+    return len(kernels), [(kernel.family, kernel.tile or (0, 0), kernel.label) for kernel in kernels]

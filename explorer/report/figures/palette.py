@@ -1,0 +1,80 @@
+"""Colours. A kernel's depends on its name alone, so it is the same in every run."""
+
+import zlib
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import seaborn as sns
+from matplotlib.colors import Colormap, ListedColormap, to_hex, to_rgb
+
+from explorer.model.kernels import Kernel, kernels_of
+
+INK, MUTED, RULE, PAPER = "#1d2430", "#5b6472", "#d5d9df", "#ffffff"
+UNKNOWN = "#eceef1"  # not probed, or not timed
+NO_KERNEL = "#a4a9b1"
+NOTICE, PANEL = "#ffe9a8", "#f7f8fa"
+
+
+class Hue(NamedTuple):
+    degrees: float  # in HUSL
+    lightness: float  # of a kernel whose name has no tile
+    spread: float = 5  # degrees between tints
+
+
+# Families that meet on one line lie on opposite sides of the blue-yellow axis, which red-green blindness spares,
+# or differ in lightness. nvjet has over a hundred tiles, so it gets a wide arc.
+HUES = {
+    "nvjet": Hue(245, 0.55, spread=30),
+    "xmma": Hue(245, 0.55),
+    "sass": Hue(285, 0.55),
+    "cutlass": Hue(62, 0.70),
+    "cutlass wmma": Hue(18, 0.55),
+    "cutlass simt": Hue(155, 0.60),
+    "gemmSN": Hue(42, 0.73),
+    "gemmk1": Hue(80, 0.88),
+    "gemv": Hue(5, 0.44),
+    "magma": Hue(330, 0.68),
+    "fermi": Hue(100, 0.45),
+    "dot": Hue(200, 0.76),
+    "reduce": Hue(305, 0.25),
+    "epilogue": Hue(45, 0.33),
+    "scal": Hue(350, 0.84),
+}
+SHADES = (0.32, 0.41, 0.50, 0.58, 0.66, 0.74, 0.82)
+TINTS = 5
+
+
+def kernel_colour(kernel: Kernel) -> str:
+    """Hue by family, shade and tint by tile. Kernels that share a short label share a colour."""
+    digest = zlib.crc32(kernel.label.encode(errors="replace"))
+    if kernel.family not in HUES:
+        return _husl(digest % 360, 0.45, SHADES[digest // 360 % len(SHADES)])
+    hue = HUES[kernel.family]
+    if kernel.tile is None:
+        return _husl(hue.degrees, 0.95, hue.lightness * (0.75 if kernel.split_k else 1))
+    # Tiles grow by 8 or by doubling; modulo two odd primes, either moves the colour.
+    rows, columns = (side // 8 for side in kernel.tile)
+    variant = 3 * kernel.split_k + 2 * ((kernel.alignment or 0) if "align" in kernel.label else 0)
+    shade, tint = (rows + 3 * columns + variant) % len(SHADES), (rows + columns) % TINTS
+    return _husl(hue.degrees + hue.spread * (tint - TINTS // 2), 0.85, SHADES[shade])
+
+
+@lru_cache(maxsize=1 << 12)
+def signature_colours(signature: str) -> tuple[str, ...]:
+    """One colour for each kernel, in launch order."""
+    return tuple(kernel_colour(kernel) for kernel in kernels_of(signature))
+
+
+@lru_cache(maxsize=1)
+def slowness() -> Colormap:
+    """Light is fast. The palest end is left out, because it would pass for a point that was not timed."""
+    return ListedColormap(sns.color_palette("rocket_r", as_cmap=True)(np.linspace(0.07, 0.88, 256)))
+
+
+def ink_on(colour: str) -> str:
+    return INK if np.dot(to_rgb(colour), (0.299, 0.587, 0.114)) > 0.56 else PAPER
+
+
+def _husl(degrees: float, saturation: float, lightness: float) -> str:
+    return to_hex(sns.husl_palette(1, h=degrees % 360 / 360, s=saturation, l=lightness)[0])

@@ -1,0 +1,77 @@
+"""Where an axis's values fall on the sheet."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from explorer.cliffs.maps import Floats
+from explorer.model.grid import Indices
+from explorer.report.figures.canvas import Sheet
+from explorer.report.figures.palette import MUTED
+
+LOG_FROM = 100  # the ratio of an axis's ends
+FEW = 8  # values, each of which gets a tick
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    values: Indices  # in order
+    left: float
+    right: float
+    log: bool
+
+    @classmethod
+    def of(cls, name: str, values: Indices, left: float, right: float) -> "Scale":
+        positive = values[values > 0]
+        return cls(name, values, left, right, len(positive) > 0 and bool(positive[-1] > LOG_FROM * positive[0]))
+
+    def __call__(self, values: ArrayLike) -> Floats:
+        low, high = self._warp(self.values[[0, -1]])
+        pad = max((high - low) / 150, 0 if self.log else 0.5 * (high - low) / max(len(self.values) - 1, 1)) or 0.5
+        start = min(low - pad, float(self._warp(self.values[0] - 0.5)))
+        share = (self._warp(values) - start) / (high + pad - start)
+        return np.asarray(self.left + np.clip(share, 0, 1) * (self.right - self.left))
+
+    def at(self, value: float) -> float:
+        return float(self(value))
+
+    def _warp(self, values: ArrayLike) -> Floats:
+        values = np.asarray(values, dtype=float)
+        if not self.log:
+            return values
+        # A workspace can be 0, which goes half a decade below the least value that has a logarithm.
+        least = self.values[0] or self.values[1]
+        return np.asarray(np.log10(np.maximum(values, least / 3 if self.values[0] == 0 else least * 0.8)))
+
+    def ticks(self) -> list[int]:
+        low, high = int(self.values[0]), int(self.values[-1])
+        if len(self.values) <= FEW:
+            return [int(value) for value in self.values]
+        if self.log:
+            base, least = (4 if self.name == "workspace" else 10), low or int(self.values[1])
+            powers = [base**power for power in range(int(math.log(high, base)) + 2)]
+            return [0] * (low == 0) + [power for power in powers if least <= power <= high]
+        count = max(int((self.right - self.left) / 0.9), 2)
+        found = np.asarray(MaxNLocator(count, integer=True, steps=[1, 2, 4, 5, 10]).tick_values(low, high))
+        return [int(tick) for tick in found if low <= tick <= high]
+
+    def label(self, value: int) -> str:
+        for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+            if self.name == "workspace" and value and value % (1 << shift) == 0:
+                return f"{value >> shift}{unit}"
+        return str(value)
+
+
+def draw_ticks(sheet: Sheet, scale: Scale, y: float) -> None:
+    """Marks that hang from y, and as many of their labels as fit."""
+    ticks, free = scale.ticks(), -math.inf
+    sheet.rules([((x, y), (x, y + 0.05)) for x in scale(ticks)])
+    for tick, x in zip(ticks, scale(ticks), strict=True):
+        half = sheet.width(scale.label(tick)) / 2
+        if x - half > free:
+            sheet.text(x, y + 0.15, scale.label(tick), ha="center", color=MUTED)
+            free = x + half + 0.08
