@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 
 import cupy
 
+from explorer.gpu.algos import Algos
+from explorer.gpu.bits import compare_bits
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal
 from explorer.gpu.card import Card
 from explorer.gpu.environment import describe
 from explorer.gpu.graphs import DriverError
+from explorer.gpu.host import HostTimer
 from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, CannotRunError
 from explorer.gpu.peaks import Peaks
@@ -23,7 +26,23 @@ from explorer.model.algo import Trial
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
-from explorer.model.measurements import FAILED, OK, REFUSED, SKIPPED, Answer, Check, Peak, Timing, Trace
+from explorer.model.measurements import (
+    FAILED,
+    OK,
+    REFUSED,
+    SKIPPED,
+    Answer,
+    Bits,
+    Candidates,
+    Check,
+    HostCost,
+    Peak,
+    Selection,
+    Timing,
+    Trace,
+    signature,
+)
+from explorer.model.problem import Problem
 
 A = TypeVar("A", bound=Answer)
 
@@ -40,25 +59,44 @@ class Bench:
         self.timer = Timer(self.card, self.arena, self._monitor)
         self.verifier = Verifier(self.card, self.arena)
         self._peaks = Peaks(self.card, self.arena, self.timer, self._monitor)
+        self._host = HostTimer(self.card, self.arena, self.timer, self._monitor)
+        self._environment = describe(self.card, self._monitor)
+        self._algos = Algos(self.card.library, self._prober, self._environment)
 
     def environment(self) -> Environment:
-        return describe(self.card, self._monitor)
+        return self._environment
 
     def probe(self, grid: Grid, start: int, stop: int, careful: bool = False) -> list[Stretch]:
-        return self._prober.probe(grid, start, stop, careful)
+        if grid.first.can_be_captured:
+            return self._prober.probe(grid, start, stop, careful)
+        traces = self.trace([Trial(grid.problem(point)) for point in range(start, stop)])
+        names = [[launch.kernel for launch in trace.traced] for trace in traces]
+        return [
+            (1, Selection(signature(each), len(each)) if each else Selection(status=SKIPPED, reason=trace.reason))
+            for each, trace in zip(names, traces, strict=True)
+        ]
 
     def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
-        return self._each(Timing, trials, lambda trial: self.timer.time(trial, cache))
+        return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache))
 
     def verify(self, trials: Sequence[Trial]) -> list[Check]:
         return self._each(Check, trials, self.verifier.verify)
 
-    def peaks(self, names: Sequence[str]) -> list[Peak]:
-        return self._each(Peak, names, self._peaks.measure)
+    def peaks(self, names: Sequence[str], curves: bool = False) -> list[Peak]:
+        return self._each(Peak, names, lambda name: self._peaks.measure(name, curves))
+
+    def candidates(self, trials: Sequence[Trial], cap: int) -> list[Candidates]:
+        return self._each(Candidates, trials, lambda trial: self._algos.candidates(trial.problem, cap))
+
+    def host_costs(self, trials: Sequence[Trial], cache: str) -> list[HostCost]:
+        return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
+
+    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> list[Bits]:
+        return self._each(Bits, pairs, lambda pair: compare_bits(self.card, self.arena, *pair))
 
     def trace(self, trials: Sequence[Trial]) -> list[Trace]:
         # Probed beforehand: CUPTI would record the capture's driver calls too, at 100 µs each.
-        probed = self._each(Trace, trials, lambda trial: Trace(probed=self._prober.launches(trial)))
+        probed = self._each(Trace, trials, self._probed)
         with self._tracer.recording() as launches:
             ran = self._each(Trace, trials, self._run_in_range)
         if self._tracer.unavailable:
@@ -67,6 +105,12 @@ class Bench:
             replace(said, traced=launches.get(_range_name(trial), ())) if run.status == OK else run
             for trial, said, run in zip(trials, probed, ran, strict=True)
         ]
+
+    def _timer_for(self, trial: Trial) -> Timer | HostTimer:
+        return self.timer if trial.problem.can_be_captured else self._host
+
+    def _probed(self, trial: Trial) -> Trace:
+        return Trace(probed=self._prober.launches(trial) if trial.problem.can_be_captured else None)
 
     @cached_property
     def _tracer(self) -> Tracer:

@@ -139,6 +139,17 @@ extern "C" __global__ void count_poison(MATRIX(x), u64 *count) {
     if (found) atomicAdd(count, found);
 }
 
+// A sum of hashes of each element's place and bits, so the order of the additions does not matter.
+extern "C" __global__ void digest(MATRIX(x), u64 *sum) {
+    u64 own = 0;
+    EACH(i, x_rows * x_cols * x_batch) {
+        PLACE(x, i);
+        const double2 value = load(x, x_type, at);
+        own += hash(mix(__double_as_longlong(value.x)) + __double_as_longlong(value.y), entry, row, col);
+    }
+    if (own) atomicAdd(sum, own);
+}
+
 // Each thread has four 16-byte loads in flight. The grid covers the buffer exactly.
 extern "C" __global__ void copy_wide(const uint4 *__restrict__ from, uint4 *__restrict__ to) {
     const i64 first = (i64)blockIdx.x * blockDim.x * 4 + threadIdx.x;

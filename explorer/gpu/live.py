@@ -15,7 +15,8 @@ from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Grid
-from explorer.model.measurements import LOST, Answer, Check, Peak, Selection, Timing, Trace
+from explorer.model.measurements import LOST, Answer, Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
+from explorer.model.problem import Problem
 
 A = TypeVar("A", bound=Answer)
 
@@ -54,6 +55,7 @@ class LiveDevice:
     def probe(self, grid: Grid, start: int, stop: int) -> Iterator[list[Stretch]]:
         for first in range(start, stop, PROBES_A_QUESTION):
             yield self._probe(grid, first, min(first + PROBES_A_QUESTION, stop))
+            self._traced |= not grid.first.can_be_captured
 
     def trace(self, trials: Sequence[Trial]) -> Iterator[Trace]:
         for trace in self._each(Trace, "trace", trials, TRACES_A_QUESTION):
@@ -67,9 +69,19 @@ class LiveDevice:
     def verify(self, trials: Sequence[Trial]) -> Iterator[Check]:
         return self._each(Check, "verify", trials, 1)
 
-    def peaks(self, names: Sequence[str]) -> Iterator[Peak]:
+    def peaks(self, names: Sequence[str], curves: bool = False) -> Iterator[Peak]:
         self._leave_cupti()
-        return self._each(Peak, "peaks", names, 1)
+        return self._each(Peak, "peaks", names, 1, curves)
+
+    def candidates(self, trials: Sequence[Trial], cap: int) -> Iterator[Candidates]:
+        return self._each(Candidates, "candidates", trials, 1, cap)
+
+    def host_costs(self, trials: Sequence[Trial], cache: str) -> Iterator[HostCost]:
+        self.close()  # a first call is one only in a new process
+        return self._each(HostCost, "host_costs", trials, 1, cache)
+
+    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]:
+        return self._each(Bits, "bits", pairs, 1)
 
     def _leave_cupti(self) -> None:
         """With CUPTI attached, replays ran 11% slower."""

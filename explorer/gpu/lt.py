@@ -1,19 +1,23 @@
 """One problem as cuBLASLt wants it described, and the algos that fit that description."""
 
 import ctypes
+import re
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from nvmath.bindings import cublasLt as lt
 
-from explorer.model.algo import Algo
+from explorer.model.algo import Algo, Family
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.problem import Matrix, Problem
 
 OPERATIONS = {"N": 0, "T": 1, "C": 2}
 _EPILOGUES = {"none": 1, "relu": 2, "bias": 4, "relu-bias": 6, "gelu": 32, "gelu-bias": 36}
 _CONFIG_TYPES = (*[ctypes.c_int32] * 7, ctypes.c_uint16, ctypes.c_uint16)
+_TILES = {int(tile): tuple(map(int, re.findall(r"\d+", tile.name))) or None for tile in lt.MatmulTile}
+_MOST_IDS = 256
+_Cap = lt.MatmulAlgoCapAttribute
 _Desc, _Layout, _Preference = lt.MatmulDescAttribute, lt.MatrixLayoutAttribute, lt.MatmulPreferenceAttribute
 
 AlgoStruct = np.ndarray[Any, np.dtype[np.uint64]]  # cublasLtMatmulAlgo_t
@@ -99,11 +103,23 @@ class Description:
             raise NoAlgoError("the cuBLASLt heuristic has no algo for it")
         return [struct.copy() for struct in results["algo"]["data_"][: found.value]]
 
-    def build(self, algo: Algo) -> AlgoStruct:
+    def families(self) -> list[Family]:
+        """Every algo ID for the problem's types that can take its pointers."""
+        ids = lt.matmul_algo_get_ids(self.handle, *self._types, _MOST_IDS)
+        structs = {int(each): self.build(Algo(int(each)), configured=False) for each in ids}
+        return [_family(each, struct) for each, struct in sorted(structs.items()) if self._takes_pointers(struct)]
+
+    def _takes_pointers(self, struct: AlgoStruct) -> bool:
+        """AlgoCheck is not told the pointers, so it passes algos that would fault on them."""
+        needs = [_capability(struct, _Cap[f"MIN_ALIGNMENT_{letter}_BYTES"])[0] for letter in "ABCD"]
+        return self.problem.align >= 16 or max(needs) <= self.problem.align
+
+    def build(self, algo: Algo, configured: bool = True) -> AlgoStruct:
         struct = np.zeros(8, np.uint64)
         lt.matmul_algo_init(self.handle, *self._types, algo.id, struct.ctypes.data)
-        values = {attribute: _CONFIG_TYPES[attribute](algo[attribute]) for attribute in range(1, len(algo))}
-        _set_all(lt.matmul_algo_config_set_attribute, struct.ctypes.data, values)
+        if configured:
+            values = {attribute: _CONFIG_TYPES[attribute](algo[attribute]) for attribute in range(1, len(algo))}
+            _set_all(lt.matmul_algo_config_set_attribute, struct.ctypes.data, values)
         return struct
 
     def workspace_for(self, struct: AlgoStruct) -> int:
@@ -115,6 +131,38 @@ class Description:
                 f"the algo needs {needed:,} bytes of workspace, and the limit is {self.problem.workspace:,}"
             )
         return needed
+
+
+def fields_of(struct: AlgoStruct) -> Algo:
+    values, written = [kind() for kind in _CONFIG_TYPES], ctypes.c_size_t()
+    for attribute, value in enumerate(values):
+        arguments = (ctypes.addressof(value), ctypes.sizeof(value), ctypes.addressof(written))
+        lt.matmul_algo_config_get_attribute(struct.ctypes.data, attribute, *arguments)
+    algo = Algo(*(value.value for value in values))
+    return algo._replace(splitk=algo.splitk or 1)
+
+
+def _family(number: int, struct: AlgoStruct) -> Family:
+    return Family(
+        number,
+        tiles=tuple((tile, _TILES.get(tile)) for tile in _capability(struct, _Cap.TILE_IDS)),  # type: ignore[misc]
+        stages=tuple(_capability(struct, _Cap.STAGES_IDS)),
+        custom_options=_capability(struct, _Cap.CUSTOM_OPTION_MAX)[0] + 1,
+        swizzles=_capability(struct, _Cap.CTA_SWIZZLING_SUPPORT)[0] + 1,
+        split_k=bool(_capability(struct, _Cap.SPLITK_SUPPORT)[0]),
+        reductions=_capability(struct, _Cap.REDUCTION_SCHEME_MASK)[0],
+    )
+
+
+def _capability(struct: AlgoStruct, attribute: int) -> list[int]:
+    written = ctypes.c_size_t(4)
+    if attribute in (_Cap.TILE_IDS, _Cap.STAGES_IDS):  # lists, whose size is asked for first
+        lt.matmul_algo_cap_get_attribute(struct.ctypes.data, attribute, 0, 0, ctypes.addressof(written))
+    values = (ctypes.c_uint32 * (written.value // 4))()
+    if written.value:
+        arguments = (ctypes.addressof(values), written.value, ctypes.addressof(written))
+        lt.matmul_algo_cap_get_attribute(struct.ctypes.data, attribute, *arguments)
+    return list(values)
 
 
 def _set_all(setter: Any, target: int, values: dict[int, Any]) -> None:

@@ -1,6 +1,9 @@
 """The card's ceilings: for each, the best rate that any of a few kernels reaches on random data."""
 
+import statistics
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal
@@ -15,6 +18,7 @@ from explorer.model.problem import Problem
 STREAM_BYTES = 2 << 30
 OPERATIONS_A_ROUND = 256  # of `chains` in kernels.cu
 SAMPLES = 6
+IDLE_S = 0.6  # before a run on idle clocks
 
 # The helper kernel of each ceiling that has one, and the operations that one of its steps counts for.
 CHAINS = {"f32": ("fma_f32", 2), "f64": ("fma_f64", 2), "sfu": ("rsqrt_f32", 1)}
@@ -32,7 +36,7 @@ class Peaks:
     def __init__(self, card: Card, arena: Arena, timer: Timer, monitor: Monitor) -> None:
         self._card, self._arena, self._timer, self._monitor = card, arena, timer, monitor
 
-    def measure(self, name: str) -> Peak:
+    def measure(self, name: str, curve: bool) -> Peak:
         best = Peak(name, status=REFUSED, reason=f"the library has no {name} GEMM for this GPU")
         for method, amount, work in self._contenders(name):
             self._timer.warm_clocks()
@@ -40,18 +44,47 @@ class Peaks:
             rate = amount / min(self._timer.sample(work, SAMPLES)) * 1e6
             if rate > best.measured:
                 best = Peak(name, rate, method, self._monitor.sm_mhz())
-        return best
+        return replace(best, curve=tuple(self._curve(name))) if curve and best.measured else best
+
+    def _curve(self, name: str) -> Iterator[tuple[str, float, float]]:
+        """The rate of one run, timed alone between events as a simple benchmark would, against its length."""
+        for amount, work in self._lengths(name):
+            self._timer.warm_clocks()
+            us = statistics.median(self._timer.sample(work, 3, self._timer.flush_l2))
+            yield "warm", round(us, 2), amount / us * 1e6
+        for amount, work in list(self._lengths(name))[::2] if name == "sfu" else ():
+            time.sleep(IDLE_S)
+            us = self._timer.sample(work, 1)[0]
+            yield "idle", round(us, 2), amount / us * 1e6
+
+    def _lengths(self, name: str) -> Iterator[tuple[float, Work]]:
+        if name == "sfu":
+            yield from (self._chain(name, rounds=1, blocks_an_sm=blocks)[1:] for blocks in (1, 2))
+            yield from (self._chain(name, rounds=4**power)[1:] for power in range(6))
+        if name == "memory":
+            yield from (next(self._streams(self._stream_bytes() >> shift))[1:] for shift in range(12, -1, -2))
+        if name == "bf16":  # the longest runs meet the power limit
+            for size, calls in ((512, 1), (1024, 1), (2048, 1), (4096, 1), (8192, 1), (8192, 16), (8192, 128)):
+                problem = Problem(size, size, size, dtype="bf16", layout="TN")
+                operands = self._arena.random(problem, 1)
+                with self._card.library.prepared(Trial(problem), operands.extras) as call:
+                    call(*operands.sets[0])
+                    with self._timer.graph(call, operands.sets * calls) as work:
+                        yield problem.flops * calls, work
+
+    def _stream_bytes(self) -> int:
+        return int(min(STREAM_BYTES, self._card.device.mem_info[1] // 16))
 
     def _contenders(self, name: str) -> Iterator[tuple[str, float, Work]]:
         """What it is, the bytes or operations of one run, and the run."""
         if name == "memory":
-            yield from self.streams(min(STREAM_BYTES, self._card.device.mem_info[1] // 16))
+            yield from self._streams(self._stream_bytes())
         if name in CHAINS:
-            yield self.chain(name, rounds=256)
+            yield self._chain(name, rounds=512)
         for options in GEMMS.get(name, []):
             yield from self._gemms(options)
 
-    def streams(self, size: int) -> Iterator[tuple[str, float, Work]]:
+    def _streams(self, size: int) -> Iterator[tuple[str, float, Work]]:
         blocks = max(size // BYTES_A_BLOCK, 1)
         size = blocks * BYTES_A_BLOCK
         source, target, _ = self._arena.random(Problem(1, 1, size // 4, layout="TN"), 1).data
@@ -59,9 +92,9 @@ class Peaks:
         yield "read-only kernel", size, partial(self._card.run, "read_only", source, sink, blocks=blocks)
         yield "copy kernel", 2 * size, partial(self._card.run, "copy_wide", source, target, blocks=blocks)
 
-    def chain(self, name: str, rounds: int) -> tuple[str, float, Work]:
+    def _chain(self, name: str, rounds: int, blocks_an_sm: int = 8) -> tuple[str, float, Work]:
         kernel, operations = CHAINS[name]
-        blocks = 8 * self._card.sm_count
+        blocks = blocks_an_sm * self._card.sm_count
         work = partial(self._card.run, kernel, self._arena.scratch("sink", 8), rounds, blocks=blocks)
         return f"{kernel} kernel", operations * OPERATIONS_A_ROUND * rounds * BLOCK * blocks, work
 

@@ -18,6 +18,7 @@ from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, Pointers
 from explorer.model.algo import Trial
 from explorer.model.measurements import Timing, noise
+from explorer.model.problem import Problem
 
 ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
 MOST_CALLS = 128
@@ -41,8 +42,7 @@ class Timer:
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began = time.perf_counter()
-        rotation = ROTATION_IN_L2S * self._card.l2_bytes
-        sets = min(math.ceil(rotation / trial.problem.bytes), MOST_CALLS) if cache == "cold" else 1
+        rotation, sets = ROTATION_IN_L2S * self._card.l2_bytes, self.sets(trial.problem, cache)
         operands = self._arena.random(trial.problem, sets)
         with self._card.library.prepared(trial, operands.extras) as call:
             self.warm_clocks()
@@ -60,6 +60,12 @@ class Timer:
             calls,
             seconds=round(time.perf_counter() - began, 5),
             **self._monitor.conditions()._asdict(),
+        )
+
+    def sets(self, problem: Problem, cache: str) -> int:
+        """How many sets of operands to rotate over."""
+        return (
+            min(math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / problem.bytes), MOST_CALLS) if cache == "cold" else 1
         )
 
     @contextmanager

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from explorer.model.problem import Problem
 
+# cublasLtClusterShape_t, as far as Hopper's kernels go.
+CLUSTERS = {2: (1, 1), 3: (2, 1), 5: (1, 2), 4: (4, 1), 6: (2, 2), 8: (1, 4), 7: (4, 2), 9: (2, 4), 10: (4, 4)}
+
 
 class Algo(NamedTuple):
     """The nine configuration fields, in the order of cublasLtMatmulAlgoConfigAttributes_t.
@@ -20,6 +23,18 @@ class Algo(NamedTuple):
     stages: int = 0
     inner: int = 0
     cluster: int = 0
+
+
+class Family(NamedTuple):
+    """What one algo ID says it can do."""
+
+    id: int
+    tiles: tuple[tuple[int, tuple[int, int] | None], ...] = ()  # each tile's number, and its shape if that is known
+    stages: tuple[int, ...] = ()
+    custom_options: int = 1
+    swizzles: int = 1
+    split_k: bool = False
+    reductions: int = 0  # a mask
 
 
 class Trial(NamedTuple):

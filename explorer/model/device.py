@@ -6,7 +6,8 @@ from typing import Protocol
 from explorer.model.algo import Trial
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
-from explorer.model.measurements import Check, Peak, Selection, Timing, Trace
+from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
+from explorer.model.problem import Problem
 
 Stretch = tuple[int, Selection]  # this many consecutive points have this selection
 
@@ -32,4 +33,11 @@ class Device(Protocol):
 
     def verify(self, trials: Sequence[Trial]) -> Iterator[Check]: ...
 
-    def peaks(self, names: Sequence[str]) -> Iterator[Peak]: ...
+    def peaks(self, names: Sequence[str], curves: bool = False) -> Iterator[Peak]: ...
+
+    def candidates(self, trials: Sequence[Trial], cap: int) -> Iterator[Candidates]:
+        """The heuristic's list, and up to `cap` configurations of each algo ID."""
+
+    def host_costs(self, trials: Sequence[Trial], cache: str) -> Iterator[HostCost]: ...
+
+    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]: ...

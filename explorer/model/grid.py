@@ -41,6 +41,7 @@ class Grid:
     fields: Mapping[str, Any]  # arguments of Problem
     axes: tuple[Axis, ...] = ()
     label: str = ""  # what tells it from the other grids of its sweep, as in "dim 10"
+    series: str = ""  # the part of the label that is no size: grids that share it are one curve or row
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -98,7 +99,7 @@ class Grid:
 
     def as_json(self) -> dict[str, Any]:
         axes = {axis.name: format_axis(axis.values) for axis in self.axes}
-        return {"fields": dict(self.fields), "axes": axes, "label": self.label}
+        return {"fields": dict(self.fields), "axes": axes, "label": self.label, "series": self.series}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Grid":

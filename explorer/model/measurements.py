@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from explorer.model.algo import Algo
+
 OK = "ok"
 REFUSED = "refused"  # the library does not support the problem
 SKIPPED = "skipped"  # it was not tried, for want of memory for example
@@ -100,3 +102,37 @@ class Peak(Answer):
     measured: float = 0.0
     method: str = ""
     sm_mhz: int = 0
+    curve: tuple[tuple[str, float, float], ...] = ()  # clocks ("warm" or "idle"), a run's length in µs, and its rate
+
+
+class Candidate(NamedTuple):
+    algo: Algo
+    signature: str
+    launches: int
+    workspace: int  # the bytes that it needs
+    rank: int = 0  # in the heuristic's list, from 1; 0 if it is not there
+
+
+@dataclass(frozen=True)
+class Candidates(Answer):
+    """The algos that the library accepts for one problem."""
+
+    found: tuple[Candidate, ...] = ()
+    capped: tuple[int, ...] = ()  # the IDs that have more configurations than were listed
+
+
+@dataclass(frozen=True)
+class HostCost(Answer):
+    """What graph replay hides, in µs on the host's clock."""
+
+    setup_us: float = 0.0  # descriptors and heuristic; the classic calls do theirs inside the call
+    first_call_us: float = 0.0  # in a new process, until the result is there; it may load the kernel
+    launch_us: float = 0.0  # until a later call returns
+    eager_us: float = 0.0  # until a later call's result is there
+
+
+@dataclass(frozen=True)
+class Bits(Answer):
+    """Whether two problems, given the same inputs, differ in any bit of the outputs that they share."""
+
+    changed: bool = False

@@ -176,6 +176,11 @@ class Problem:
         return math.gcd(16, self.align, *(matrix.ld * matrix.dtype.size for matrix in self.matrices))
 
     @property
+    def can_be_captured(self) -> bool:
+        """A dot product with a host result waits for the GPU, which no graph can."""
+        return self.api != "dot-host"
+
+    @property
     def shape(self) -> str:
         return f"{self.m}×{self.n}×{self.k}"
 

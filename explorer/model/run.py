@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from explorer.model.algo import Algo, Trial
 from explorer.model.environment import Environment
-from explorer.model.measurements import Check, Peak, Selection, Timing, Trace
+from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
+from explorer.model.problem import Problem
 from explorer.model.spec import Spec
 
 UNPROBED = -1
@@ -20,6 +21,7 @@ class Key(NamedTuple):
     grid: int
     point: int
     algo: Algo | None = None
+    before: int | None = None  # the other point, if it is about a switch
 
 
 @dataclass
@@ -32,6 +34,9 @@ class Run:
     timings: dict[Key, Timing] = field(default_factory=dict)
     traces: dict[Key, Trace] = field(default_factory=dict)
     checks: dict[Key, Check] = field(default_factory=dict)
+    candidates: dict[Key, Candidates] = field(default_factory=dict)
+    host_costs: dict[Key, HostCost] = field(default_factory=dict)
+    bits: dict[Key, Bits] = field(default_factory=dict)
     peaks: dict[str, Peak] = field(default_factory=dict)
     finished: bool = False
     out_of_budget: bool = False
@@ -41,6 +46,11 @@ class Run:
 
     def trial(self, key: Key) -> Trial:
         return Trial(self.spec.grids[key.grid].problem(key.point), key.algo)
+
+    def pair(self, key: Key) -> tuple[Problem, Problem]:
+        """The two sides of a switch."""
+        assert key.before is not None
+        return self.spec.grids[key.grid].problem(key.before), self.spec.grids[key.grid].problem(key.point)
 
     def selection(self, key: Key) -> Selection | None:
         index = self.maps[key.grid][key.point]

@@ -8,6 +8,7 @@ from explorer.model.errors import unknown
 from explorer.model.grid import Grid
 
 CACHES = ("cold", "hot")
+TRACES = ("auto", "regions", "none")
 CONVENTIONS = ("blas", "torch")
 
 
@@ -19,10 +20,18 @@ class Spec:
     grids: tuple[Grid, ...]
     cache: str = "cold"
     convention: str = "blas"  # in which the sizes were given; the grids are always blas
+    name: str = ""  # of the spec file
+    pivot: bool = False  # the grids are series to be compared size by size
+    cap: int = 0  # configurations to try of each algo ID; with 0, only the default call is measured
+    host: bool = False
+    bits: bool = False
+    trace: str = "auto"
 
     def __post_init__(self) -> None:
         if self.cache not in CACHES:
             raise unknown("cache state", self.cache, CACHES)
+        if self.trace not in TRACES:
+            raise unknown("choice of points to trace", self.trace, TRACES)
 
     @property
     def size(self) -> int:

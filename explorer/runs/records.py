@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from explorer.model.algo import Algo
-from explorer.model.measurements import Answer, Check, Launch, Peak, Selection, Timing, Trace
+from explorer.model.measurements import (
+    Answer,
+    Bits,
+    Candidate,
+    Candidates,
+    Check,
+    HostCost,
+    Launch,
+    Peak,
+    Selection,
+    Timing,
+    Trace,
+)
 from explorer.model.run import Key, Run
 
 Record = dict[str, Any]
@@ -18,6 +30,9 @@ POINT_RECORDS: dict[type[Answer], tuple[str, str]] = {
     Timing: ("time", "timings"),
     Trace: ("trace", "traces"),
     Check: ("check", "checks"),
+    Candidates: ("candidates", "candidates"),
+    HostCost: ("host", "host_costs"),
+    Bits: ("bits", "bits"),
 }
 _BY_NAME = {name: (answer, attribute) for answer, (name, attribute) in POINT_RECORDS.items()}
 _JSON_TYPES: dict[object, tuple[type, ...]] = {str: (str,), int: (int,), float: (int, float)}
@@ -31,7 +46,7 @@ def encode(answer: Answer) -> Record:
 
 def point_record(key: Key, answer: Answer) -> Record:
     record = {"record": POINT_RECORDS[type(answer)][0], "grid": key.grid, "point": key.point, "algo": key.algo}
-    record |= encode(answer)
+    record |= encode(answer) | ({} if key.before is None else {"before": key.before})
     if isinstance(answer, Trace) and answer.probed == answer.traced:
         record["probed"] = "same"
     return record
@@ -55,7 +70,8 @@ def apply(run: Run, record: Mapping[str, Any]) -> None:
         grid, point, algo = values.pop("grid"), values.pop("point"), values.pop("algo")
         if grid < 0 or not 0 <= operator.index(point) < len(run.maps[grid]):
             raise IndexError("the point is outside the sweep")
-        getattr(run, attribute)[Key(grid, point, Algo(*algo) if algo else None)] = _decode(answer, values)
+        key = Key(grid, point, Algo(*algo) if algo else None, values.pop("before", None))
+        getattr(run, attribute)[key] = _decode(answer, values)
 
 
 def _apply_probe(run: Run, grid: int, start: int, lengths: list[int], selections: list[int]) -> None:
@@ -72,6 +88,12 @@ def _decode(answer: type[Any], values: dict[str, Any]) -> Any:
     for name in ("traced", "probed"):
         if values.get(name) is not None:
             values[name] = tuple(Launch(k, tuple(grid), tuple(block), *rest) for k, grid, block, *rest in values[name])
+    if "found" in values:
+        values["found"] = tuple(Candidate(Algo(*algo), *rest) for algo, *rest in values["found"])
+    if "capped" in values:
+        values["capped"] = tuple(values["capped"])
+    if "curve" in values:
+        values["curve"] = tuple(map(tuple, values["curve"]))
     if "samples_us" in values:
         values["samples_us"] = tuple(map(float, values["samples_us"]))
         if not all(0 < sample < float("inf") for sample in values["samples_us"]):

@@ -8,8 +8,19 @@ import numpy as np
 from explorer.model.algo import Trial
 from explorer.model.device import Stretch
 from explorer.model.grid import NUMERIC_FIELDS, Grid, Indices
-from explorer.model.measurements import NOT_RECORDED, Answer, Check, Peak, Selection, Timing, Trace
-from explorer.model.problem import FIELDS
+from explorer.model.measurements import (
+    NOT_RECORDED,
+    Answer,
+    Bits,
+    Candidates,
+    Check,
+    HostCost,
+    Peak,
+    Selection,
+    Timing,
+    Trace,
+)
+from explorer.model.problem import FIELDS, Problem
 from explorer.model.run import UNPROBED, Key, Run
 
 A = TypeVar("A", bound=Answer)
@@ -48,8 +59,22 @@ class ReplayDevice:
     def verify(self, trials: Sequence[Trial]) -> Iterator[Check]:
         return self._answers(Check, self._run.checks, trials)
 
-    def peaks(self, names: Sequence[str]) -> Iterator[Peak]:
+    def peaks(self, names: Sequence[str], curves: bool = False) -> Iterator[Peak]:
         return (self._run.peaks.get(name, Peak(name, status=NOT_RECORDED)) for name in names)
+
+    def candidates(self, trials: Sequence[Trial], cap: int) -> Iterator[Candidates]:
+        if cap != self._run.spec.cap:
+            return (Candidates(status=NOT_RECORDED) for _ in trials)
+        return self._answers(Candidates, self._run.candidates, trials)
+
+    def host_costs(self, trials: Sequence[Trial], cache: str) -> Iterator[HostCost]:
+        if cache != self._run.spec.cache:
+            return (HostCost(status=NOT_RECORDED) for _ in trials)
+        return self._answers(HostCost, self._run.host_costs, trials)
+
+    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]:
+        recorded = {self._run.pair(key): value for key, value in self._run.bits.items()}
+        return (recorded.get(pair, Bits(status=NOT_RECORDED)) for pair in pairs)
 
     def _answers(self, answer: type[A], recorded: Mapping[Key, A], trials: Sequence[Trial]) -> Iterator[A]:
         if answer not in self._indexed:
