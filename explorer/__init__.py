@@ -8,7 +8,15 @@ from explorer.model.version import __version__
 if TYPE_CHECKING:
     from explorer.api.doctor import doctor
     from explorer.api.reports import find_cliffs, open_run, write_report
-    from explorer.api.sweeps import sweep_batched
+    from explorer.api.sweeps import (
+        list_specs,
+        measure_peaks,
+        sweep_algos,
+        sweep_batched,
+        sweep_dot,
+        sweep_shape,
+        sweep_spec,
+    )
     from explorer.cliffs.analysis import Analysis
     from explorer.model.axis import parse_axis
     from explorer.model.errors import ExplorerError, InputError
@@ -25,9 +33,15 @@ __all__ = [
     "decode_kernel",
     "doctor",
     "find_cliffs",
+    "list_specs",
+    "measure_peaks",
     "open_run",
     "parse_axis",
+    "sweep_algos",
     "sweep_batched",
+    "sweep_dot",
+    "sweep_shape",
+    "sweep_spec",
     "write_report",
 ]
 
@@ -35,7 +49,15 @@ __all__ = [
 _HOMES = {
     "api.doctor": ("doctor",),
     "api.reports": ("find_cliffs", "open_run", "write_report"),
-    "api.sweeps": ("sweep_batched",),
+    "api.sweeps": (
+        "list_specs",
+        "measure_peaks",
+        "sweep_algos",
+        "sweep_batched",
+        "sweep_dot",
+        "sweep_shape",
+        "sweep_spec",
+    ),
     "cliffs.analysis": ("Analysis",),
     "model.axis": ("parse_axis",),
     "model.errors": ("ExplorerError", "InputError"),

@@ -5,15 +5,31 @@ import signal
 import time
 from itertools import groupby
 
+from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
-from explorer.model.measurements import Check, Launch, Peak, Selection, Timing, Trace
+from explorer.model.measurements import (
+    Bits,
+    Candidate,
+    Candidates,
+    Check,
+    HostCost,
+    Launch,
+    Peak,
+    Selection,
+    Timing,
+    Trace,
+)
 
 SMALL = "gemmSN_NN_kernel<float, 128, 2, 4, 8, 5, 4, false>"
 TILED = "sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize32x32x8_stage3_warpsize1x2x1_ffma_aligna4_alignc4_execute_kernel"
 FAKE = Environment(
     "Fake GPU", "9.0", 132, 50 << 20, cublas_version="1.2.3", cublaslt_version="1.2.3", date="2000-01-01"
 )
+
+# Each algo's time as a share of the default call's. The fastest gives a wrong result.
+CHEAT, QUICK, SLOW = Algo(1), Algo(55, tile=11, stages=31), Algo(55, tile=20, stages=31)
+ALGOS = {CHEAT: 0.1, SLOW: 3, QUICK: 0.5}
 
 
 class FakeBench:
@@ -41,17 +57,28 @@ class FakeBench:
 
     def time(self, trials, cache):
         problems = self.each("time", [trial.problem for trial in trials])
-        return [Timing(tuple(self.us(each) * x for x in (0.999, 1, 1.001)), 8, seconds=0.01) for each in problems]
+        times = [self.us(each) * ALGOS.get(trial.algo, 1) for each, trial in zip(problems, trials, strict=True)]
+        return [Timing(tuple(us * x for x in (0.999, 1, 1.001)), 8, seconds=0.01) for us in times]
 
     def verify(self, trials):
-        return [Check() for _ in trials]
+        return [Check(status="wrong", reason="a fake fault") if x.algo == CHEAT else Check() for x in trials]
+
+    def candidates(self, trials, cap):
+        found = tuple(Candidate(algo, TILED, 1, 0, rank) for rank, algo in enumerate(ALGOS))
+        return [Candidates(found, capped=(55,)) for _ in trials]
+
+    def host_costs(self, trials, cache):
+        return [HostCost(20, 5000, 7, self.us(trial.problem) + 9) for trial in trials]
+
+    def bits(self, pairs):
+        return [Bits(self.kernel(one) != self.kernel(other)) for one, other in pairs]
 
     def trace(self, trials):
         problems = self.each("trace", [trial.problem for trial in trials])
         launches = [(Launch(self.kernel(each), (1, 1, each.batch), (128, 1, 1), 0, 32),) for each in problems]
         return [Trace(each, each) for each in launches]
 
-    def peaks(self, names):
+    def peaks(self, names, curves=False):
         return [Peak(name, 3e12 if name == "memory" else 6e13, "fake") for name in names]
 
     def each(self, operation, problems):

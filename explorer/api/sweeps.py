@@ -1,9 +1,11 @@
 """The sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from explorer.api.devices import PathArg, open_device
 from explorer.api.reports import check_out, write_figures
@@ -16,9 +18,11 @@ from explorer.model.spec import Spec
 from explorer.runs.writer import check_destination, default_folder, writing
 from explorer.sweep.loop import Progress, Sweep
 from explorer.sweep.options import PROBLEM_OPTIONS, check_convention
-from explorer.sweep.specs import batched_grids
+from explorer.sweep.specfile import read_spec, ready_specs
+from explorer.sweep.specs import grids_of
 
 DEFAULT_BUDGET_S = 30.0
+BUDGETS_S = {"algos": 120.0}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Settings:
     budget: float | None = None
     convention: str = "blas"
     threshold: float = 10.0
+    bits: bool = False
+    host: bool = False
+    trace: str = "auto"
+    pivot: bool = False
+    cap: int = 32
     figures: bool = True
     replay: PathArg | None = None
     cublas: PathArg | None = None
@@ -39,6 +48,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_convention(self.convention)
         check_threshold(self.threshold)
+        if self.cap < 1:
+            raise InputError(f"the cap is {self.cap}, but must be at least 1")
         check_out(self.out)
         if self.budget is not None and not self.budget >= 0:
             raise InputError(f"the budget is {self.budget:g} s, but must be 0 or more")
@@ -58,21 +69,82 @@ def sweep_batched(dim: AxisLike, batch: AxisLike | None = None, **keywords: Any)
 
     Keywords are the command's flags: problem options such as `dtype="f32,f64"`, and settings such as `out`.
     """
+    return _sweep("batched", {"dim": dim, "batch": batch}, keywords)
+
+
+def sweep_shape(
+    m: AxisLike | None = None,
+    n: AxisLike | None = None,
+    k: AxisLike | None = None,
+    batch: AxisLike | None = None,
+    *,
+    dim: AxisLike | None = None,
+    **keywords: Any,
+) -> Analysis:
+    """Map the switches along every size, and every numeric option, that has more than one value."""
+    return _sweep("shape", {"m": m, "n": n, "k": k, "dim": dim, "batch": batch}, keywords)
+
+
+def sweep_algos(shape: str | Iterable[int], batch: AxisLike | None = None, **keywords: Any) -> Analysis:
+    """Time and verify the heuristic's algos, and up to `cap` of each algo ID. See `.algos` and `.picks`."""
+    return _sweep("algos", {"shape": shape, "batch": batch}, keywords)
+
+
+def sweep_dot(n: AxisLike, **keywords: Any) -> Analysis:
+    """Time the dot product of vectors of length `n`, with its result on the device and on the host."""
+    return _sweep("dot", {"n": n}, keywords)
+
+
+def sweep_spec(spec: PathArg, **keywords: Any) -> Analysis:
+    """Run a TOML spec, or a ready one by its name. Keywords override its settings."""
+    file = read_spec(Path(spec), keywords.get("convention"))
+    given = {name: value for name, value in keywords.items() if value is not None}
+    settings, options = Settings.split(file.settings | given)
+    if options:
+        raise InputError(f"{next(iter(options))} belongs in the spec file")
+    return run_sweep(file.kind, file.grids, settings, file.name)
+
+
+def list_specs() -> pd.DataFrame:
+    """The ready specs, and the question that each answers."""
+    rows = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in ready_specs().items()]
+    return pd.DataFrame(rows, columns=["name", "question"])
+
+
+def measure_peaks(**keywords: Any) -> Analysis:
+    """Measure the card's ceilings. See `.peaks` and `.curves`."""
     settings, options = Settings.split(keywords)
-    return run_sweep("batched", batched_grids(dim, batch, options, settings.convention), settings)
+    if options:
+        raise InputError(f"the ceilings take no problem option such as {next(iter(options))}")
+    return run_sweep("peaks", [], settings)
 
 
-def run_sweep(kind: str, grids: Sequence[Grid], settings: Settings) -> Analysis:
-    spec = Spec(kind, tuple(grids), settings.cache, settings.convention)
+def _sweep(kind: str, sizes: dict[str, Any], keywords: dict[str, Any]) -> Analysis:
+    settings, options = Settings.split(keywords)
+    return run_sweep(kind, grids_of(kind, sizes | options, settings.convention), settings)
+
+
+def run_sweep(kind: str, grids: Sequence[Grid], settings: Settings, name: str = "") -> Analysis:
+    spec = Spec(
+        kind,
+        tuple(grids),
+        settings.cache,
+        settings.convention,
+        name,
+        pivot=settings.pivot,
+        cap=settings.cap if kind == "algos" else 0,
+        host=settings.host or kind == "dot",
+        bits=settings.bits,
+        trace=settings.trace,
+    )
+    budget = BUDGETS_S.get(kind, DEFAULT_BUDGET_S) if settings.budget is None else settings.budget
     if settings.out is not None:
         check_destination(Path(settings.out), spec)
     with open_device(grids, settings.replay, settings.cublas, settings.timeout) as device:
         place = (spec, device.environment, device.replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
-            Sweep(
-                device, writer, DEFAULT_BUDGET_S if settings.budget is None else settings.budget, settings.progress
-            ).run()
+            Sweep(device, writer, budget, settings.progress).run()
     analysis = Analysis(writer.run, folder, settings.threshold)
     if settings.figures:
         write_figures(analysis, folder, settings.progress)

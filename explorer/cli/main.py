@@ -22,7 +22,7 @@ _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(sweep.app, name="sweep")
-for _command in (runs.cliffs, runs.report, machine.doctor):
+for _command in (runs.cliffs, runs.report, machine.peaks, machine.doctor):
     app.command()(_command)
 
 

@@ -35,6 +35,10 @@ def _flag(panel: str, metavar: str, text: str, kind: Any = str) -> Any:
     return Annotated[kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=panel, show_default=False)]
 
 
+def _switch(panel: str, text: str) -> Any:
+    return Annotated[bool | None, typer.Option(help=text, rich_help_panel=panel, show_default=False)]
+
+
 def axis(text: str) -> Any:
     return typer.Option(help=text, metavar="AXIS", show_default=False)
 
@@ -77,14 +81,19 @@ DEVICE: Flags = {
     "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
     "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float),
 }
+EXTRAS: Flags = {
+    "bits": _switch("Also measure", "At which switches the output's bits change."),
+    "host": _switch("Also measure", "What graph replay hides: set-up, the first call, an eager call."),
+    "trace": _flag(
+        "Also measure", "auto|regions|none", "regions runs both ends of every region under NVTX, in a map too."
+    ),
+}
 RUN: Flags = {
     "out": _flag("Run", "RUN", "The run folder. The same command resumes it. Default: under runs/."),
     "cache": _flag("Run", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
-    "budget": _flag("Run", "SECONDS", "For timing, spent coarse to fine. Default: 30.", float),
+    "budget": _flag("Run", "SECONDS", "For timing, spent coarse to fine. Default: 30; 120 for algos.", float),
     "threshold": _flag("Run", "PERCENT", "The least jump in time that is a cliff. Default: 10.", float),
-    "figures": Annotated[
-        bool | None, typer.Option(help="Draw the figures (default).", rich_help_panel="Run", show_default=False)
-    ],
+    "figures": _switch("Run", "Draw the figures (default)."),
     **DEVICE,
 }
 

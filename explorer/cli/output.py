@@ -1,7 +1,7 @@
 """Where output goes: results to standard output; progress, and the notes on csv or json, to standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import pandas as pd
@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from explorer.cli.options import Format
 from explorer.cliffs.analysis import Analysis
 from explorer.report.summary import print_heading, print_notes
-from explorer.report.tables import write_csv, write_json
+from explorer.report.tables import print_table, write_csv, write_json
 from explorer.sweep import loop
 
 WIDEST = 120  # longer lines are hard to read; a pipe gets this width
@@ -28,6 +28,13 @@ def console(stderr: bool = False, table: bool = False) -> Console:
 
 def write_data(table: pd.DataFrame, format: Format) -> None:
     (write_csv if format == Format.CSV else write_json)(table, sys.stdout)
+
+
+def write_table(table: pd.DataFrame, format: Format, styles: Mapping[str, str] | None = None) -> None:
+    if format == Format.TABLE:
+        print_table(console(table=True), table, styles)
+    else:
+        write_data(table, format)
 
 
 def write_run_data(analysis: Analysis, table: pd.DataFrame, format: Format) -> None:

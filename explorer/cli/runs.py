@@ -39,7 +39,13 @@ def cliffs(
         screen, switches = output.console(table=True), analysis.switches
         labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _SHOWN[4:6]})
         sizes = ["m", "n", "k", "batch"] if any(len(grid.axes) > 1 for grid in analysis.run.spec.grids) else []
-        columns = [*_SHOWN[: any(grid.label for grid in analysis.run.spec.grids)], *sizes, *_SHOWN[1:], "cause"]
+        columns = [
+            *_SHOWN[: any(grid.label for grid in analysis.run.spec.grids)],
+            *sizes,
+            *_SHOWN[1:],
+            "cause",
+            *["bits_changed"] * analysis.run.spec.bits,
+        ]
         summary.print_heading(screen, analysis)
         tables.print_table(screen, labelled[columns], _STYLES)
         summary.print_notes(screen, analysis)
@@ -54,8 +60,7 @@ def report(
 ) -> None:
     """Draw a run's figures again. Needs no GPU."""
     from explorer.cli import output
-    from explorer.report.summary import say
-    from explorer.report.text import printable
+    from explorer.report.text import printable, say
 
     analysis = explorer.open_run(run, threshold=threshold)
     paths = explorer.write_report(analysis, out=out)

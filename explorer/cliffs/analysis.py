@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from explorer.cliffs.algos import algos_table, picks_table
+from explorer.cliffs.ceilings import curves_table, peaks_table
 from explorer.cliffs.findings import Finding, find
 from explorer.cliffs.jumps import THRESHOLD
 from explorer.cliffs.maps import Maps
-from explorer.cliffs.points import points_table
+from explorer.cliffs.points import pivot_table, points_table
 from explorer.cliffs.quality import Quality, assess
 from explorer.cliffs.switches import CLIFF, STEP, regions_table, switches_table
 from explorer.model.environment import Environment
@@ -26,8 +28,7 @@ def check_threshold(percent: float) -> None:
 class Analysis:
     """A run's tables, each made when it is first asked for.
 
-    `points`, `regions`, `switches`, `cliffs`, `bands`, `labels`, `environment`, `replayed` and `folder` are public;
-    the rest serves the reports.
+    The DataFrames, `labels`, `environment`, `replayed` and `folder` are public; the rest serves the reports.
     """
 
     def __init__(self, run: Run, folder: Path, threshold: float = 100 * THRESHOLD) -> None:
@@ -69,9 +70,40 @@ class Analysis:
         return self._found[1]
 
     @cached_property
+    def pivot(self) -> pd.DataFrame:
+        """TFLOP/s of each series at each size."""
+        return pivot_table(self.points)
+
+    @cached_property
+    def algos(self) -> pd.DataFrame:
+        """Of an algo sweep: one row for each point and way to run it."""
+        return algos_table(self.run, self.points)
+
+    @cached_property
+    def picks(self) -> pd.DataFrame:
+        """Of an algo sweep: one row a point, with the library's pick and the best."""
+        return picks_table(self.algos)
+
+    @cached_property
+    def peaks(self) -> pd.DataFrame:
+        """One row a ceiling."""
+        return peaks_table(self.run)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """Of `explorer peaks`: rate against the length of a run."""
+        return curves_table(self.run)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """What the run's command prints as csv."""
+        return self.algos if self.run.spec.cap else self.points if self.run.spec.grids else self.peaks
+
+    @cached_property
     def labels(self) -> dict[str, str]:
         """A short label for each signature."""
-        return signature_labels(self.maps.signatures)
+        listed = (candidate.signature for each in self.run.candidates.values() for candidate in each.found)
+        return signature_labels([*self.maps.signatures, *listed])
 
     @cached_property
     def maps(self) -> Maps:

@@ -10,12 +10,21 @@ from explorer.model.measurements import OK, WRONG, Peak, Selection
 from explorer.model.problem import FIELDS, Problem
 from explorer.model.run import Key, Run
 
+HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
 _LEADING = ("m", "n", "k", "batch", "dtype", "layout")
 _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
-    *("launches", "source", "sm_mhz", "throttle"),
+    *("launches", "source", "sm_mhz", "throttle", *HOST_COLUMNS),
 )
-COLUMNS = (*_LEADING, *_MEASURED, *(name for name in FIELDS if name not in _LEADING), "label", "grid", "point")
+COLUMNS = (
+    *_LEADING,
+    *_MEASURED,
+    *(name for name in FIELDS if name not in _LEADING),
+    "label",
+    "series",
+    "grid",
+    "point",
+)
 OPTIONAL_INTEGERS = dict.fromkeys(("lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"), "Int64")
 
 
@@ -34,18 +43,37 @@ def points_table(run: Run) -> pd.DataFrame:
         for key, check in run.checks.items()
         if check.status == WRONG and key.algo is None and (selection := run.selection(key))
     }
-    rows = [_row(run, key, wrong) for key in sorted(key for key in run.timings if key.algo is None)]
+    rows = []
+    for key in sorted(key for key in run.timings if key.algo is None):
+        selection = run.selection(key) or Selection()
+        fault = wrong.get((key.grid, selection.signature), "")
+        rows.append(timed_row(run, key, selection.signature, selection.launches, fault))
     table = pd.DataFrame(rows, columns=list(COLUMNS))
-    numbers = dict.fromkeys(("us", "noise", "floor_us", "x_floor"), "float64") | {"grid": "int64", "point": "int64"}
+    numbers = dict.fromkeys(("us", "noise", "floor_us", "x_floor", *HOST_COLUMNS), "float64") | {
+        "grid": "int64",
+        "point": "int64",
+    }
     return table.astype(OPTIONAL_INTEGERS | numbers)
 
 
-def _row(run: Run, key: Key, wrong: Mapping[tuple[int, str], str]) -> dict[str, Any]:
-    problem, timing, selection = run.trial(key).problem, run.timings[key], run.selection(key) or Selection()
+def pivot_table(points: pd.DataFrame) -> pd.DataFrame:
+    """TFLOP/s, with a row for each series and a column for each size, both in the order of the sweep."""
+    sizes = [
+        (str(m) if m == n == k else f"{m}×{n}×{k}") + (f" b{batch}" if batch > 1 else "")
+        for m, n, k, batch in points[["m", "n", "k", "batch"]].to_numpy()
+    ]
+    rates = points.assign(size=sizes, tflops=points["tflops"].where(points["status"] == OK))
+    table = rates.pivot_table("tflops", "series", "size", aggfunc="max", dropna=False)
+    return table.reindex(index=rates["series"].unique(), columns=rates["size"].unique())
+
+
+def timed_row(run: Run, key: Key, kernel: str, launches: int, fault: str) -> dict[str, Any]:
+    """`fault` is the verifier's complaint, if it had one."""
+    problem, timing, host = run.trial(key).problem, run.timings[key], run.host_costs.get(key)
     us, (floor_us, bound) = timing.us, floor(problem, run.peaks)
-    fault = wrong.get((key.grid, selection.signature)) if timing.status == OK else None
+    fault = fault if timing.status == OK else ""
     return problem.as_dict() | {
-        "kernel": selection.signature,
+        "kernel": kernel,
         "us": us,
         "noise": timing.noise,
         "tflops": problem.flops / us / 1e6,
@@ -56,11 +84,13 @@ def _row(run: Run, key: Key, wrong: Mapping[tuple[int, str], str]) -> dict[str, 
         "bound": bound,
         "status": WRONG if fault else timing.status,
         "reason": fault or timing.reason,
-        "launches": selection.launches,
+        "launches": launches,
         "source": timing.source,
         "sm_mhz": timing.sm_mhz,
         "throttle": timing.throttle,
         "label": run.spec.grids[key.grid].label,
+        "series": run.spec.grids[key.grid].series,
+        **({name: getattr(host, name) for name in HOST_COLUMNS} if host and host.status == OK else {}),
         "grid": key.grid,
         "point": key.point,
     }

@@ -1,7 +1,7 @@
 """How far a run can be trusted: what was confirmed, and what went wrong while it was measured."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,7 +67,7 @@ def _where(run: Run, key: Key) -> str:
 
 
 def _points_by_selection(run: Run) -> list[int]:
-    everywhere = np.concatenate(run.maps)
+    everywhere = np.concatenate([np.zeros(0, np.int32), *run.maps])
     return list(np.bincount(everywhere[everywhere != UNPROBED], minlength=len(run.selections)).tolist())
 
 
@@ -76,7 +76,7 @@ def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
         yield "The run is unfinished; the command that began it resumes it."
     elif run.out_of_budget:
         yield "The budget ran out, so some points are not timed; a larger --budget on the same --out times more."
-    elif run.replayed and not run.timings:
+    elif run.replayed and run.spec.grids and not run.timings:
         yield f"Times are not recorded for these points with a {run.spec.cache} cache."
     unprobed = Counter[tuple[str, str]]()
     for count, selection in zip(counts, run.selections, strict=True):
@@ -86,9 +86,17 @@ def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
         yield f"No kernel at {_points(count)} ({status}{': ' + reason if reason else ''})."
     for peak in run.peaks.values():
         if peak.status != OK:
-            yield f"The {peak.name} ceiling is not measured, so floors are missing ({peak.status}: {peak.reason})."
+            yield f"The {peak.name} ceiling is not measured ({peak.status}: {peak.reason})."
     told = set(unprobed)
-    for what, answers in (("timed", run.timings), ("verified", run.checks), ("traced", run.traces)):
+    asked: dict[str, Mapping[Key, Answer]] = {
+        "timed": run.timings,
+        "verified": run.checks,
+        "traced": run.traces,
+        "searched for algos": run.candidates,
+        "timed on the host": run.host_costs,
+        "compared bit by bit": run.bits,
+    }
+    for what, answers in asked.items():
         missed: dict[str, list[tuple[Key, Answer]]] = {}
         for key, answer in answers.items():
             if answer.status not in (OK, WRONG) and (answer.status, answer.reason) not in told:

@@ -9,13 +9,14 @@ from explorer.cliffs.causes import cause
 from explorer.cliffs.jumps import Times, judge
 from explorer.cliffs.maps import Floats, Maps, Pairs, Walk
 from explorer.model.grid import Grid
+from explorer.model.measurements import OK
 from explorer.model.run import Key, Run
 
 CLIFF, STEP, HARMLESS, UNCLEAR, NOT_TIMED = VERDICTS = ("cliff", "step", "harmless", "unclear", "not timed")
 SIZES = ("m", "n", "k", "batch")
 COLUMNS = (
     *(*SIZES, "axis", "exact", "kernel_before", "kernel_after", "us_before", "us_after", "verdict", "ratio"),
-    *("work_ratio", "factor", "noise", "cause", "before", "after", "x_floor_before", "x_floor_after"),
+    *("work_ratio", "factor", "noise", "cause", "bits_changed", "before", "after", "x_floor_before", "x_floor_after"),
     *("dtype", "layout", "label", "grid", "point_before", "point_after"),
 )
 
@@ -35,13 +36,14 @@ def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float)
     for name, words in (("kernel_before", maps.signatures), ("kernel_after", maps.signatures), ("verdict", VERDICTS)):
         table[name] = _words(table[name], list(words))
     grids = run.spec.grids
-    width = max(len(grid.axes) for grid in grids)
+    width = max((len(grid.axes) for grid in grids), default=0)
     names = [grid.axes[axis].name if axis < len(grid.axes) else "" for grid in grids for axis in range(width)]
     table["axis"] = _words(table["grid"] * width + table["axis"], names)
     table["label"] = _words(table["grid"], [grid.label for grid in grids])
     for name in ("dtype", "layout"):
         table[name] = _words(table["grid"], [getattr(grid.first, name) for grid in grids])
     table["cause"] = _causes(run, table)
+    table["bits_changed"] = _bits_changed(run, table)
     return table
 
 
@@ -110,6 +112,15 @@ def _spread(grid: Grid, points: pd.DataFrame | None, column: str) -> Floats:
 
 def _words(numbers: Any, words: list[str]) -> "pd.Categorical[str]":
     return pd.Categorical(words).take(np.asarray(numbers, dtype=np.int64))
+
+
+def _bits_changed(run: Run, table: pd.DataFrame) -> Any:
+    if not run.bits:
+        return pd.Series(pd.NA, table.index, "boolean")
+    place = ["grid", "point_before", "point_after"]
+    rows = [(key.grid, key.before, key.point, bits.changed) for key, bits in run.bits.items() if bits.status == OK]
+    checked = pd.DataFrame(rows, columns=[*place, "changed"])
+    return table[place].merge(checked, how="left")["changed"].astype("boolean")
 
 
 def _causes(run: Run, table: pd.DataFrame) -> "pd.Categorical[str]":

@@ -35,7 +35,7 @@ class Algos:
         return Candidates(found, tuple(number for number, each in listings.items() if each.capped))
 
     def _candidate(self, description: Description, algo: Algo, rank: int) -> Candidate:
-        """An algo can pass the check and still fail to launch. It then has no kernel, and timing it gives the reason."""
+        """An algo can pass the check and fail to launch. It then has no kernel, and timing it gives the reason."""
         names = []
         with suppress(*LIBRARY_ERRORS):
             names = [launch.kernel for launch in self._prober.launches(Trial(description.problem, algo))]

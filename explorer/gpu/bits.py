@@ -17,7 +17,7 @@ def compare_bits(card: Card, arena: Arena, one: Problem, other: Problem) -> Bits
 
 
 def output_digest(card: Card, arena: Arena, trial: Trial, m: int, n: int, k: int, batch: int) -> int:
-    """Of the first m×n outputs of the first `batch` entries. Inputs depend on their place alone, and are zero from `k` on."""
+    """Of m×n outputs of `batch` entries. Inputs depend on their place alone, and A is zero from `k` on."""
     problem = trial.problem
     operands, (a, b, c) = arena.blank(problem), problem.matrices
     arena.fill(operands.data[0], a, Fill.UNIFORM, "a", k_axis=int(problem.layout[0] == "N"), k_stop=k)

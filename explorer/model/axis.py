@@ -35,6 +35,18 @@ def parse_axis(axis: AxisLike, name: str = "axis", *, least: int = 1, units: boo
     return tuple(values)
 
 
+def parse_shape(shape: str | Iterable[int]) -> tuple[int, int, int]:
+    """`MxNxK`, or three numbers."""
+    parts = (
+        re.split(r"[x×*]", shape.lower()) if isinstance(shape, str) else shape if isinstance(shape, Iterable) else ()
+    )
+    try:
+        m, n, k = (_integer(str(part).strip(), units=False) for part in parts)
+    except ValueError:
+        raise InputError(f"bad shape {shape!r}: write three sizes as MxNxK, as in 4096x16x4096") from None
+    return m, n, k
+
+
 def format_axis(values: Sequence[int]) -> str:
     """A short text that `parse_axis` reads back as `values`."""
     parts, start = [], 0

@@ -44,7 +44,7 @@ class Spec:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spec":
         grids = tuple(Grid.from_json(grid) for grid in data["grids"])
-        if not grids:
+        if not grids and data["kind"] != "peaks":
             raise ValueError("the sweep has no points")
         for grid in grids:
             grid.check()

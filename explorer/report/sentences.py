@@ -12,6 +12,7 @@ from explorer.cliffs.maps import NO_KERNEL
 from explorer.cliffs.switches import STEP
 from explorer.model.grid import SIZE_AXES, Grid
 from explorer.model.problem import CHUNK, Problem
+from explorer.model.run import Key
 from explorer.report.text import counted, listed, multiple, number
 
 _CAUSES = {
@@ -24,6 +25,8 @@ _CAUSES = {
 def subject(analysis: Analysis) -> str:
     """What all the run's problems have in common, as in `f32 NN, strided call, cold cache`."""
     spec = analysis.run.spec
+    if not spec.grids or spec.kind == "dot":
+        return f"Dot product, {spec.cache} cache" if spec.grids else "The card's ceilings"
     varied = {field for grid in spec.grids for axis in grid.axes for field in axis.fields}
     each = [grid.first.as_dict() for grid in spec.grids]
     common = {
@@ -59,7 +62,8 @@ def overview(analysis: Analysis, index: int) -> str:
     grid, signatures = analysis.run.spec.grids[index], np.unique(analysis.maps.of_grid[index])
     kernels = [analysis.labels[analysis.maps.signatures[each]] for each in signatures[signatures != NO_KERNEL]]
     if not kernels:
-        return "no kernel."
+        selection = analysis.run.selection(Key(index, 0))
+        return f"{selection.status if selection else 'not probed'}."
     text = f"{kernels[0]} throughout" if len(kernels) == 1 else _switch_count(analysis, index, len(kernels))
     timed = analysis.points[(analysis.points["grid"] == index) & analysis.points["us"].notna()]
     if timed.empty:

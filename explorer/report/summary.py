@@ -9,34 +9,62 @@ from rich.text import Text
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
-from explorer.report import sentences
-from explorer.report.text import counted, multiple, printable
+from explorer.report import comparisons, sentences
+from explorer.report.text import counted, multiple, printable, say
 
 MOST_FINDINGS = 9
 LEAST_FOR_EACH_GRID = 2
 MOST_FAULTS = 5
+MOST_GRIDS = 24
 
 
 def print_summary(console: Console, analysis: Analysis) -> None:
+    spec = analysis.run.spec
     print_heading(console, analysis)
-    shown = _shown(analysis)
-    for index, grid in enumerate(analysis.run.spec.grids):
-        title = Text(printable(f"{grid.label}: " if grid.label else ""), style="bold")
-        console.print()
-        console.print(Text.assemble(title, printable(sentences.overview(analysis, index))))
-        _print_findings(console, analysis, [finding for finding in shown if finding.grid == index])
     console.print()
+    if not spec.grids:
+        comparisons.print_peaks(console, analysis)
+    elif spec.cap and not analysis.picks.empty:
+        comparisons.print_picks(console, analysis)
+    elif spec.kind == "dot" and not analysis.points.empty:
+        comparisons.print_dot(console, analysis)
+    elif spec.pivot and not analysis.points.empty:
+        comparisons.print_pivot(console, analysis)
+    else:
+        _print_grids(console, analysis)
+    if spec.host:
+        comparisons.print_host_costs(console, analysis)
+    if spec.bits:
+        comparisons.print_bits(console, analysis)
+    print_notes(console, analysis)
+
+
+def _print_grids(console: Console, analysis: Analysis) -> None:
+    """Of very many grids, those with the worst findings."""
+    grids = analysis.run.spec.grids
+    worst_first = dict.fromkeys([*(finding.grid for finding in analysis.findings), *range(len(grids))])
+    told = sorted(list(worst_first)[:MOST_GRIDS])
+    shown = [finding for finding in _shown(analysis) if finding.grid in told]
+    for index in told:
+        title = Text(printable(f"{grids[index].label}: " if grids[index].label else ""), style="bold")
+        console.print(Text.assemble(title, printable(sentences.overview(analysis, index))))
+        findings = [finding for finding in shown if finding.grid == index]
+        _print_findings(console, analysis, findings)
+        if findings or index == told[-1]:
+            console.print()
+    if len(grids) > len(told):
+        say(console, f"{len(grids) - len(told):,} more combinations are in --format csv.", "dim")
     if hidden := len(analysis.findings) - len(shown):
         say(console, f"{counted(hidden, 'smaller finding')}: see explorer cliffs --all.", "dim")
-    elif not analysis.findings and analysis.quality.timed:
+    elif not analysis.findings and analysis.quality.timed and any(grid.axes for grid in grids):
         say(console, f"No cliff or step of {analysis.threshold:g}% or more among the timed points.")
-    print_notes(console, analysis)
 
 
 def print_heading(console: Console, analysis: Analysis) -> None:
     say(console, analysis.run.source, "bold yellow" if analysis.replayed else "bold")
-    say(console, f"{sentences.subject(analysis)}. {sentences.convention(analysis)}")
-    say(console, sentences.coverage(analysis), "dim")
+    if analysis.run.spec.grids:
+        say(console, f"{sentences.subject(analysis)}. {sentences.convention(analysis)}")
+        say(console, sentences.coverage(analysis), "dim")
 
 
 def print_notes(console: Console, analysis: Analysis) -> None:
@@ -47,10 +75,6 @@ def print_notes(console: Console, analysis: Analysis) -> None:
         say(console, f"And {len(faults) - MOST_FAULTS} more such faults.", "bold red")
     for warning in analysis.quality.warnings:
         say(console, warning, "yellow")
-
-
-def say(console: Console, text: str, style: str = "") -> None:
-    console.print(Text(printable(text), style=style))
 
 
 def _shown(analysis: Analysis) -> list[Finding]:

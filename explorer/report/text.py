@@ -3,6 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -10,6 +14,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: object) -> str:
     """With control characters spelled out, so that a name cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(console: "Console", text: str, style: str = "") -> None:
+    console.print(printable(text), style=style or None, markup=False, highlight=False, emoji=False)
 
 
 def number(value: float) -> str:

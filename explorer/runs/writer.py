@@ -88,7 +88,7 @@ def _is_in_the_way(path: Path) -> bool:
 def default_folder(spec: Spec, environment: Environment, replayed: bool) -> Path:
     """Named after the sweep, so the same command resumes an unfinished run. A finished one is left alone."""
     identity = [spec.as_json(), [getattr(environment, name) for name in IDENTITY], replayed]
-    stem = f"{spec.kind}-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:6]}"
+    stem = f"{spec.name or spec.kind}-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:6]}"
     folders = (DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
     return next(folder for folder in folders if not (folder / HEADER).exists() or not read_run(folder).finished)
 

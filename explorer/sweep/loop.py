@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from explorer.cliffs import ceilings
 from explorer.cliffs.maps import Maps
-from explorer.model.algo import Trial
 from explorer.model.device import Device
-from explorer.model.measurements import NOT_RECORDED, Answer
+from explorer.model.measurements import NOT_RECORDED, OK, Answer, Candidates
 from explorer.model.run import UNPROBED, Key
 from explorer.runs.writer import Writer
 from explorer.sweep import schedule
 
 Progress = Callable[[str, float, float], None]  # a stage's name, how much of it is done, and how much there is
+Question = Callable[[Sequence[Any]], Iterable[Answer]]
 
 TRIALS_AT_ONCE = 1024
+HOST_POINTS = 500  # the first to be timed, which are the coarse grid
 
 
 class Sweep:
@@ -27,14 +31,21 @@ class Sweep:
         self._spent_s = sum(timing.seconds for timing in self._run.timings.values())
 
     def run(self) -> None:
-        run, spec = self._run, self._run.spec
+        run, spec, device = self._run, self._run.spec, self._device
         self._probe()
         maps = Maps.of(run)
         self._peaks()
         complete = all(self._time(keys) for keys in schedule.timing_rounds(spec, maps, run.timings))
-        self._ask("verify", self._device.verify, schedule.verify_points(spec, maps), run.checks)
+        timed = [key for key, timing in run.timings.items() if key.algo is None and timing.status == OK]
+        self._ask("verify", device.verify, schedule.verify_points(spec, maps), run.checks)
+        if spec.cap:
+            complete = all(self._algos(key) for key in timed) and complete
+        if spec.bits:
+            self._ask("bits", device.bits, schedule.bits_points(spec, maps, run.timings), run.bits)
+        if spec.host:
+            self._ask("host", partial(device.host_costs, cache=spec.cache), timed[:HOST_POINTS], run.host_costs)
         # Last, because a process that has loaded CUPTI is of no more use for timing.
-        self._ask("trace", self._device.trace, schedule.trace_points(spec, maps), run.traces)
+        self._ask("trace", device.trace, schedule.trace_points(spec, maps), run.traces)
         self._writer.finish(out_of_budget=not complete)
 
     def _probe(self) -> None:
@@ -49,38 +60,50 @@ class Sweep:
             done += grid.size
 
     def _peaks(self) -> None:
-        wanted = dict.fromkeys(["memory", *(grid.first.ceiling for grid in self._run.spec.grids)])
+        grids = self._run.spec.grids
+        wanted = dict.fromkeys(["memory", *(grid.first.ceiling for grid in grids)] if grids else ceilings.NAMES)
         names = [name for name in wanted if name not in self._run.peaks]
-        for done, (name, peak) in enumerate(zip(names, self._device.peaks(names), strict=True), 1):
+        for done, (name, peak) in enumerate(zip(names, self._device.peaks(names, not grids), strict=True), 1):
             if peak.status != NOT_RECORDED:
                 self._writer.add_peak(replace(peak, name=name))
             self._progress("ceilings", done, len(names))
 
-    def _time(self, keys: list[Key]) -> bool:
+    def _time(self, keys: list[Key], to_the_end: bool = False) -> bool:
         """Whether the budget lasted."""
         keys = [key for key in keys if key not in self._run.timings]
         total = len(self._run.timings) + len(keys)
-        answers = self._record(lambda trials: self._device.time(trials, self._run.spec.cache), keys)
+        answers = self._record(partial(self._device.time, cache=self._run.spec.cache), keys)
         for key in keys:
-            if self._spent_s >= self._budget_s:
+            if self._spent_s >= self._budget_s and not to_the_end:
                 return False
             next(answers)
             self._spent_s += self._run.timings[key].seconds if key in self._run.timings else 0
             self._progress("time", len(self._run.timings), total)
         return True
 
-    def _ask(
-        self, stage: str, question: Callable[[Sequence[Trial]], Iterable[Answer]], keys: list[Key], have: Container[Key]
-    ) -> None:
+    def _algos(self, point: Key) -> bool:
+        """All of a point's algos or none, since the best of some would mislead. Whether the budget lasted."""
+        run = self._run
+        if point not in run.candidates and self._spent_s >= self._budget_s:
+            return False
+        self._ask("algos", partial(self._device.candidates, cap=run.spec.cap), [point], run.candidates)
+        keys = [point._replace(algo=each.algo) for each in run.candidates.get(point, Candidates()).found]
+        self._time(keys, to_the_end=True)
+        ran = [key for key in keys if key in run.timings and run.timings[key].status == OK]
+        self._ask("verify", self._device.verify, ran, run.checks)
+        return True
+
+    def _ask(self, stage: str, question: Question, keys: list[Key], have: Container[Key]) -> None:
         keys = [key for key in keys if key not in have]
         for done, _ in enumerate(self._record(question, keys), 1):
             self._progress(stage, done, len(keys))
 
-    def _record(self, question: Callable[[Sequence[Trial]], Iterable[Answer]], keys: list[Key]) -> Iterator[None]:
+    def _record(self, question: Question, keys: list[Key]) -> Iterator[None]:
         """Asks about one more key, and stores the answer, each time it is advanced."""
         for first in range(0, len(keys), TRIALS_AT_ONCE):
             some = keys[first : first + TRIALS_AT_ONCE]
-            for key, answer in zip(some, question([self._run.trial(key) for key in some]), strict=True):
+            subjects = [self._run.trial(key) if key.before is None else self._run.pair(key) for key in some]
+            for key, answer in zip(some, question(subjects), strict=True):
                 if answer.status != NOT_RECORDED:
                     self._writer.add(key, answer)
                 yield

@@ -40,11 +40,13 @@ def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iter
 
 
 def trace_points(spec: Spec, maps: Maps) -> list[Key]:
-    """Each region's first and last point; in a map of several axes, one point a signature."""
+    """Each region's first and last point; in a map of several axes, unless told otherwise, one point a signature."""
+    if spec.trace == "none":
+        return []
     keys = []
     for number, (grid, signatures) in enumerate(zip(spec.grids, maps.of_grid, strict=True)):
-        if len(grid.axes) == 1:
-            points = np.union1d(*Walk(grid, signatures, 0).regions())
+        if len(grid.axes) == 1 or (grid.axes and spec.trace == "regions"):
+            points = np.union1d(*Walk(grid, signatures, len(grid.axes) - 1).regions())
         else:
             found, firsts = np.unique(signatures, return_index=True)
             points = np.sort(firsts[found != NO_KERNEL])
@@ -63,6 +65,17 @@ def verify_points(spec: Spec, maps: Maps) -> list[Key]:
                 fitting = (point for point in choices if grid.problem(point).bytes <= VERIFY_BYTES)
                 keys.append(Key(number, next(fitting, choices[-1])))
     return keys
+
+
+def bits_points(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> list[Key]:
+    """Every switch of a line; in a map of several axes, those whose two sides were timed."""
+    return [
+        Key(number, after, before=before)
+        for number, grid in enumerate(spec.grids)
+        for axis in range(len(grid.axes))
+        for before, after in np.stack(Walk(grid, maps.of_grid[number], axis).switches(), axis=1).tolist()
+        if len(grid.axes) == 1 or (Key(number, before) in timings and Key(number, after) in timings)
+    ]
 
 
 class _Schedule:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis
+from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis, parse_shape
 from explorer.model.errors import InputError
-from explorer.model.grid import Axis, Grid
+from explorer.model.grid import OPTION_AXES, SIZE_AXES, Axis, Grid
 from explorer.model.problem import DOT_APIS, GEMM_APIS
 from explorer.sweep.options import Choices, blas_name, parse_options, to_blas
 
@@ -16,6 +16,59 @@ MAX_GRIDS = 1000
 DEFAULT_BATCHES = (*range(1, 65_537), *(round(10 ** (exponent / 20)) for exponent in range(97, 121)))
 
 _SELF_EVIDENT = ("dtype", "layout", "api")
+
+
+def grids_of(kind: str, given: Mapping[str, Any], convention: str) -> list[Grid]:
+    """`given` holds the sweep's sizes and problem options; one that is None was not given."""
+    options = {name: value for name, value in given.items() if value is not None}
+    sizes = {name: options.pop(name) for name in (*SIZE_AXES, "shape") if name in options}
+    needed = {"batched": "dim", "algos": "shape", "dot": "n"}.get(kind)
+    if needed and needed not in sizes:
+        raise InputError(f"a sweep of kind {kind} needs {needed}")
+    if kind == "batched":
+        return batched_grids(sizes["dim"], sizes.get("batch"), options, convention)
+    if kind == "dot":
+        return dot_grids(sizes["n"], options)
+    choices = _size_choices(sizes) | parse_options(options)
+    if kind == "algos":
+        return gemm_grids(choices, {"batch": choices.pop("batch", (1,))}, convention)
+    axes = {name: choices.pop(name) for name in (*OPTION_AXES, *SIZE_AXES) if len(choices.get(name, ())) > 1}
+    return gemm_grids(choices, axes, convention)
+
+
+def _size_choices(sizes: Mapping[str, Any]) -> Choices:
+    given = [name for name in ("shape", "dim", "m", "n", "k") if name in sizes]
+    if given not in (["shape"], ["dim"], ["m", "n", "k"]):
+        raise InputError(
+            "give either --dim, or all of --m, --n and --k" + (f"; not {' and '.join(given)}" if given else "")
+        )
+    choices: Choices = {name: parse_axis(axis, f"--{name}") for name, axis in sizes.items() if name != "shape"}
+    if "shape" in sizes:
+        choices |= {name: (size,) for name, size in zip("mnk", parse_shape(sizes["shape"]), strict=True)}
+    return choices
+
+
+def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
+    """A dot product is the 1×1×length product, with its result on the device or on the host."""
+    if others := sorted(options.keys() - {"dtype"}):
+        raise InputError(f"a dot product has no option {others[0]}")
+    dtypes, axis = parse_options(options).get("dtype", ("f32",)), Axis("k", parse_axis(length, "--n"))
+    check_size(2 * len(dtypes) * len(axis.values))
+    grids = []
+    for dtype, (api, where) in product(dtypes, zip(DOT_APIS, ("device", "host"), strict=True)):
+        label = f"{dtype} " * (len(dtypes) > 1) + f"{where} result"
+        grids.append(Grid({"m": 1, "n": 1, "layout": "TN", "dtype": dtype, "api": api}, (axis,), label, label))
+        grids[-1].check()
+    return grids
+
+
+def size_label(grid: Grid) -> str:
+    """Its sizes, with an axis by its name, as in `4096×n×4096`."""
+    varied = {field: axis.name for axis in grid.axes for field in axis.fields}
+    if varied.get("m") == "dim":
+        return "squares"
+    batch = f" batch {grid.first.batch}" if "batch" not in varied and grid.first.batch > 1 else ""
+    return "×".join(varied.get(name, str(getattr(grid.first, name))) for name in "mnk") + batch
 
 
 def batched_grids(dim: AxisLike, batch: AxisLike | None, options: Mapping[str, Any], convention: str) -> list[Grid]:
@@ -28,9 +81,7 @@ def batched_grids(dim: AxisLike, batch: AxisLike | None, options: Mapping[str, A
 def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: tuple[str, ...] = ()) -> list[Grid]:
     """A grid over `axes` for each combination of `choices`, checked."""
     count = math.prod(len(values) for values in choices.values())
-    check_size(count * math.prod(len(values) for values in axes.values()))
-    if count > MAX_GRIDS:
-        raise InputError(f"the sweep has {count:,} combinations of sizes and options, and the limit is {MAX_GRIDS:,}")
+    check_size(count * math.prod(len(values) for values in axes.values()), count)
     if set(choices.get("api", ())) & set(DOT_APIS):
         raise InputError(f"a dot product is no GEMM: choose --api from {', '.join(GEMM_APIS)}")
     blas_axes = tuple(Axis(blas_name(name, convention), values) for name, values in axes.items())
@@ -40,18 +91,21 @@ def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: t
         chosen = dict(zip(choices, combination, strict=True))
         fields = to_blas(chosen, convention)
         label = " ".join(_label(name, chosen, fields, convention) for name in named)
+        series = " ".join(_label(name, chosen, fields, convention) for name in named if name != "dim")
         if "dim" in fields:
             fields |= dict.fromkeys("mnk", fields.pop("dim"))
-        grids.append(Grid(fields, blas_axes, label))
+        grids.append(Grid(fields, blas_axes, label, series))
         grids[-1].check()
     return grids
 
 
-def check_size(points: int) -> None:
+def check_size(points: int, grids: int = 1) -> None:
     if points > MAX_POINTS:
         raise InputError(
             f"the sweep has {points:,} points, and the limit is {MAX_POINTS:,}: use a step, as in 8:4096:8"
         )
+    if grids > MAX_GRIDS:
+        raise InputError(f"the sweep has {grids:,} combinations of sizes and options, and the limit is {MAX_GRIDS:,}")
 
 
 def _label(name: str, chosen: Mapping[str, Any], fields: Mapping[str, Any], convention: str) -> str:

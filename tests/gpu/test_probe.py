@@ -35,7 +35,7 @@ def test_probe_and_cupti_agree_on_1000_random_problems(device):
         or (selection.signature, selection.launches) != (signature(x.kernel for x in trace.traced), len(trace.traced))
     ]
     print(f"{1000 - len(disagreeing)} of 1000 agree; {len({each.signature for _, each in supported})} signatures")
-    assert disagreeing[:3] == []
+    assert not disagreeing, "\n".join(map(str, disagreeing[:3]))
 
 
 @pytest.mark.parametrize("api", ["strided", "pointer-array", "lt"])

@@ -1,0 +1,58 @@
+"""The card's measured ceilings beside what its design allows."""
+
+import math
+
+import pandas as pd
+
+from explorer.model.environment import Environment
+from explorer.model.measurements import NOT_RECORDED, OK, Peak
+from explorer.model.run import Run
+
+NAMES = ("memory", "sfu", "f32", "f64", "tf32", "f16", "bf16", "e4m3", "i8")
+
+# Dense operations of one SM in one clock, by compute capability, from NVIDIA's programming guide and data sheets.
+# Where GeForce and workstation cards of one capability differ, there is no figure.
+OPERATIONS_A_CLOCK = {
+    "7.0": {"sfu": 16, "f32": 128, "f64": 64, "f16": 1024},
+    "7.5": {"sfu": 16, "f32": 128, "f64": 4},
+    "8.0": {"sfu": 16, "f32": 128, "f64": 128, "tf32": 1024, "f16": 2048, "bf16": 2048, "i8": 4096},
+    "8.6": {"sfu": 16, "f32": 256, "f64": 4},
+    "8.9": {"sfu": 16, "f32": 256, "f64": 4},
+    "9.0": {"sfu": 16, "f32": 256, "f64": 256, "tf32": 2048, "f16": 4096, "bf16": 4096, "e4m3": 8192, "i8": 8192},
+}
+
+
+def unit(name: str) -> str:
+    return {"memory": "TB/s", "sfu": "Top/s", "i8": "Top/s"}.get(name, "TFLOP/s")
+
+
+def theoretical(peak: Peak, environment: Environment) -> float:
+    """In bytes or operations a second, at the clock seen while the peak was measured. NaN if it is not known."""
+    if peak.name == "memory":
+        return 2e6 * environment.max_memory_mhz * environment.memory_bus_bits / 8 or math.nan
+    each_clock = OPERATIONS_A_CLOCK.get(environment.compute_capability, {}).get(peak.name, 0)
+    return 1e6 * (peak.sm_mhz or environment.max_sm_mhz) * environment.sm_count * each_clock or math.nan
+
+
+def peaks_table(run: Run) -> pd.DataFrame:
+    """One row a ceiling: all of them for a run of `explorer peaks`, and for a sweep those that its floors needed."""
+    rows = []
+    for name in NAMES:
+        if name in run.peaks or not run.spec.grids:
+            peak = run.peaks.get(name, Peak(name, status=NOT_RECORDED))
+            measured = peak.measured / 1e12 if peak.status == OK else math.nan
+            ideal = theoretical(peak, run.environment) / 1e12
+            rows.append((name, measured, ideal, unit(name), measured / ideal, peak.sm_mhz, peak.method, peak.status))
+    return pd.DataFrame(
+        rows, columns=["name", "measured", "theoretical", "unit", "share", "sm_mhz", "method", "status"]
+    )
+
+
+def curves_table(run: Run) -> pd.DataFrame:
+    """Rate against the length of a run, on warm clocks and after idling."""
+    rows = [
+        (peak.name, clocks, us, rate / 1e12, unit(peak.name), rate / peak.measured)
+        for peak in run.peaks.values()
+        for clocks, us, rate in peak.curve
+    ]
+    return pd.DataFrame(rows, columns=["name", "clocks", "run_us", "rate", "unit", "share_of_peak"])

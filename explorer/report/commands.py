@@ -1,0 +1,42 @@
+"""The command line that measures some problems again."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from explorer.model.grid import SIZE_AXES
+from explorer.model.problem import DOT_APIS, Problem
+from explorer.model.run import Run
+
+
+def remeasure(run: Run, row: Mapping[str, Any]) -> str:
+    """For both sides of a row of the switches table."""
+    grid = run.spec.grids[row["grid"]]
+    problem, both = grid.problem(row["point_after"]), f"{row['before']},{row['after']}"
+    if problem.api in DOT_APIS:
+        words = ["dot", "--n", both, "--dtype", problem.dtype]
+    else:
+        # A leading dimension or stride that was given holds on both sides, though it may be the packed one on either.
+        fixed = {
+            name: value
+            for name, value in (dict(grid.fields) | grid.coordinates(row["point_after"])).items()
+            if name.startswith(("ld", "stride"))
+        }
+        values = {name: getattr(problem, name) for name in SIZE_AXES[1:]} | options(problem) | fixed
+        if row["axis"] == "dim":
+            values = {name: value for name, value in values.items() if name not in ("m", "n", "k")}
+        if values["batch"] == 1:
+            del values["batch"]
+        words = ["shape", *flags(values | {row["axis"]: both})]
+    return shlex.join(["explorer", "sweep", *words, *(["--cache", "hot"] if run.spec.cache == "hot" else [])])
+
+
+def options(problem: Problem) -> dict[str, Any]:
+    """The options, other than sizes, that must be given to get this problem."""
+    plain = Problem(1, 1, 1, dtype=problem.dtype).as_dict() | {"dtype": "f32"}
+    return {name: value for name, value in problem.as_dict().items() if name not in SIZE_AXES and value != plain[name]}
+
+
+def flags(values: Mapping[str, Any]) -> list[str]:
+    words = {name: "yes" if value is True else str(value) for name, value in values.items() if value is not None}
+    return [word for name, value in words.items() for word in (f"--{name.replace('_', '-')}", value)]
