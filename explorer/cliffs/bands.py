@@ -22,8 +22,11 @@ class Band(NamedTuple):
     signatures: tuple[int, ...]  # the commonest first
 
 
-def find_bands(values: Indices, signatures: NDArray[np.int32]) -> list[Band]:
-    """The bands of one line, given its points that have a kernel."""
+def find_bands(values: Indices, signatures: NDArray[np.int32], kinds: NDArray[np.int32] | None = None) -> list[Band]:
+    """The bands of one line, given its points that have a kernel.
+
+    `kinds` numbers each signature by its family and alignment, in which a pattern repeats though its tiles change.
+    """
     starts = np.flatnonzero(np.diff(signatures, prepend=-1))
     if len(starts) <= LEAST_SWITCHES:
         return []
@@ -39,7 +42,12 @@ def find_bands(values: Indices, signatures: NDArray[np.int32]) -> list[Band]:
             after = min(stop, len(starts) - 1)  # the region that its last switch leads to
             kernels = signatures[starts[first:stop]]
             points = slice(starts[first], starts[stop] if stop < len(starts) else None)
-            period = _period(values[starts[first:stop]], kernels, signatures[points], spacing)
+            period = _period(
+                values[starts[first:stop]],
+                kernels,
+                (signatures if kinds is None else kinds[signatures])[points],
+                spacing,
+            )
             commonest = tuple(kernel for kernel, _ in Counter(signatures[points].tolist()).most_common())
             if period or len(commonest) <= MOST_KERNELS_WITHOUT_PERIOD:
                 bands.append(Band(int(values[starts[first]]), int(values[starts[after]]), period, commonest))

@@ -10,11 +10,13 @@ import pandas as pd
 from explorer.cliffs.bands import Band, find_bands
 from explorer.cliffs.maps import NO_KERNEL, Maps
 from explorer.cliffs.switches import CLIFF, STEP
+from explorer.model.kernels import kernels_of
 from explorer.model.run import Run
 
 BAND = "band"
 BAND_COLUMNS = ("axis", "first", "last", "period", "switches", "kernels", "label", "grid", "line")
 OUTLIER = 1.5  # a cliff this many times deeper than most in its band is a finding of its own
+MOST_OUTLIERS = 2  # more of them are part of the pattern
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,14 @@ def find(run: Run, maps: Maps, switches: pd.DataFrame) -> tuple[list[Finding], p
     """The findings, worst first, and the table of bands."""
     jumps = switches["verdict"].isin([CLIFF, STEP])
     findings, bands, absorbed = [], [], np.zeros(len(switches), bool)
+    firsts = (kernels_of(signature)[0] for signature in maps.signatures)
+    kinds = pd.Series([f"{kernel.family} {kernel.alignment}" for kernel in firsts]).factorize()[0].astype(np.int32)
     for number, axis, line, rows in _lines_worth_a_look(run, switches, jumps):
         alike: dict[tuple[int, frozenset[int]], list[tuple[Band, pd.DataFrame]]] = {}
         grid = run.spec.grids[number]
         signatures = maps.of_grid[number][line + np.arange(grid.shape[axis]) * grid.step(axis)]
-        for band in find_bands(grid.axes[axis].array[signatures != NO_KERNEL], signatures[signatures != NO_KERNEL]):
+        known = signatures != NO_KERNEL
+        for band in find_bands(grid.axes[axis].array[known], signatures[known], kinds):
             inside = rows[rows["after"].between(band.first, band.last) & (rows["verdict"] != STEP)]
             kernels = [maps.signatures[signature] for signature in band.signatures]
             bands.append((grid.axes[axis].name, *band[:3], len(inside), kernels, grid.label, number, line))
@@ -73,7 +78,8 @@ def _lines_worth_a_look(
 def _band_finding(maps: Maps, members: list[tuple[Band, pd.DataFrame]]) -> tuple[Finding, "pd.Index[int]"]:
     rows = pd.concat([inside for _, inside in members])
     typical = rows.loc[rows["verdict"] == CLIFF, "factor"].quantile(0.75)
-    told = rows[~(rows["factor"] > OUTLIER * typical)]
+    outliers = rows["factor"] > OUTLIER * typical
+    told = rows if outliers.sum() > MOST_OUTLIERS else rows[~outliers]
     finding = Finding(
         BAND,
         _records(told.loc[[told["factor"].fillna(0).idxmax()]])[0],

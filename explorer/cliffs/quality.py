@@ -113,7 +113,10 @@ def _conditions(run: Run) -> Iterator[str]:
         yield "cuBLAS and cuBLASLt come from different installs; see explorer doctor."
     if shared := sum(timing.other_processes > 0 for timing in timings):
         yield f"Another process held the GPU while {_points(shared)} were timed; if it was busy, times are too long."
-    if throttled := [timing for timing in timings if timing.throttle]:
+    lowered = (1 - NOISY) * run.environment.max_sm_mhz or float(
+        "inf"
+    )  # a card under load reports its power cap at once
+    if throttled := [timing for timing in timings if timing.throttle and timing.sm_mhz < lowered]:
         why = Counter(timing.throttle for timing in throttled).most_common(1)[0][0]
         lowest = min(timing.sm_mhz for timing in throttled)
         yield (

@@ -10,7 +10,7 @@ import cupy
 
 from explorer.gpu.algos import Algos
 from explorer.gpu.bits import compare_bits
-from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal
+from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.card import Card
 from explorer.gpu.environment import describe
 from explorer.gpu.graphs import DriverError
@@ -133,7 +133,7 @@ class Bench:
                 answers.append(answer(status=SKIPPED, reason=str(error)))
             except _CUDA_ERRORS as error:
                 self._exit_if_broken()
-                answers.append(answer(status=REFUSED if is_refusal(error) else FAILED, reason=str(error)))
+                answers.append(answer(status=REFUSED if is_refusal(error) else FAILED, reason=reason(error)))
         return answers
 
     def _exit_if_broken(self) -> None:

@@ -35,6 +35,11 @@ def is_refusal(error: Exception) -> bool:
     return isinstance(error, NoAlgoError) or (isinstance(error, _STATUS_ERRORS) and error.status in _REFUSALS)
 
 
+def reason(error: Exception) -> str:
+    """The error without the bindings' advice on logging."""
+    return str(error).partition(". You can set ")[0]
+
+
 class Library:
     """Both libraries' handles and a workspace, bound to one stream. `stack` owns them."""
 
@@ -73,9 +78,10 @@ class Library:
         head = (self.lt_handle, description.operation, alpha)
         tail = (struct.ctypes.data, self._workspace.ptr, trial.problem.workspace, self.stream)
         of_a, of_b, of_c, of_d = description.layouts
+        in_place = of_c == of_d  # else there is no C: the library refuses one pointer under two descriptions
 
         def call(a: int, b: int, c: int, _keep: Any = (scalars, struct)) -> None:
-            lt.matmul(*head, a, of_a, b, of_b, beta, c, of_c, c, of_d, *tail)
+            lt.matmul(*head, a, of_a, b, of_b, beta, c if in_place else 0, of_c, c, of_d, *tail)
 
         return call
 

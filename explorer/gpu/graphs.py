@@ -10,6 +10,7 @@ from cuda.bindings import driver
 from explorer.model.measurements import Launch
 from explorer.model.names import kernel_name
 
+LEAST_REGISTERS = 16  # a thread is given this many however few it uses, and CUPTI and nsys report what it is given
 _KERNEL = driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -102,5 +103,5 @@ def _launch(node: Any) -> Launch:
         (node.gridDimX, node.gridDimY, node.gridDimZ),
         (node.blockDimX, node.blockDimY, node.blockDimZ),
         node.sharedMemBytes + static,
-        checked(driver.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, node.func)),
+        max(checked(driver.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, node.func)), LEAST_REGISTERS),
     )

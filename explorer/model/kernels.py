@@ -118,6 +118,11 @@ def signature_labels(signatures: Iterable[str]) -> dict[str, str]:
     return labels | {"": ""}
 
 
+def short_label(signature: str) -> str:
+    """Several signatures can share one."""
+    return _label(signature, long=False) if signature else ""
+
+
 def _label(signature: str, long: bool) -> str:
     kernels = kernels_of(signature)
     # A split-K kernel's label already implies the reduction that follows it.

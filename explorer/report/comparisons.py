@@ -5,6 +5,7 @@ from rich.console import Console
 
 from explorer.cliffs.algos import ALGO_COLUMNS
 from explorer.cliffs.analysis import Analysis
+from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import OK
 from explorer.report.tables import print_table
 from explorer.report.text import counted, listed, multiple, number, say
@@ -20,21 +21,22 @@ def print_pivot(console: Console, analysis: Analysis) -> None:
     widths = pd.Series([max(len(size), 6) + 2 for size in pivot.columns], pivot.columns)
     for _, sizes in widths.groupby(widths.cumsum() // max(room - widths.max(), 1)):
         print_table(console, pivot[sizes.index].rename_axis("").reset_index())
-    refused = analysis.points[analysis.points["status"] != OK].drop_duplicates(["series", "status", "reason"])
-    for row in refused.itertuples():
-        say(console, f"{row.series}: {row.status}, {row.reason}", "yellow")
+    missing = analysis.points[analysis.points["status"] != OK]
+    for (status, reason), rows in missing.groupby(["status", "reason"], sort=False):
+        say(console, f"{listed(list(rows['series'].unique()), 8)}: {status}, {reason}.", "yellow")
 
 
 def print_picks(console: Console, analysis: Analysis) -> None:
     picks, run = analysis.picks, analysis.run
     rows = picks.nlargest(MOST_ROWS, "loss").sort_index() if len(picks) > MOST_ROWS else picks
+    labels = signature_labels([*rows["default_kernel"], *rows["best_kernel"].dropna()])
     table = pd.DataFrame(
         {
             **({"": rows["label"]} if any(rows["label"]) else {}),
             "batch": rows["batch"],
-            "library's pick": rows["default_kernel"].map(analysis.labels),
+            "library's pick": rows["default_kernel"].map(labels),
             "µs": rows["default_us"],
-            "best": rows["best_kernel"].map(analysis.labels),
+            "best": rows["best_kernel"].map(labels),
             "its µs": rows["best_us"],
             "loss": [multiple(loss) if loss == loss else "–" for loss in rows["loss"]],
             "algo": [
@@ -59,7 +61,7 @@ def print_dot(console: Console, analysis: Analysis) -> None:
         device, host = (points[points["api"] == api].set_index("k") for api in ("dot", "dot-host"))
         table = pd.DataFrame(
             {
-                "kernels": device["kernel"].map(analysis.labels),
+                "kernels": device["kernel"].map(short_label),
                 "µs": device["us"],
                 "GB/s": device["gbps"],
                 "eager µs": device["eager_us"],

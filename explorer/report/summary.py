@@ -104,4 +104,7 @@ def _print_findings(console: Console, analysis: Analysis, findings: Iterable[Fin
         style = "bold red" if finding.factor >= 1.5 else "yellow"
         table.add_row(Text(mark, style=style), Text(printable(sentences.sentence(analysis, finding))))
     if table.row_count:
-        console.print(table)
+        for line in console.render_lines(table, pad=False):  # a table pads its lines, which a pipe would keep
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+            text.rstrip()
+            console.print(text)

@@ -40,14 +40,14 @@ def test_probe_and_cupti_agree_on_1000_random_problems(device):
 
 @pytest.mark.parametrize("api", ["strided", "pointer-array", "lt"])
 def test_calls_that_share_a_graph_get_what_each_gets_alone(device, api):
-    batches = (*range(1, 4000, 13), 65535)
+    batches = (*range(1, 4000, 11), 65535, 70000)
     grid = Grid({"n": 10, "k": 10, "api": api}, (Axis("m", (3, 10)), Axis("batch", batches)))
     assert selections(device, grid) == [probe_one(device, grid.problem(point)) for point in range(grid.size)]
 
 
-def test_a_call_past_65535_counts_its_chunks(device):
-    assert probe_one(device, Problem(3, 3, 3, 10**6)).launches >= 1
-    assert probe_one(device, Problem(3, 3, 3, 10**6)).launches >= probe_one(device, Problem(3, 3, 3, 10**3)).launches
+def test_threads_name_what_single_calls_name_along_a_shape_axis(device):
+    grid = Grid({"m": 64, "k": 8192, "layout": "TN"}, (Axis("n", tuple(range(1, 700))),))
+    assert selections(device, grid) == [probe_one(device, grid.problem(point)) for point in range(grid.size)]
 
 
 def test_a_refused_point_has_the_reason_and_spares_its_neighbours(device):

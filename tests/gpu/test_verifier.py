@@ -33,6 +33,7 @@ def test_the_library_passes_on_random_and_on_hard_problems(device):
         max(c.error for c in checks),
     )
     assert bad == []
+    assert [check.status for check in checks[: len(HARD)]] == ["ok"] * len(HARD)
     assert sum(check.status == "ok" for check in checks) > 400
 
 
