@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from explorer.model.errors import InputError, unknown
 from explorer.model.grid import Grid
+from explorer.model.spec import Spec
 from explorer.sweep import specs
 from explorer.sweep.options import PROBLEM_OPTIONS, check_convention
 
@@ -70,6 +71,7 @@ def _parse(name: str, document: dict[str, Any], convention: str | None) -> SpecF
     fields = (*SIZES[kind], *(("dtype",) if kind == "dot" else PROBLEM_OPTIONS))
     top = _keys(document, ("kind", *fields, *SETTINGS, "sizes", "options"), "")
     settings = {key: _setting(key, value) for key, value in top.items() if key in SETTINGS}
+    Spec(kind, (), **{key: settings[key] for key in ("cache", "trace") if key in settings})  # so that the file is named
     convention = convention or settings.get("convention", "blas")
     check_convention(convention)
     common = {key: value for key, value in top.items() if key in fields}
