@@ -73,7 +73,10 @@ class FakeBench:
     def bits(self, pairs):
         return [Bits(self.kernel(one) != self.kernel(other)) for one, other in pairs]
 
-    def trace(self, trials):
+    def mark(self, marks):
+        self.marks = marks
+
+    def trace(self, trials, marks=()):
         problems = self.each("trace", [trial.problem for trial in trials])
         launches = [(Launch(self.kernel(each), (1, 1, each.batch), (128, 1, 1), 0, 32),) for each in problems]
         return [Trace(each, each) for each in launches]

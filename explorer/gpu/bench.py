@@ -94,13 +94,17 @@ class Bench:
     def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> list[Bits]:
         return self._each(Bits, pairs, lambda pair: compare_bits(self.card, self.arena, *pair))
 
+    def mark(self, marks: Sequence[str]) -> None:
+        for text in marks:
+            self._tracer.mark(text)
+
     def trace(self, trials: Sequence[Trial]) -> list[Trace]:
         # Probed beforehand: CUPTI would record the capture's driver calls too, at 100 µs each.
         probed = self._each(Trace, trials, self._probed)
         with self._tracer.recording() as launches:
             ran = self._each(Trace, trials, self._run_in_range)
         if self._tracer.unavailable:
-            return [Trace(status=SKIPPED, reason=self._tracer.unavailable) if run.status == OK else run for run in ran]
+            probed = [replace(said, status=SKIPPED, reason=self._tracer.unavailable) for said in probed]
         return [
             replace(said, traced=launches.get(_range_name(trial), ())) if run.status == OK else run
             for trial, said, run in zip(trials, probed, ran, strict=True)

@@ -57,7 +57,11 @@ class LiveDevice:
             yield self._probe(grid, first, min(first + PROBES_A_QUESTION, stop))
             self._traced |= not grid.first.can_be_captured
 
-    def trace(self, trials: Sequence[Trial]) -> Iterator[Trace]:
+    def trace(self, trials: Sequence[Trial], marks: Sequence[str] = ()) -> Iterator[Trace]:
+        if marks:
+            with suppress(WorkerLostError):
+                self._ask("mark", marks)
+                self._traced = True
         for trace in self._each(Trace, "trace", trials, TRACES_A_QUESTION):
             self._traced = True
             yield trace

@@ -54,6 +54,9 @@ class Tracer:
         self._cupti = cupti
         return ""
 
+    def mark(self, text: str) -> None:
+        self._nvtx.mark(text, domain=DOMAIN)
+
     @contextmanager
     def range(self, name: str) -> Iterator[None]:
         self._nvtx.push_range(name, domain=DOMAIN)

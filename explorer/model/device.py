@@ -27,7 +27,8 @@ class Device(Protocol):
     def probe(self, grid: Grid, start: int, stop: int) -> Iterator[list[Stretch]]:
         """What the library selects at each of these points, a few thousand points at a time."""
 
-    def trace(self, trials: Sequence[Trial]) -> Iterator[Trace]: ...
+    def trace(self, trials: Sequence[Trial], marks: Sequence[str] = ()) -> Iterator[Trace]:
+        """`marks` go into the NVTX stream first, for a profiler to keep."""
 
     def time(self, trials: Sequence[Trial], cache: str) -> Iterator[Timing]: ...
 

@@ -14,6 +14,7 @@ from explorer.model.problem import Problem
 
 Indices = NDArray[np.int64]
 
+GRID_MARK = "grid "  # followed by its JSON: the NVTX mark of a grid whose regions are traced
 SIZE_AXES = ("dim", "m", "n", "k", "batch")
 OPTION_AXES = ("workspace", "sm_count", "align", "lda", "ldb", "ldc")
 NUMERIC_FIELDS = (*SIZE_AXES[1:], *OPTION_AXES)

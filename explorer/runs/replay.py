@@ -48,7 +48,7 @@ class ReplayDevice:
             lengths = np.diff(firsts, append=len(found)).tolist()
             yield [(length, selections[index]) for length, index in zip(lengths, found[firsts], strict=True)]
 
-    def trace(self, trials: Sequence[Trial]) -> Iterator[Trace]:
+    def trace(self, trials: Sequence[Trial], marks: Sequence[str] = ()) -> Iterator[Trace]:
         return self._answers(Trace, self._run.traces, trials)
 
     def time(self, trials: Sequence[Trial], cache: str) -> Iterator[Timing]:

@@ -45,7 +45,12 @@ class Sweep:
         if spec.host:
             self._ask("host", partial(device.host_costs, cache=spec.cache), timed[:HOST_POINTS], run.host_costs)
         # Last, because a process that has loaded CUPTI is of no more use for timing.
-        self._ask("trace", device.trace, schedule.trace_points(spec, maps), run.traces)
+        self._ask(
+            "trace",
+            partial(device.trace, marks=schedule.trace_marks(spec)),
+            schedule.trace_points(spec, maps),
+            run.traces,
+        )
         self._writer.finish(out_of_budget=not complete)
 
     def _probe(self) -> None:

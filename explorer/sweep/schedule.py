@@ -1,5 +1,6 @@
 """Which points to time, trace and verify. Pure: the same spec, regions and samples give the same points."""
 
+import json
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from explorer.cliffs.bands import SHORT
 from explorer.cliffs.jumps import Times, judge
 from explorer.cliffs.maps import NO_KERNEL, Maps, Pairs, Walk
-from explorer.model.grid import Grid, Indices
+from explorer.model.grid import GRID_MARK, Grid, Indices
 from explorer.model.measurements import Timing
 from explorer.model.run import Key
 from explorer.model.spec import Spec
@@ -45,13 +46,22 @@ def trace_points(spec: Spec, maps: Maps) -> list[Key]:
         return []
     keys = []
     for number, (grid, signatures) in enumerate(zip(spec.grids, maps.of_grid, strict=True)):
-        if len(grid.axes) == 1 or (grid.axes and spec.trace == "regions"):
+        if _traces_regions(spec, grid):
             points = np.union1d(*Walk(grid, signatures, len(grid.axes) - 1).regions())
         else:
             found, firsts = np.unique(signatures, return_index=True)
             points = np.sort(firsts[found != NO_KERNEL])
         keys += [Key(number, point) for point in points.tolist()]
     return keys
+
+
+def trace_marks(spec: Spec) -> list[str]:
+    """With these, whoever reads a profile of the sweep knows which points lie between a region's two ends."""
+    return [GRID_MARK + json.dumps(grid.as_json()) for grid in spec.grids if _traces_regions(spec, grid)]
+
+
+def _traces_regions(spec: Spec, grid: Grid) -> bool:
+    return len(grid.axes) == 1 or (bool(grid.axes) and spec.trace == "regions")
 
 
 def verify_points(spec: Spec, maps: Maps) -> list[Key]:
