@@ -89,15 +89,15 @@ def bundled():
     return explorer.open_run("bundled")
 
 
-def test_six_small_files_name_the_recording_and_leave_the_users_style_alone(bundled, tmp_path):
+def test_small_files_name_the_recording_and_leave_the_users_style_alone(bundled, tmp_path):
     with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight"}):
         before = matplotlib.rcParams.copy()
         paths = draw_all(bundled, tmp_path)
         assert matplotlib.rcParams.copy() == before
-    names = [f"{name}.{kind}" for name in ("kernels", "slowdown", "time") for kind in ("png", "svg")]
+    names = [f"{name}.{kind}" for name in ("kernels", "slowdown", "time", "roofline") for kind in ("png", "svg")]
     assert [path.name for path in paths] == names
-    assert sorted(tmp_path.iterdir()) == paths
-    for path in paths[1::2]:
+    assert sorted(tmp_path.iterdir()) == sorted(paths)
+    for path in paths[1:6:2]:
         assert {bundled.run.source, "at 2098", "at 4885", "3781–11882, period 8"} <= set(svg_texts(path))
         assert "blas convention" in " ".join(svg_texts(path))
         assert "dc:date" not in path.read_text()
@@ -186,6 +186,14 @@ EYES = {
 @pytest.mark.parametrize("eye", EYES)
 def test_the_main_jobs_kernels_differ_for_colour_blind_readers(eye):
     names = [TILED, WIDE, SMALL, "cutlass_80_simt_sgemm_64x64_8x5_nn_align1", "splitKreduce_kernel<32>"]
+    linear = np.array([to_rgb(palette.signature_colours(name)[0]) for name in names]) ** 2.2
+    seen = np.clip(linear @ np.transpose(EYES[eye]), 0, 1) ** (1 / 2.2)
+    assert min(np.linalg.norm(a - b) for a, b in combinations(seen, 2)) > 0.15
+
+
+@pytest.mark.parametrize("eye", EYES)
+def test_an_nvjet_tiles_size_and_shape_show_for_colour_blind_readers(eye):
+    names = [f"nvjet_sm90_tst_{tile}_64x8_1x1_h_bz_NNN" for tile in ("32x64", "64x128", "128x64", "192x192")]
     linear = np.array([to_rgb(palette.signature_colours(name)[0]) for name in names]) ** 2.2
     seen = np.clip(linear @ np.transpose(EYES[eye]), 0, 1) ** (1 / 2.2)
     assert min(np.linalg.norm(a - b) for a, b in combinations(seen, 2)) > 0.15

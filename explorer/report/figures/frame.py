@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from explorer.cliffs.analysis import Analysis
 from explorer.report import sentences
 from explorer.report.figures.canvas import LARGE, MARGIN, NORMAL, WIDTH, Box, Sheet
+from explorer.report.figures.maps.planes import count_planes
 from explorer.report.figures.palette import INK, NOTICE
 
 
-def begin(analysis: Analysis, title: str, shown: int) -> Sheet:
+def begin(analysis: Analysis, title: str, shown: int, maps: int = 0) -> Sheet:
     """A sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""
     sheet, run = Sheet(), analysis.run
     sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
@@ -21,9 +22,12 @@ def begin(analysis: Analysis, title: str, shown: int) -> Sheet:
         _notice(sheet, run.source)
     if not run.finished:
         _notice(sheet, "The run is unfinished.")
-    if shown < len(run.spec.grids):
-        which = "those with the worst findings" if shown else "this figure is for grids with one axis"
-        _notice(sheet, f"Showing {shown} of {len(run.spec.grids):,} grids: {which}.")
+    lines = sum(len(grid.axes) <= 1 for grid in run.spec.grids)
+    if shown < (grids := lines if maps else len(run.spec.grids)):
+        which = "those with the worst findings" if 0 < shown < lines else "this figure is for grids with one axis"
+        _notice(sheet, f"Showing {shown} of {grids:,} grids: {which}.")
+    if 0 < maps < count_planes(analysis):
+        _notice(sheet, f"Showing {maps} of {count_planes(analysis):,} maps: those with the worst findings.")
     sheet.y += 0.12
     return sheet
 

@@ -8,10 +8,12 @@ from matplotlib.figure import Figure
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.maps import NO_KERNEL
-from explorer.report.figures import frame, palette
+from explorer.report.figures import bits, frame, palette
 from explorer.report.figures.canvas import NORMAL, PIXEL, WIDTH, Box, Sheet
 from explorer.report.figures.legend import Entry, draw_legend, kernel_entries
 from explorer.report.figures.lines import NOT_PROBED, Line, distinct, lines_of
+from explorer.report.figures.maps.kernels import draw_kernel_maps
+from explorer.report.figures.maps.planes import planes_of
 from explorer.report.figures.scale import Scale
 from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
 from explorer.report.text import listed
@@ -20,18 +22,23 @@ LEAST_BAND = 5 * PIXEL
 
 
 def draw_kernels(analysis: Analysis) -> Figure:
-    lines = lines_of(analysis, MOST_STRIPS)
-    sheet = frame.begin(analysis, "Which kernel cuBLAS picks", len(lines))
+    lines, planes = lines_of(analysis, MOST_STRIPS), planes_of(analysis)
+    sheet = frame.begin(analysis, "Which kernel cuBLAS picks", len(lines), len(planes))
+    notes = _draw_lines(sheet, analysis, lines) if lines else []
+    notes += draw_kernel_maps(sheet, planes) if planes else []
+    return frame.end(sheet, notes)
+
+
+def _draw_lines(sheet: Sheet, analysis: Analysis, lines: Sequence[Line]) -> list[str]:
     draw_strips(sheet, lines, _paint)
     entries = _entries(analysis, lines)
     draw_legend(sheet, entries)
     layered = any(len(entry.colours) > 1 and not entry.hatched for entry in entries)
-    notes = [
+    return [
         "Ratios compare the times on the two sides of a switch." * any(line.findings for line in lines),
         "Layers are the kernels of one call, first on top." * layered,
         "A zoom shows the start of a band, one cell a point." * any(line.bands for line in lines),
     ]
-    return frame.end(sheet, notes)
 
 
 def _paint(sheet: Sheet, strip: Strip) -> None:
@@ -113,7 +120,7 @@ def _entries(analysis: Analysis, lines: Sequence[Line]) -> list[Entry]:
         entries.append(Entry(f"no kernel ({listed(_statuses(analysis, lines))})", (palette.NO_KERNEL,)))
     if weights[NOT_PROBED] or any((np.diff(line.values) > line.step).any() or len(line.values) < 2 for line in lines):
         entries.append(Entry("not probed", (palette.UNKNOWN,)))
-    return entries
+    return [*entries, *bits.entries(analysis)]
 
 
 def _widths(lines: Sequence[Line]) -> Counter[int]:

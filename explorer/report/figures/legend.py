@@ -8,7 +8,7 @@ from explorer.cliffs.analysis import Analysis
 from explorer.model.kernels import kernels_of
 from explorer.model.measurements import SIGNATURE_JOIN
 from explorer.report.figures.canvas import MARGIN, WIDTH, Box, Sheet
-from explorer.report.figures.palette import signature_colours
+from explorer.report.figures.palette import INK, signature_colours
 
 MOST = 18
 SWATCH, ROW = 0.26, 0.26
@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     label: str
     colours: tuple[str, ...] = ()
     hatched: bool = False
+    ink: str = INK
 
 
 def group_label(signature: str) -> str:
@@ -39,19 +40,20 @@ def kernel_entries(analysis: Analysis, weights: Counter[int]) -> list[Entry]:
     return [*entries, Entry(f"{hidden:,} more")] if hidden else entries
 
 
-def draw_legend(sheet: Sheet, entries: Sequence[Entry]) -> None:
-    x, swatches = MARGIN, []
+def draw_legend(sheet: Sheet, entries: Sequence[Entry], left: float = MARGIN) -> None:
+    x, swatches = left, []
     for entry in entries:
-        label, indent = sheet.fit(entry.label, 4.5), (SWATCH + 0.07) * bool(entry.colours)
+        indent = (SWATCH + 0.07) * bool(entry.colours)
+        label = sheet.fit(entry.label, min(4.5, WIDTH - 0.1 - left - indent))
         width = indent + sheet.width(label)
-        if x + width > WIDTH - MARGIN:
-            x, sheet.y = MARGIN, sheet.y + ROW
+        if x > left and x + width > WIDTH - MARGIN:
+            x, sheet.y = left, sheet.y + ROW
         box = Box(x, x + SWATCH, sheet.y + 0.04, sheet.y + ROW - 0.04)
         if entry.hatched:
             sheet.hatch(box, entry.colours)
         elif entry.colours:
             swatches += box.layers(entry.colours)
-        sheet.text(x + indent, box.middle, label)
+        sheet.text(x + indent, box.middle, label, color=entry.ink)
         x += width + 0.26
     sheet.fill(swatches)
     sheet.y += ROW

@@ -12,11 +12,12 @@ from explorer.cliffs.findings import Finding
 from explorer.cliffs.maps import NO_KERNEL, Floats
 from explorer.model.grid import Axis, Indices
 from explorer.model.run import UNPROBED
-from explorer.report.figures.canvas import PIXEL
+from explorer.report.figures.canvas import PIXEL, WIDTH
 from explorer.report.figures.scale import Scale
 
 NOT_PROBED = NO_KERNEL - 1
 REGULAR_FROM = 32  # values; with fewer, evenly spaced ones are still drawn one by one
+CLEAR_CELL = 10 * PIXEL
 MARK = 2 * PIXEL  # half the width of a point that stands alone
 
 
@@ -52,8 +53,16 @@ class Line:
         return points[(points["grid"] == self.number) & (points["us"] > 0)]
 
     @cached_property
+    def resolved(self) -> bool:
+        """Whether every point has a cell wide enough to see, so that a band needs neither hatching nor a zoom."""
+        scale = Scale.of(self.axis.name, self.values, 0, WIDTH)
+        return bool((np.diff(scale(self.values)) > CLEAR_CELL).all())
+
+    @cached_property
     def bands(self) -> list[tuple[int, int, list[str]]]:
-        """Each band's first value, last value and signatures."""
+        """Each band's first value, last value and signatures; none if the line is resolved."""
+        if self.resolved:
+            return []
         bands = self.analysis.bands[self.analysis.bands["grid"] == self.number]
         return list(zip(bands["first"], bands["last"], bands["kernels"], strict=True))
 

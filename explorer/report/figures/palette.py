@@ -1,5 +1,6 @@
 """Colours. A kernel's depends on its name alone, so it is the same in every run."""
 
+import math
 import zlib
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from explorer.model.kernels import Kernel, kernels_of
 INK, MUTED, RULE, PAPER = "#1d2430", "#5b6472", "#d5d9df", "#ffffff"
 UNKNOWN = "#eceef1"  # not probed, or not timed
 NO_KERNEL = "#a4a9b1"
+CLIFF = "#0b6bcb"  # blue, which the scale of slowness lacks
 NOTICE, PANEL = "#ffe9a8", "#f7f8fa"
 
 
@@ -53,11 +55,22 @@ def kernel_colour(kernel: Kernel) -> str:
     hue = HUES[kernel.family]
     if kernel.tile is None:
         return _husl(hue.degrees, 0.95, hue.lightness * (0.75 if kernel.split_k else 1))
+    if kernel.family == "nvjet":
+        return _graded(hue, *kernel.tile, kernel.split_k)
     # Tiles grow by 8 or by doubling; modulo two odd primes, either moves the colour.
     rows, columns = (side // 8 for side in kernel.tile)
     variant = 3 * kernel.split_k + 2 * ((kernel.alignment or 0) if "align" in kernel.label else 0)
     shade, tint = (rows + 3 * columns + variant) % len(SHADES), (rows + columns) % TINTS
     return _husl(hue.degrees + hue.spread * (tint - TINTS // 2), 0.85, SHADES[shade])
+
+
+def _graded(hue: Hue, rows: int, columns: int, split_k: bool) -> str:
+    """Too many tiles to tell apart by heart, so colour is a scale: darker is larger, and hue is the shape."""
+    size = min(max((math.cbrt(rows * columns) - 8) / 26, 0), 1)
+    shape = math.tanh(math.log2(max(rows, 1) / max(columns, 1)))
+    # Tiles that meet mostly differ by 8 on one side, too little for the scale alone to show.
+    ripple = 0.045 * (1 - (rows + columns) // 8 % 3)
+    return _husl(hue.degrees + 2 * hue.spread * shape, 0.45 if split_k else 0.8, 0.84 - 0.58 * size + ripple)
 
 
 @lru_cache(maxsize=1 << 12)

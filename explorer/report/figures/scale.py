@@ -60,10 +60,14 @@ class Scale:
         return [int(tick) for tick in found if low <= tick <= high]
 
     def label(self, value: int) -> str:
-        for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-            if self.name == "workspace" and value and value % (1 << shift) == 0:
-                return f"{value >> shift}{unit}"
-        return str(value)
+        return value_label(self.name, value)
+
+
+def value_label(axis: str, value: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if axis == "workspace" and value and value % (1 << shift) == 0:
+            return f"{value >> shift}{unit}"
+    return str(value)
 
 
 def draw_ticks(sheet: Sheet, scale: Scale, y: float) -> None:

@@ -1,9 +1,6 @@
 """How slow: a tile at each timed point, coloured by its time as a multiple of the floor."""
 
-import math
-from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,52 +8,33 @@ from matplotlib.figure import Figure
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.maps import Floats
 from explorer.model.grid import Indices
-from explorer.report.figures import frame, palette
-from explorer.report.figures.canvas import MARGIN, PIXEL, Box, Sheet
+from explorer.report.figures import bits, frame, palette
+from explorer.report.figures.canvas import PIXEL, Box, Sheet
+from explorer.report.figures.heat import Heat, draw_colour_bar
 from explorer.report.figures.legend import Entry, draw_legend
-from explorer.report.figures.lines import Line, distinct, lines_of
+from explorer.report.figures.lines import distinct, lines_of
+from explorer.report.figures.maps.planes import planes_of
+from explorer.report.figures.maps.slowdown import draw_slowdown_maps
 from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
 
 LAYERS = 7
 TILE = 0.032  # half the width of a tile, at most
-HEADROOM = 4  # the colours reach this far above the best point of the slowest line
-
-
-class Heat(NamedTuple):
-    """A log colour scale."""
-
-    column: str
-    low: float
-    high: float
-    clipped: bool
-
-    @classmethod
-    def of(cls, lines: Sequence[Line]) -> "Heat | None":
-        timed = [line.timed for line in lines if len(line.timed)]
-        if not timed:
-            return None
-        column = "x_floor" if all(points["x_floor"].notna().all() for points in timed) else "us"
-        bests, worst = [points[column].min() for points in timed], max(points[column].max() for points in timed)
-        # A launch alone is thousands of times a tiny problem's floor, a range in which no cliff would show.
-        top = min(worst, HEADROOM * max(bests)) if column == "x_floor" else worst
-        low = 2.0 ** math.floor(math.log2(min(bests)))
-        high = max(2.0 ** math.ceil(math.log2(top)), 4 * low)
-        return cls(column, low, high, worst > high)
-
-    def share(self, values: Floats) -> Floats:
-        return np.asarray(np.clip(np.log(values / self.low) / math.log(self.high / self.low), 0, 1))
 
 
 def draw_slowdown(analysis: Analysis) -> Figure:
-    lines = lines_of(analysis, MOST_STRIPS)
-    heat = Heat.of(lines)
+    lines, planes = lines_of(analysis, MOST_STRIPS), planes_of(analysis)
+    heat = Heat.of([line.timed for line in lines] + [plane.timed for plane in planes])
     unit = "in µs" if heat and heat.column == "us" else "as a multiple of the floor"
-    sheet = frame.begin(analysis, f"How slow: time {unit}", len(lines))
-    draw_strips(sheet, lines, partial(_paint, heat))
-    if heat:
-        _colour_bar(sheet, heat)
-    draw_legend(sheet, [Entry("not timed", (palette.UNKNOWN,)), Entry("▲ kernel switch")])
-    return frame.end(sheet, _notes(heat, any(line.bands for line in lines)))
+    sheet = frame.begin(analysis, f"How slow: time {unit}", len(lines), len(planes))
+    notes = _notes(heat, any(line.bands for line in lines))
+    if lines:
+        draw_strips(sheet, lines, partial(_paint, heat))
+        if heat and not planes:
+            draw_colour_bar(sheet, heat)
+        draw_legend(sheet, [Entry("not timed", (palette.UNKNOWN,)), Entry("▲ kernel switch"), *bits.entries(analysis)])
+    if planes:
+        notes += draw_slowdown_maps(sheet, planes, heat)
+    return frame.end(sheet, notes)
 
 
 def _notes(heat: Heat | None, bands: bool) -> list[str]:
@@ -123,20 +101,3 @@ def _tiles(strip: Strip, points: Indices) -> tuple[Floats, Floats]:
         np.clip(x - reach[rank], left[first[stretch]], left[points]),
         np.clip(x + reach[rank + 1], right[points], right[last[stretch]]),
     )
-
-
-def _colour_bar(sheet: Sheet, heat: Heat) -> None:
-    name, unit = ("time, µs", "") if heat.column == "us" else ("time / floor", "×")
-    box = Box(MARGIN + 1.0, MARGIN + 6.0, sheet.y, sheet.y + 0.17)
-    shares = np.linspace(0, 1, 64, endpoint=False)
-    steps = [box._replace(left=box.left + share * box.width) for share in shares]
-    sheet.fill(list(zip(steps, palette.slowness()(shares + 1 / 128), strict=True)))
-    sheet.text(MARGIN, box.middle, name)
-    doublings = round(math.log2(heat.high / heat.low))
-    ticks = heat.high / 2.0 ** np.arange(0, doublings + 1, math.ceil(doublings / 7))
-    places = box.left + heat.share(ticks) * box.width
-    sheet.rules([((x, box.bottom), (x, box.bottom + 0.04)) for x in places])
-    for tick, x in zip(ticks, places, strict=True):
-        label = "≥ " * bool(heat.clipped and tick == heat.high) + f"{tick:.10g}{unit}"
-        sheet.text(x, box.bottom + 0.14, label, ha="center", color=palette.MUTED)
-    sheet.y = box.bottom + 0.3

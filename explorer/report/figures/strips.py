@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.cliffs.findings import BAND
+from explorer.report.figures import bits
 from explorer.report.figures.callouts import LANE, draw_callouts
 from explorer.report.figures.canvas import MARGIN, NORMAL, WIDTH, Box, Sheet
 from explorer.report.figures.lines import Line
@@ -58,9 +59,18 @@ def _row(sheet: Sheet, strip: Strip, paint: Painter) -> None:
     line, scale, box, _ = strip
     sheet.fill([(box, UNKNOWN)])
     paint(sheet, strip)
+    _bits(sheet, strip)
     sheet.text(MARGIN, box.middle, sheet.fit(line.label, box.left - MARGIN - 0.1, NORMAL, True), NORMAL, bold=True)
     draw_callouts(sheet, scale, line.findings, box.top)
     sheet.y = box.bottom
+
+
+def _bits(sheet: Sheet, strip: Strip) -> None:
+    rows = bits.changes(strip.line.analysis)
+    rows = rows[rows["grid"] == strip.line.number]
+    x = strip.scale((rows["before"] + rows["after"]) / 2)
+    x = x[(x > strip.box.left) & (x < strip.box.right)]
+    bits.mark(sheet, x, np.full(len(x), strip.box.top + 0.08))
 
 
 def _axis(sheet: Sheet, scale: Scale, steps: set[int]) -> None:
@@ -78,7 +88,7 @@ def _zooms(lines: Sequence[Line]) -> list[Zoom]:
         ((index, -finding.factor), Zoom(line, *span, finding.period))
         for line in lines
         for finding in line.findings
-        if finding.kind == BAND
+        if finding.kind == BAND and not line.resolved
         for index, span in enumerate(finding.spans)
     ]
     chosen = [zoom for _, zoom in sorted(found, key=lambda pair: pair[0])[: len(LETTERS)]]
@@ -89,14 +99,14 @@ def _letters(sheet: Sheet, strip: Strip, zooms: dict[str, Zoom]) -> None:
     places = {letter: strip.scale.at(zoom.first) for letter, zoom in zooms.items() if zoom.line is strip.line}
     free = 0.0
     for letter, x in places.items():
-        _badge(sheet, max(x, free), sheet.y + 0.13, letter)
+        draw_badge(sheet, max(x, free), sheet.y + 0.13, letter)
         sheet.rules([((x, sheet.y), (max(x, free), sheet.y + 0.08))], INK)
         free = max(x, free) + 0.2
     sheet.y += 0.2 * bool(places)
 
 
-def _badge(sheet: Sheet, x: float, y: float, letter: str) -> None:
-    sheet.axes.plot([x], [y], "o", color=INK, markersize=11.5, markeredgewidth=0)
+def draw_badge(sheet: Sheet, x: float, y: float, letter: str) -> None:
+    sheet.axes.plot([x], [y], "o", color=INK, markersize=12, mec=PAPER, mew=0.6)
     sheet.text(x, y, letter, 7.5, bold=True, color=PAPER, ha="center")
 
 
@@ -121,8 +131,9 @@ def _panel(sheet: Sheet, letter: str, zoom: Zoom, box: Box, paint: Painter) -> N
     paint(sheet, Strip(line, scale, box, zoomed=True))
     if box.width / len(values) > 0.04:
         sheet.rules([((x, box.top), (x, box.bottom)) for x in scale((values[:-1] + values[1:]) / 2)], PAPER, 0.6)
+    _bits(sheet, Strip(line, scale, box))
     draw_ticks(sheet, scale, box.bottom)
     words = [line.label, f"{scale.name} {scale.label(zoom.first)}–{scale.label(zoom.last)}"]
     title = ", ".join(filter(None, [*words, f"period {zoom.period}" if zoom.period else ""]))
-    _badge(sheet, box.left + 0.08, box.top - 0.19, letter)
+    draw_badge(sheet, box.left + 0.08, box.top - 0.19, letter)
     sheet.text(box.left + 0.22, box.top - 0.19, sheet.fit(title, box.width - 0.05))

@@ -1,0 +1,1 @@
+"""The two heatmaps of grids with two or more axes."""

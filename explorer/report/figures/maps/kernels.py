@@ -1,0 +1,98 @@
+"""Which kernel, over two axes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from explorer.cliffs.maps import NO_KERNEL
+from explorer.model.kernels import kernels_of, short_label
+from explorer.report.figures import bits, palette
+from explorer.report.figures.canvas import Sheet
+from explorer.report.figures.legend import MOST, Entry, draw_legend, kernel_entries
+from explorer.report.figures.lines import NOT_PROBED
+from explorer.report.figures.maps.areas import name_areas
+from explorer.report.figures.maps.facets import Facet, Image, draw_facets, edges, key_corner, rgb, show, tint
+from explorer.report.figures.maps.groups import Groups
+from explorer.report.figures.maps.marks import mark_bits
+from explorer.report.figures.maps.planes import Plane
+from explorer.report.figures.maps.tiles import draw_tile_key
+from explorer.report.text import listed
+
+GRADED = "Larger nvjet tiles are darker; tall ones are purple and wide ones green."
+STRIPE = 9  # pixels from one to the next
+LEAST_CELL = 2.5  # pixels; on smaller cells, borders would hide the colours
+
+
+def draw_kernel_maps(sheet: Sheet, planes: Sequence[Plane]) -> list[str]:
+    """Returns the notes that they need."""
+    analysis = planes[0].analysis
+    groups = Groups.of(analysis)
+    facets = draw_facets(sheet, planes, partial(_paint, groups))
+    weights = _weights(planes)
+    signatures = [analysis.maps.signatures[code] for code in weights if code >= 0]
+    crowded = len({short_label(signature) for signature in signatures}) > MOST
+    bottom, (left, sheet.y) = sheet.y, key_corner(sheet, facets)
+    if crowded:
+        sheet.text(left, sheet.y + 0.08, f"The commonest of {len(signatures):,} signatures", bold=True)
+        sheet.y += 0.2
+    draw_legend(sheet, _entries(planes, weights), left)
+    if crowded:
+        draw_tile_key(sheet, signatures, left)
+    sheet.y = max(sheet.y, bottom)
+    return [
+        "Colour follows family and tile; a faint line parts variants of one tile.",
+        GRADED * any(kernels_of(each)[0].family == "nvjet" for each in signatures),
+        "Stripes are a call's second kernel." * any(len(kernels_of(each)) > 1 for each in signatures),
+        "A cell reaches halfway to the next probed value." * any(not facet.across.even for facet in facets),
+        "Points that share a pixel take turns along it." * any(facet.across.cell < 1 for facet in facets),
+    ]
+
+
+def _paint(groups: Groups, sheet: Sheet, facet: Facet) -> None:
+    colours = [palette.signature_colours(signature) for signature in groups.signatures]
+    raster = groups.of_code[facet.codes]
+    image = _image(facet, colours, groups)
+    if facet.across.cell >= LEAST_CELL or edges(facet.codes).mean() < 0.1:
+        tint(image, edges(facet.codes) & ~edges(raster), palette.PAPER, 0.22)
+        tint(image, edges(raster), palette.INK, 0.35)
+    show(sheet, facet.box, image)
+    name_areas(sheet, facet.box, raster, _names(groups), [each[0] for each in colours])
+    mark_bits(sheet, facet)
+
+
+def _image(facet: Facet, colours: Sequence[tuple[str, ...]], groups: Groups) -> Image:
+    neutral = [palette.UNKNOWN, palette.NO_KERNEL]
+    first, second = (rgb([*(each[:2][layer] for each in colours), *neutral])[groups.of_code] for layer in (0, -1))
+    image: Image = first[facet.codes]
+    stripes = np.add.outer(np.arange(facet.up.pixels), np.arange(facet.across.pixels)) % STRIPE == 0
+    image[stripes] = second[facet.codes[stripes]]
+    return image
+
+
+def _names(groups: Groups) -> list[str]:
+    """Where all are of one family, its name would only take room."""
+    families = {kernels_of(signature)[0].family for signature in groups.signatures}
+    prefix = f"{families.pop()} " if len(families) == 1 else ""
+    return [short_label(signature).removeprefix(prefix) for signature in groups.signatures]
+
+
+def _weights(planes: Sequence[Plane]) -> Counter[int]:
+    weights = Counter[int]()
+    for plane in planes:
+        counts = np.bincount(plane.codes.ravel() - NOT_PROBED)
+        weights.update({int(index) + NOT_PROBED: int(counts[index]) for index in np.flatnonzero(counts)})
+    return weights
+
+
+def _entries(planes: Sequence[Plane], weights: Counter[int]) -> list[Entry]:
+    analysis = planes[0].analysis
+    entries = kernel_entries(analysis, Counter({code: count for code, count in weights.items() if code >= 0}))
+    if weights[NO_KERNEL]:
+        found = [analysis.run.maps[plane.number][plane.points[plane.codes == NO_KERNEL]] for plane in planes]
+        statuses = sorted({analysis.run.selections[index].status for index in np.unique(np.concatenate(found))})
+        entries.append(Entry(f"no kernel ({listed(statuses)})", (palette.NO_KERNEL,)))
+    if weights[NOT_PROBED]:
+        entries.append(Entry("not probed", (palette.UNKNOWN,)))
+    return [*entries, *bits.entries(analysis)]

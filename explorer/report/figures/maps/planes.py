@@ -1,0 +1,109 @@
+"""A grid's two longest axes, at one value of each of its others."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.findings import Finding
+from explorer.model.grid import Axis, Grid, Indices
+from explorer.model.run import UNPROBED
+from explorer.report.figures.lines import NOT_PROBED
+from explorer.report.figures.scale import value_label
+
+MOST_PLANES = 12
+
+
+@dataclass(frozen=True)
+class Plane:
+    analysis: Analysis
+    number: int
+    origin: int  # its first point
+
+    @property
+    def grid(self) -> Grid:
+        return self.analysis.run.spec.grids[self.number]
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        """Across, then up."""
+        across, up = _longest(self.grid)
+        return self.grid.axes[across], self.grid.axes[up]
+
+    @property
+    def label(self) -> str:
+        drawn = {axis.name for axis in self.axes}
+        fixed = [(name, value) for name, value in self.grid.coordinates(self.origin).items() if name not in drawn]
+        return ", ".join(filter(None, [self.grid.label, *(f"{name} {value_label(name, at)}" for name, at in fixed)]))
+
+    @cached_property
+    def points(self) -> Indices:
+        """With a row for each value of the upward axis."""
+        across, up = (np.arange(self.grid.shape[axis]) * self.grid.step(axis) for axis in _longest(self.grid))
+        return np.asarray(self.origin + up[:, None] + across)
+
+    @cached_property
+    def codes(self) -> Indices:
+        """For each point, its signature's number, NO_KERNEL or NOT_PROBED."""
+        unprobed = self.analysis.run.maps[self.number][self.points] == UNPROBED
+        return np.where(unprobed, NOT_PROBED, self.analysis.maps.of_grid[self.number][self.points])
+
+    @cached_property
+    def timed(self) -> pd.DataFrame:
+        points = self.analysis.points
+        return self.own(points[points["us"] > 0], "point")
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self.analysis.findings if _place(self.analysis, finding) == self._key]
+
+    def own(self, rows: pd.DataFrame, column: str = "point_after") -> pd.DataFrame:
+        """The rows whose point lies in this plane."""
+        rows = rows[rows["grid"] == self.number]
+        return rows.iloc[np.flatnonzero(_origins(self.grid, rows[column].to_numpy(np.int64)) == self.origin)]
+
+    def cells(self, points: Indices) -> tuple[Indices, Indices]:
+        """Each point's column and row."""
+        across, up = (points // self.grid.step(axis) % self.grid.shape[axis] for axis in _longest(self.grid))
+        return across, up
+
+    @property
+    def _key(self) -> tuple[int, int]:
+        return self.number, self.origin
+
+
+def planes_of(analysis: Analysis) -> list[Plane]:
+    """If there are too many, those with the worst findings, in their order."""
+    grids = analysis.run.spec.grids
+    worst = (_place(analysis, finding) for finding in analysis.findings if len(grids[finding.grid].axes) > 1)
+    ranked = dict.fromkeys(chain(worst, islice(_places(analysis), MOST_PLANES)))
+    return [Plane(analysis, *place) for place in sorted(islice(ranked, MOST_PLANES))]
+
+
+def count_planes(analysis: Analysis) -> int:
+    return sum(math.prod(sorted(grid.shape)[:-2]) for grid in analysis.run.spec.grids if len(grid.axes) > 1)
+
+
+def _places(analysis: Analysis) -> Iterator[tuple[int, int]]:
+    for number, grid in enumerate(analysis.run.spec.grids):
+        if len(grid.axes) > 1:
+            shape = [1 if axis in _longest(grid) else length for axis, length in enumerate(grid.shape)]
+            yield from ((number, int(np.ravel_multi_index(index, grid.shape))) for index in np.ndindex(*shape))
+
+
+def _place(analysis: Analysis, finding: Finding) -> tuple[int, int]:
+    return finding.grid, int(_origins(analysis.run.spec.grids[finding.grid], np.array(finding.worst["point_after"])))
+
+
+def _longest(grid: Grid) -> list[int]:
+    return sorted(range(len(grid.axes)), key=lambda axis: -grid.shape[axis])[:2]
+
+
+def _origins(grid: Grid, points: Indices) -> Indices:
+    along = sum(points // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in _longest(grid))
+    return np.asarray(points - along)

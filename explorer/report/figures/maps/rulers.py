@@ -1,0 +1,79 @@
+"""Which pixels each value of a map's axis gets."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from explorer.cliffs.maps import Floats
+from explorer.model.grid import Axis, Indices
+from explorer.report.figures.canvas import DPI
+from explorer.report.figures.scale import Scale, value_label
+
+TURN = 6  # pixels; shorter turns would blend into a third colour
+FEW = 24  # values, each of which is offered a tick
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """One cell a value, all of one width, unless a long uneven axis needs a log scale to show both its ends."""
+
+    axis: Axis
+    pixels: int
+
+    @cached_property
+    def even(self) -> bool:
+        return len(np.unique(np.diff(self.axis.array))) <= 1
+
+    @cached_property
+    def log(self) -> bool:
+        values = self.axis.array
+        return not self.even and len(values) > self.pixels and Scale.of(self.axis.name, values, 0, 1).log
+
+    @cached_property
+    def edges(self) -> Floats:
+        if not self.log:
+            return np.linspace(0, self.pixels, len(self.axis.values) + 1)
+        at = np.log(np.maximum(self.axis.array, self.axis.values[1] / 3))
+        edges = np.concatenate([[1.5 * at[0] - at[1] / 2], (at[:-1] + at[1:]) / 2, [1.5 * at[-1] - at[-2] / 2]])
+        return np.asarray((edges - edges[0]) / (edges[-1] - edges[0]) * self.pixels)
+
+    @cached_property
+    def centres(self) -> Floats:
+        return (self.edges[:-1] + self.edges[1:]) / 2
+
+    @property
+    def cell(self) -> float:
+        """The usual width of a cell."""
+        return float(np.median(np.diff(self.edges)))
+
+    @property
+    def title(self) -> str:
+        if self.log:
+            return f"{self.axis.name} (log scale)"
+        if len(self.axis.values) <= FEW:
+            return self.axis.name
+        step = self.axis.values[1] - self.axis.values[0]
+        note = f" (in steps of {value_label(self.axis.name, step)})" * (step > 1) if self.even else " (uneven steps)"
+        return self.axis.name + note
+
+    def cells(self, turns: int) -> Indices:
+        """The cell at each pixel, for so many lines. Cells that share a pixel take turns, so that a band shows."""
+        bounds = np.searchsorted(self.centres, np.arange(self.pixels + 1))
+        under = np.searchsorted(self.edges, np.arange(self.pixels) + 0.5) - 1
+        shared = np.diff(bounds)
+        if shared.max() <= 1:
+            return under[None, :]
+        turn = np.arange(turns)[:, None] // TURN
+        return np.asarray(np.where(shared > 1, bounds[:-1], under) + turn % np.maximum(shared, 1))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Inches from the start, and the label."""
+        values, name = self.axis.array, self.axis.name
+        if len(values) > FEW and (self.even or self.log):
+            wanted = np.array(Scale(name, values, 0, self.pixels / DPI, self.log).ticks())
+        else:
+            wanted = values[:: 1 if len(values) <= FEW else math.ceil(len(values) / 12)]
+        places = np.interp(wanted, values, self.centres) / DPI
+        return [(float(place), value_label(name, int(value))) for place, value in zip(places, wanted, strict=True)]
