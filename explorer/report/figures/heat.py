@@ -47,7 +47,7 @@ def draw_colour_bar(sheet: Sheet, heat: Heat, left: float = MARGIN) -> None:
     sheet.fill(list(zip(steps, palette.slowness()(shares + 1 / 128), strict=True)))
     sheet.text(left, box.middle, name)
     doublings = round(math.log2(heat.high / heat.low))
-    ticks = heat.high / 2.0 ** np.arange(0, doublings + 1, math.ceil(doublings / min(7, box.width // 0.55)))
+    ticks = heat.high / 2.0 ** np.arange(0, doublings + 1, math.ceil(doublings / min(7, box.width // 0.5)))
     places = box.left + heat.share(ticks) * box.width
     sheet.rules([((x, box.bottom), (x, box.bottom + 0.04)) for x in places])
     for tick, x in zip(ticks, places, strict=True):
