@@ -7,6 +7,7 @@ from explorer.model.version import __version__
 
 if TYPE_CHECKING:
     from explorer.api.doctor import doctor
+    from explorer.api.inputs import read_kernels, read_shapes, sweep_workload
     from explorer.api.reports import find_cliffs, open_run, write_report
     from explorer.api.sweeps import (
         list_specs,
@@ -37,17 +38,21 @@ __all__ = [
     "measure_peaks",
     "open_run",
     "parse_axis",
+    "read_kernels",
+    "read_shapes",
     "sweep_algos",
     "sweep_batched",
     "sweep_dot",
     "sweep_shape",
     "sweep_spec",
+    "sweep_workload",
     "write_report",
 ]
 
 # Imported on first use, so that `explorer --help` and the worker process start without pandas.
 _HOMES = {
     "api.doctor": ("doctor",),
+    "api.inputs": ("read_kernels", "read_shapes", "sweep_workload"),
     "api.reports": ("find_cliffs", "open_run", "write_report"),
     "api.sweeps": (
         "list_specs",

@@ -22,7 +22,7 @@ from explorer.sweep.specfile import read_spec, ready_specs
 from explorer.sweep.specs import grids_of
 
 DEFAULT_BUDGET_S = 30.0
-BUDGETS_S = {"algos": 120.0}
+BUDGETS_S = {"algos": 120.0, "workload": 120.0}
 
 
 @dataclass(frozen=True)

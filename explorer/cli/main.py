@@ -11,7 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import machine, runs, sweep
+from explorer.cli import inputs, machine, runs, sweep
+from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
 from explorer.report.text import printable
@@ -22,8 +23,8 @@ _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(sweep.app, name="sweep")
-for _command in (runs.cliffs, runs.report, machine.peaks, machine.doctor):
-    app.command()(_command)
+for _command in (runs.cliffs, runs.report, inputs.shapes, inputs.kernels, machine.peaks, machine.doctor):
+    app.command(cls=GroupedHelp)(_command)
 
 
 def _print_version(asked: bool) -> None:

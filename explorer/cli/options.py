@@ -47,6 +47,7 @@ FormatFlag = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="csv and json print the data alone.")
 ]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or 'bundled'.", show_default=False)]
+FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", show_default=False)]
 ThresholdFlag = Annotated[float, typer.Option(metavar="PERCENT", help="The least jump in time that is a cliff.")]
 
 _PROBLEM = "Problem (each takes a list)"
@@ -81,6 +82,11 @@ DEVICE: Flags = {
     "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
     "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float),
 }
+MODEL: Flags = {
+    "tokens": _flag("Model config", "AXIS", "Tokens in one call."),
+    "tp": _flag("Model config", "N", "The tensor-parallel size. Default: 1.", int),
+    "fused": _switch("Model config", "Join q, k and v, and gate with up."),
+}
 EXTRAS: Flags = {
     "bits": _switch("Also measure", "At which switches the output's bits change."),
     "host": _switch("Also measure", "What graph replay hides: set-up, the first call, an eager call."),
@@ -91,11 +97,17 @@ EXTRAS: Flags = {
 RUN: Flags = {
     "out": _flag("Run", "RUN", "The run folder. The same command resumes it. Default: under runs/."),
     "cache": _flag("Run", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
-    "budget": _flag("Run", "SECONDS", "For timing, spent coarse to fine. Default: 30; 120 for algos.", float),
+    "budget": _flag(
+        "Run", "SECONDS", "For timing, spent coarse to fine. Default: 30; 120 for algos and workloads.", float
+    ),
     "threshold": _flag("Run", "PERCENT", "The least jump in time that is a cliff. Default: 10.", float),
     "figures": _switch("Run", "Draw the figures (default)."),
     **DEVICE,
 }
+
+
+def given(flags: Flags) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def with_flags(*groups: Flags) -> Callable[[F], F]:

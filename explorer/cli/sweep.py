@@ -6,7 +6,20 @@ from typing import Annotated, Any
 import typer
 
 import explorer
-from explorer.cli.options import CONVENTION, EXTRAS, PROBLEM, RUN, Format, FormatFlag, GroupedHelp, axis, with_flags
+from explorer.cli.options import (
+    CONVENTION,
+    EXTRAS,
+    MODEL,
+    PROBLEM,
+    RUN,
+    FilesArgument,
+    Format,
+    FormatFlag,
+    GroupedHelp,
+    axis,
+    given,
+    with_flags,
+)
 
 app = typer.Typer(
     help="Probe every point, and time those that tell the most.\n\n"
@@ -87,6 +100,16 @@ def spec(
         output.write_table(explorer.list_specs(), format)
 
 
+@app.command(cls=GroupedHelp)
+@with_flags(MODEL, CONVENTION, PROBLEM, {"host": EXTRAS["host"]}, RUN)
+def workload(files: FilesArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
+    """Time the GEMMs of logs, traces, tables or model configs, and rank them by count × time.
+
+    A problem option overrides what the files say.
+    """
+    run_and_print(explorer.sweep_workload, format, files=files, **given(flags))
+
+
 def run_and_print(function: Callable[..., "explorer.Analysis"], format: Format, **arguments: Any) -> None:
     from explorer.cli import output
     from explorer.report.summary import print_summary
@@ -99,5 +122,5 @@ def run_and_print(function: Callable[..., "explorer.Analysis"], format: Format, 
         print_summary(screen, analysis)
     else:
         output.write_run_data(analysis, analysis.table, format)
-    what = "Run" if arguments["figures"] is False else "Run and figures"
+    what = "Run" if arguments.get("figures") is False else "Run and figures"
     screen.print(printable(f"{what}: {analysis.folder}"), soft_wrap=True)

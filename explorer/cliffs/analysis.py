@@ -14,6 +14,7 @@ from explorer.cliffs.maps import Maps
 from explorer.cliffs.points import pivot_table, points_table
 from explorer.cliffs.quality import Quality, assess
 from explorer.cliffs.switches import CLIFF, STEP, regions_table, switches_table
+from explorer.cliffs.workload import workload_table
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.kernels import signature_labels
@@ -34,6 +35,7 @@ class Analysis:
     def __init__(self, run: Run, folder: Path, threshold: float = 100 * THRESHOLD) -> None:
         check_threshold(threshold)
         self.run, self.folder, self.threshold = run, folder, threshold
+        self.notes: list[str] = []  # on the files that it was made from
 
     @property
     def environment(self) -> Environment:
@@ -85,6 +87,11 @@ class Analysis:
         return picks_table(self.algos)
 
     @cached_property
+    def workload(self) -> pd.DataFrame:
+        """The timed points with their counts, the most count × time first."""
+        return workload_table(self.run, self.points)
+
+    @cached_property
     def peaks(self) -> pd.DataFrame:
         """One row a ceiling."""
         return peaks_table(self.run)
@@ -97,6 +104,8 @@ class Analysis:
     @property
     def table(self) -> pd.DataFrame:
         """What the run's command prints as csv."""
+        if self.run.spec.kind == "workload":
+            return self.workload
         return self.algos if self.run.spec.cap else self.points if self.run.spec.grids else self.peaks
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.model.algo import Algo
 from explorer.model.axis import format_axis, parse_axis
 from explorer.model.problem import Problem
 
@@ -43,6 +44,9 @@ class Grid:
     axes: tuple[Axis, ...] = ()
     label: str = ""  # what tells it from the other grids of its sweep, as in "dim 10"
     series: str = ""  # the part of the label that is no size: grids that share it are one curve or row
+    count: int = 1  # of a workload: the calls,
+    kernel: str = ""  # and the signature
+    algo: Algo | None = None  # or the algo that its file names
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -100,9 +104,12 @@ class Grid:
 
     def as_json(self) -> dict[str, Any]:
         axes = {axis.name: format_axis(axis.values) for axis in self.axes}
-        return {"fields": dict(self.fields), "axes": axes, "label": self.label, "series": self.series}
+        use = {
+            name: value for name in ("count", "kernel", "algo") if (value := getattr(self, name)) != getattr(Grid, name)
+        }
+        return {"fields": dict(self.fields), "axes": axes, "label": self.label, "series": self.series} | use
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Grid":
         axes = tuple(Axis(name, parse_axis(text, name, least=0)) for name, text in data["axes"].items())
-        return cls(**{**data, "axes": axes})
+        return cls(**{**data, "axes": axes, "algo": Algo(*data["algo"]) if "algo" in data else None})

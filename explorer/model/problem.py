@@ -187,6 +187,17 @@ class Problem:
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIELDS}
 
+    def with_options(self, **options: Any) -> "Problem":
+        """With these fields changed. Those that had only followed from its type and epilogue follow the new ones."""
+        plain = Problem(1, 1, 1, dtype=self.dtype, epilogue=self.epilogue)
+        derived = ("dtype_b", "out_dtype", "compute", "scaling", "api")
+        fields = {name: x for name, x in self.as_dict().items() if name not in derived or x != getattr(plain, name)}
+        if self.api == "gemm" and (
+            options.keys() & {"epilogue", "batch"} or DTYPES[options.get("dtype", "f32")].is_fp8
+        ):
+            del fields["api"]
+        return Problem(**fields | options)
+
     def as_pairs(self) -> str:
         """Every field as `name=value`, packed ones left out: the name of its NVTX range."""
         return " ".join(f"{name}={value}" for name, value in self.as_dict().items() if value is not None)

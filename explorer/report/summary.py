@@ -9,7 +9,7 @@ from rich.text import Text
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
-from explorer.report import comparisons, sentences
+from explorer.report import comparisons, inputs, sentences
 from explorer.report.text import counted, multiple, printable, say
 
 MOST_FINDINGS = 9
@@ -24,6 +24,8 @@ def print_summary(console: Console, analysis: Analysis) -> None:
     console.print()
     if not spec.grids:
         comparisons.print_peaks(console, analysis)
+    elif spec.kind == "workload" and not analysis.points.empty:
+        inputs.print_workload(console, analysis)
     elif spec.cap and not analysis.picks.empty:
         comparisons.print_picks(console, analysis)
     elif spec.kind == "dot" and not analysis.points.empty:
@@ -73,7 +75,7 @@ def print_notes(console: Console, analysis: Analysis) -> None:
         say(console, fault, "bold red")
     if len(faults) > MOST_FAULTS:
         say(console, f"And {len(faults) - MOST_FAULTS} more such faults.", "bold red")
-    for warning in analysis.quality.warnings:
+    for warning in (*analysis.notes, *analysis.quality.warnings):
         say(console, warning, "yellow")
 
 

@@ -48,7 +48,7 @@ class Sweep:
         self._ask(
             "trace",
             partial(device.trace, marks=schedule.trace_marks(spec)),
-            schedule.trace_points(spec, maps),
+            schedule.trace_points(spec, maps, run.environment),
             run.traces,
         )
         self._writer.finish(out_of_budget=not complete)

@@ -8,10 +8,12 @@ import numpy as np
 from explorer.cliffs.bands import SHORT
 from explorer.cliffs.jumps import Times, judge
 from explorer.cliffs.maps import NO_KERNEL, Maps, Pairs, Walk
+from explorer.model.environment import Environment
 from explorer.model.grid import GRID_MARK, Grid, Indices
 from explorer.model.measurements import Timing
 from explorer.model.run import Key
 from explorer.model.spec import Spec
+from explorer.space.faults import known_fault
 
 # Each level's points a decade along a lone axis, and its intervals along each of two.
 PER_DECADE = (2, 4, 20)
@@ -40,7 +42,7 @@ def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iter
                 break
 
 
-def trace_points(spec: Spec, maps: Maps) -> list[Key]:
+def trace_points(spec: Spec, maps: Maps, environment: Environment) -> list[Key]:
     """Each region's first and last point; in a map of several axes, unless told otherwise, one point a signature."""
     if spec.trace == "none":
         return []
@@ -52,6 +54,8 @@ def trace_points(spec: Spec, maps: Maps) -> list[Key]:
             found, firsts = np.unique(signatures, return_index=True)
             points = np.sort(firsts[found != NO_KERNEL])
         keys += [Key(number, point) for point in points.tolist()]
+        if grid.algo and not grid.kernel and not known_fault(grid.first, grid.algo, environment):
+            keys.append(Key(number, 0, grid.algo))  # to learn which kernel it is
     return keys
 
 

@@ -1,7 +1,7 @@
 """The grids of each kind of sweep."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,9 +9,11 @@ from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis, parse_shape
 from explorer.model.errors import InputError
 from explorer.model.grid import OPTION_AXES, SIZE_AXES, Axis, Grid
 from explorer.model.problem import DOT_APIS, GEMM_APIS
+from explorer.model.workload import Use, merged
 from explorer.sweep.options import Choices, blas_name, parse_options, to_blas
 
 MAX_GRIDS = 1000
+MAX_PROBLEMS = 20_000
 # Past 65,535 a call is cut into chunks that repeat what came before, so a log grid will do there.
 DEFAULT_BATCHES = (*range(1, 65_537), *(round(10 ** (exponent / 20)) for exponent in range(97, 121)))
 
@@ -60,6 +62,23 @@ def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
         grids.append(Grid({"m": 1, "n": 1, "layout": "TN", "dtype": dtype, "api": api}, (axis,), label, label))
         grids[-1].check()
     return grids
+
+
+def workload_grids(uses: Sequence[Use], options: Mapping[str, Any]) -> list[Grid]:
+    """A grid of one point for each problem, the most work first, since the budget may not reach them all."""
+    uses = sorted(overridden(uses, options), key=lambda use: -use.count * use.problem.flops)
+    if not 0 < len(uses) <= MAX_PROBLEMS:
+        raise InputError(f"the files hold {len(uses):,} distinct problems, and a workload has 1 to {MAX_PROBLEMS:,}")
+    return [Grid(use.problem.as_dict(), (), use.name, "", use.count, use.kernel, use.algo) for use in uses]
+
+
+def overridden(uses: Sequence[Use], options: Mapping[str, Any]) -> list[Use]:
+    """With problem options, always in blas terms, in place of what the files say. What ran then tells nothing."""
+    choices = parse_options(options)
+    if several := [name for name, values in choices.items() if len(values) > 1]:
+        raise InputError(f"--{several[0].replace('_', '-')} takes one value here, not a list")
+    fields = to_blas({name: values[0] for name, values in choices.items()}, "blas")
+    return merged(Use(use.problem.with_options(**fields), use.count, use.name) if fields else use for use in uses)
 
 
 def size_label(grid: Grid) -> str:

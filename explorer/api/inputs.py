@@ -1,0 +1,68 @@
+"""What users already have: profiles, logs, tables and models."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from explorer.api.devices import PathArg
+from explorer.api.sweeps import Settings, run_sweep
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.profiles import kernel_flags, kernels_table
+from explorer.cliffs.workload import shapes_table
+from explorer.model.axis import AxisLike, parse_axis
+from explorer.model.errors import InputError
+from explorer.model.workload import ReadOptions, Shapes, merged
+from explorer.readers import formats
+from explorer.sweep.options import check_convention
+from explorer.sweep.specs import workload_grids
+
+Files = PathArg | Iterable[PathArg]
+
+
+def read_shapes(
+    files: Files, *, tokens: AxisLike | None = None, tp: int = 1, fused: bool = False, convention: str = "blas"
+) -> pd.DataFrame:
+    """One row a distinct problem, with its count. `attrs["notes"]` tells what was assumed or left out."""
+    shapes = gather(files, tokens, tp, fused, convention)
+    table = shapes_table(shapes.uses)
+    table.attrs["notes"] = shapes.notes
+    return table
+
+
+def read_kernels(file: PathArg, *, all: bool = False) -> pd.DataFrame:
+    """One row for each cuBLAS kernel, or with `all` each kernel, under each innermost NVTX range.
+
+    `attrs["notes"]` tells what deserves a look, and what the profile hides.
+    """
+    kernels = formats.read_kernels(Path(file))
+    everything = kernels_table(kernels.totals)
+    table = everything if all else everything[everything["cublas"]].reset_index(drop=True)
+    table.attrs["notes"] = [*kernel_flags(everything), *kernels.notes]
+    return table
+
+
+def sweep_workload(
+    files: Files, *, tokens: AxisLike | None = None, tp: int = 1, fused: bool = False, **keywords: Any
+) -> Analysis:
+    """Probe and time the problems of these files. `.workload` ranks them by count × time."""
+    settings, options = Settings.split(keywords)
+    shapes = gather(files, tokens, tp, fused, settings.convention)
+    analysis = run_sweep("workload", workload_grids(shapes.uses, options), settings)
+    analysis.notes += shapes.notes
+    return analysis
+
+
+def gather(files: Files, tokens: AxisLike | None, tp: int, fused: bool, convention: str) -> Shapes:
+    check_convention(convention)
+    if tp < 1:
+        raise InputError(f"--tp is {tp}, but must be at least 1")
+    options = ReadOptions(convention, () if tokens is None else parse_axis(tokens, "--tokens"), tp, fused)
+    paths = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+    if not paths:
+        raise InputError("no file is given")
+    each = [formats.read_shapes(path, options) for path in paths]
+    notes = [f"{path.name}: {note}" for path, shapes in zip(paths, each, strict=True) for note in shapes.notes]
+    return Shapes(merged(use for shapes in each for use in shapes.uses), notes)

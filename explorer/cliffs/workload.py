@@ -1,0 +1,50 @@
+"""A workload's problems as a table, and ranked by the time they take."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from explorer.cliffs.points import OPTIONAL_INTEGERS
+from explorer.model.algo import Algo
+from explorer.model.measurements import signature
+from explorer.model.problem import FIELDS
+from explorer.model.run import Key, Run
+from explorer.model.workload import Use
+
+_LEADING = ("m", "n", "k", "batch", "dtype", "layout", "count")
+
+
+def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
+    rows = [
+        use.problem.as_dict()
+        | {"count": use.count, "name": use.name, "kernel": use.kernel, "algo": algo_text(use.algo)}
+        for use in uses
+    ]
+    columns = [*_LEADING, *(name for name in FIELDS if name not in _LEADING), "name", "kernel", "algo"]
+    return pd.DataFrame(rows, columns=columns).astype(OPTIONAL_INTEGERS)
+
+
+def algo_text(algo: Algo | None) -> str:
+    return "" if algo is None else "/".join(map(str, algo))
+
+
+def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
+    """The timed points, the most count × time first. `same_kernel` compares ours with the one that the file names."""
+    seen = pd.Series([_seen(run, number) for number in points["grid"]], points.index, dtype="str")
+    count = pd.Series([run.spec.grids[number].count for number in points["grid"]], points.index, dtype="int64")
+    total = count * points["us"]
+    table = points.assign(
+        count=count,
+        total_us=total,
+        share=total / total.sum(),
+        seen_kernel=seen,
+        same_kernel=(seen == points["kernel"]).astype("boolean").mask(seen == ""),
+    )
+    return table.sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
+
+
+def _seen(run: Run, number: int) -> str:
+    """An algo ID names no kernel, so a logged algo is compared by the kernel that it is in this library."""
+    grid = run.spec.grids[number]
+    trace = run.traces.get(Key(number, 0, grid.algo)) if grid.algo else None
+    return grid.kernel or signature(launch.kernel for launch in (trace and trace.probed) or ())

@@ -1,0 +1,65 @@
+"""What is read from a user's files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from explorer.model.algo import Algo
+from explorer.model.problem import Problem
+
+
+@dataclass(frozen=True)
+class Use:
+    """A problem that a program runs."""
+
+    problem: Problem
+    count: int = 1
+    name: str = ""  # what the file calls it, as in q_proj
+    kernel: str = ""  # the signature that ran, if the file says
+    algo: Algo | None = None  # the algo that ran, if the file says
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    convention: str = "blas"  # of a table's sizes; logs, traces and models have their own
+    tokens: tuple[int, ...] = ()  # the rest are for a model's config
+    tp: int = 1
+    fused: bool = False
+
+
+@dataclass
+class Shapes:
+    """`notes` are whole sentences for the user: what was assumed, and every row or call that was left out."""
+
+    uses: list[Use] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class KernelTotal(NamedTuple):
+    range: str  # the innermost NVTX range, or nothing
+    kernel: str  # as model.names.kernel_name spells it
+    launches: int
+    total_us: float
+    chunks: int = 0  # the launches whose grid shows a full chunk of a batch that was cut up
+
+
+@dataclass
+class Kernels:
+    totals: list[KernelTotal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def merged(uses: Iterable[Use]) -> list[Use]:
+    """One for each distinct problem, in the order of first appearance, with the counts added up."""
+    found: dict[Problem, Use] = {}
+    for use in uses:
+        if (first := found.setdefault(use.problem, use)) is not use:
+            names = dict.fromkeys(name for each in (first, use) for name in each.name.split(", ") if name)
+            found[use.problem] = replace(
+                first,
+                count=first.count + use.count,
+                name=", ".join(list(names)[:8]),
+                kernel=first.kernel or use.kernel,
+                algo=first.algo or use.algo,
+            )
+    return list(found.values())

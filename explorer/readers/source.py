@@ -1,0 +1,93 @@
+"""A user's file, opened read-only and within a size limit. gzip is unpacked on the way."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from explorer.model.errors import InputError
+
+HEAD_BYTES = 256 << 10
+MIB, GIB = 1 << 20, 1 << 30
+
+
+class Source:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if not path.is_file():
+                raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
+            self.size = path.stat().st_size
+            with path.open("rb") as file:
+                self.compressed = file.read(2) == b"\x1f\x8b"
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}: {cause}")
+
+    @cached_property
+    def head(self) -> bytes:
+        """Its beginning, from which its kind is told."""
+        with self._opened() as file:
+            return file.read(HEAD_BYTES)
+
+    @cached_property
+    def head_text(self) -> str:
+        return self.head.decode("utf-8-sig", errors="replace")
+
+    def check_size(self, limit: int, kind: str) -> None:
+        """Quick: gzip stores the unpacked size, if only modulo 4 GiB, and `open` counts the rest."""
+        size = self.size
+        if self.compressed and size >= 4:
+            with self.path.open("rb") as file:
+                file.seek(-4, io.SEEK_END)
+                stated = int.from_bytes(file.read(), "little")
+            size = max(
+                size, stated if stated <= 1032 * size else 0
+            )  # beyond deflate's best ratio, it is a cut-off file
+        if size > limit:
+            raise self.too_large(limit, kind)
+
+    def too_large(self, limit: int, kind: str) -> InputError:
+        stated = f"{limit // GIB} GiB" if limit >= GIB else f"{limit // MIB} MiB"
+        return self.error(f"it is larger{' unpacked' * self.compressed} than {stated}, the limit for {kind}")
+
+    @contextmanager
+    def open(self, limit: int, kind: str) -> Iterator[BinaryIO]:
+        """Its bytes. `kind` names it in the refusal, as in "a table"."""
+        self.check_size(limit, kind)
+        with self._opened() as file:
+            yield (
+                io.BufferedReader(_Limited(file, limit, self.too_large(limit, kind)), MIB) if self.compressed else file
+            )
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
+        try:
+            with gzip.open(self.path) if self.compressed else self.path.open("rb") as file:
+                yield file  # type: ignore[misc]
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise self.error("its gzip data is cut off or damaged") from error
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from error
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, file: BinaryIO, limit: int, refusal: InputError) -> None:
+        self._file, self._left, self._refusal = file, limit, refusal
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        self._left -= len(data)
+        if self._left < 0:
+            raise self._refusal
+        buffer[: len(data)] = data
+        return len(data)

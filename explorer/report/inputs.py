@@ -1,0 +1,77 @@
+"""Shapes, kernels and a ranked workload on the terminal."""
+
+import pandas as pd
+from rich.console import Console
+
+from explorer.cliffs.analysis import Analysis
+from explorer.model.kernels import signature_labels
+from explorer.model.problem import FIELDS, Problem
+from explorer.report.commands import options
+from explorer.report.tables import print_table
+from explorer.report.text import counted, multiple, number, say
+
+MOST_ROWS = 20
+_SIZES = ["m", "n", "k", "batch", "dtype", "layout"]
+
+
+def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
+    shown = shapes[[*_SIZES, "count"]].assign(options=_options(shapes), name=shapes["name"])
+    print_table(console, _without_blank_columns(shown))
+    calls = counted(int(shapes["count"].sum()), "call")
+    say(console, f"{counted(len(shapes), 'distinct problem')} in {calls}, shown in the blas convention.", "dim")
+
+
+def print_kernels(console: Console, kernels: pd.DataFrame) -> None:
+    shown = kernels.assign(kernel=kernels["kernel"].map(signature_labels(kernels["kernel"])))
+    if not shown.empty:
+        print_table(
+            console, _without_blank_columns(shown[["range", "kernel", "launches", "total_us", "mean_us", "flag"]])
+        )
+    launches = counted(int(kernels["launches"].sum()), "launch", "launches")
+    say(
+        console, f"{launches} of {counted(kernels['kernel'].nunique(), 'kernel')}; --format csv has their names.", "dim"
+    )
+
+
+def print_workload(console: Console, analysis: Analysis) -> None:
+    ranked = analysis.workload
+    top = ranked.head(MOST_ROWS)
+    table = pd.DataFrame(
+        {
+            "m×n×k": [f"{m}×{n}×{k}" for m, n, k in top[["m", "n", "k"]].to_numpy()],
+            "batch": top["batch"],
+            "type": top["dtype"] + " " + top["layout"],
+            "count": top["count"],
+            "µs": top["us"],
+            "share": [
+                f"{share:.1%}" if share == share else status for share, status in top[["share", "status"]].to_numpy()
+            ],
+            "floor": [multiple(each) if each == each else "–" for each in top["x_floor"]],
+            "kernel": top["kernel"].map(signature_labels(top["kernel"])),
+            "as in file": top["same_kernel"].map({True: "yes", False: "NO"}).fillna(""),
+            "name": top["label"],
+        }
+    )
+    print_table(console, _without_blank_columns(table))
+    rest = f" The {len(ranked) - len(top):,} not shown take {ranked['share'][len(top) :].sum():.1%}." * (
+        len(ranked) > len(top)
+    )
+    total, floor = ranked["total_us"].sum(), (ranked["count"] * ranked["floor_us"])[ranked["us"].notna()].sum()
+    say(console, f"Together they take {number(total / 1000)} ms, and their floors {number(floor / 1000)} ms.{rest}")
+    if ranked["same_kernel"].notna().any():
+        same = ranked["share"][ranked["same_kernel"].fillna(False)].sum()
+        known = ranked["share"][ranked["same_kernel"].notna()].sum()
+        say(console, f"The files name the kernel for {known:.1%} of that time; ours is the same for {same:.1%}.")
+
+
+def _options(shapes: pd.DataFrame) -> list[str]:
+    """All that is not the default, the call aside."""
+    rows = shapes[list(FIELDS)].astype(object).where(shapes.notna(), None).to_dict("records")
+    given = (options(Problem(**row)) for row in rows)  # type: ignore[misc]
+    return [
+        " ".join(f"{name}={x}" for name, x in each.items() if name not in ("dtype", "layout", "api")) for each in given
+    ]
+
+
+def _without_blank_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, (table.astype(str) != "").any()]
