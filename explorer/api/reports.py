@@ -6,13 +6,21 @@ import pandas as pd
 
 from explorer.api.devices import PathArg
 from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.imported import ImportedAnalysis
 from explorer.model.errors import ExplorerError, InputError
+from explorer.readers import formats
 from explorer.runs.folder import BUNDLED, read_run
 from explorer.sweep.loop import Progress
 
 
 def open_run(run: PathArg, *, threshold: float = 10.0) -> Analysis:
-    """A run folder's tables; `"bundled"` is the recording that comes with the package. `threshold` is in percent."""
+    """The tables of a run folder, or of an nsys profile whose ranges state sizes. `threshold` is in percent.
+
+    `"bundled"` is the recording that comes with the package. A profile's folder is `NAME-report`, beside it.
+    """
+    if (file := Path(run)).is_file():
+        name = Path(file.name.removesuffix(".gz")).stem
+        return ImportedAnalysis(formats.read_run(file), file.with_name(f"{name}-report"), threshold)
     folder = BUNDLED if run == "bundled" and not Path(run).exists() else Path(run)
     stored = read_run(folder)
     stored.replayed |= folder == BUNDLED
@@ -26,12 +34,22 @@ def find_cliffs(run: PathArg, *, all: bool = False, threshold: float = 10.0) -> 
 
 
 def write_report(run: PathArg | Analysis, *, out: PathArg | None = None, threshold: float = 10.0) -> list[Path]:
-    """Draw the run's figures again, into its folder or into `out`, and return their paths."""
+    """Write the run's figures and report.html, into its folder or into `out`, and return their paths."""
     check_out(out)
     analysis = run if isinstance(run, Analysis) else open_run(run, threshold=threshold)
     if out is None and analysis.folder == BUNDLED:
         raise InputError("the bundled recording is part of the package: give --out for its figures")
-    return write_figures(analysis, analysis.folder if out is None else Path(out))
+    folder = analysis.folder if out is None else Path(out)
+    return [*write_figures(analysis, folder), _write_page(analysis, folder)]
+
+
+def _write_page(analysis: Analysis, folder: Path) -> Path:
+    from explorer.report.page import write_page  # no other command needs plotly or jinja2
+
+    try:
+        return write_page(analysis, folder)
+    except OSError as error:
+        raise ExplorerError(f"cannot write the page to {folder}: {error.strerror}") from error
 
 
 def check_out(out: PathArg | None) -> None:

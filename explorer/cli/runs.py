@@ -55,10 +55,13 @@ def cliffs(
 
 def report(
     run: RunArgument,
-    out: Annotated[str | None, typer.Option(metavar="DIR", help="Default: the run folder.", show_default=False)] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Default: the run folder, or one beside a profile.", show_default=False),
+    ] = None,
     threshold: ThresholdFlag = 10.0,
 ) -> None:
-    """Draw a run's figures again. Needs no GPU."""
+    """Draw a run's figures again, and write report.html, a page that works offline. Needs no GPU."""
     from explorer.cli import output
     from explorer.report.text import printable, say
 

@@ -1,0 +1,131 @@
+"""The data of the maps: a number for each cell, and one table that says what the numbers mean."""
+
+import math
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.colors import to_hex
+
+from explorer.cliffs.analysis import Analysis
+from explorer.model.grid import SIZE_AXES, Grid, Indices
+from explorer.model.measurements import OK, Selection
+from explorer.model.run import UNPROBED
+from explorer.report.figures import palette
+from explorer.report.page.parts import Json, Note, Section, finite
+from explorer.report.text import multiple, number, printable
+
+MOST_FACETS = 12
+
+
+class Facet(NamedTuple):
+    """A line or plane of a grid."""
+
+    grid: int
+    drawn: tuple[int, ...]  # the axes along x and, in a plane, y
+    origin: int  # its first point
+
+
+class Atlas:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, self._grids = analysis, analysis.run.spec.grids
+        self._total = sum(
+            grid.size // math.prod(grid.shape[axis] for axis in _drawn(grid)) for grid in self._grids if grid.axes
+        )
+        self._facets = self._choose()
+
+    def place(self, grid: int, point: int) -> str:
+        """`facet,column,row` of a point; empty if its facet is not drawn."""
+        facet = self._facet_of(grid, point)
+        if facet not in self._facets:
+            return ""
+        indices = np.unravel_index(point, self._grids[grid].shape)
+        return ",".join(map(str, [self._facets.index(facet), *(indices[axis] for axis in facet.drawn), 0][:3]))
+
+    def section(self) -> Section | None:
+        if not self._facets:
+            return None
+        notes = [Note("Point at a cell for its sizes, kernel and time. Drag to zoom; double-click to see all again.")]
+        if self._total > len(self._facets):
+            text = f"Showing {len(self._facets)} of {self._total:,} maps, those with the worst findings among them."
+            notes.append(Note(text, "warning"))
+        # The last entry serves the points that were not probed.
+        selections = [*self._analysis.run.selections, Selection(status="not probed")]
+        data = {
+            "kernels": [self._kernel(selection) for selection in selections],
+            "slowness": [[float(at), to_hex(palette.slowness()(at))] for at in np.linspace(0, 1, 17)],
+            "unknown": palette.UNKNOWN,
+            "facets": [self._data(facet, len(selections)) for facet in self._facets],
+        }
+        return Section("maps", "Maps", notes, atlas=data)
+
+    def _choose(self) -> list[Facet]:
+        chosen = dict.fromkeys(self._facet_of(each.grid, each.worst["point_after"]) for each in self._analysis.findings)
+        for index, grid in enumerate(self._grids):
+            if grid.axes and len(chosen) < MOST_FACETS:
+                drawn = _drawn(grid)
+                offsets = (
+                    range(0, length * grid.step(axis), grid.step(axis))
+                    for axis, length in enumerate(grid.shape)
+                    if axis not in drawn
+                )
+                chosen |= dict.fromkeys(Facet(index, drawn, sum(at)) for at in islice(product(*offsets), MOST_FACETS))
+        return sorted(islice(chosen, MOST_FACETS))
+
+    def _facet_of(self, index: int, point: int) -> Facet:
+        grid = self._grids[index]
+        drawn = _drawn(grid)
+        within = sum(point // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in drawn)
+        return Facet(index, drawn, int(point - within))
+
+    def _kernel(self, selection: Selection) -> Json:
+        if selection.status != OK or not selection.signature:
+            colour = palette.UNKNOWN if selection.status == "not probed" else palette.NO_KERNEL
+            return {"label": printable(selection.status), "name": printable(selection.reason), "colour": colour}
+        return {
+            "label": printable(self._analysis.labels[selection.signature]),
+            "name": printable(selection.signature),
+            "colour": palette.signature_colours(selection.signature)[0],
+        }
+
+    def _data(self, facet: Facet, kernels: int) -> Json:
+        grid, points = self._grids[facet.grid], np.array([facet.origin])
+        for axis in reversed(facet.drawn):
+            points = np.add.outer(points, np.arange(grid.shape[axis]) * grid.step(axis)).ravel()
+        axes = [grid.axes[axis] for axis in facet.drawn]
+        names = [axis.name for axis in axes]
+        fixed = {name: value for name, value in grid.coordinates(facet.origin).items() if name not in names}
+        problem = grid.problem(facet.origin)
+        cells, cliffs = self._analysis.run.maps[facet.grid][points], self._analysis.cliffs
+        return {
+            "title": printable(", ".join(filter(None, [grid.label, *(f"{name} {at}" for name, at in fixed.items())]))),
+            "axes": [{"name": axis.name, "fields": axis.fields, "values": axis.values} for axis in axes],
+            "sizes": {name: getattr(problem, name) for name in SIZE_AXES[1:]}
+            | {name: value for name, value in fixed.items() if name not in SIZE_AXES},
+            "cells": np.where(cells == UNPROBED, kernels - 1, cells).tolist(),
+            "timed": self._timed(facet.grid, points),
+            "cliffs": np.flatnonzero(np.isin(points, cliffs.loc[cliffs["grid"] == facet.grid, "point_after"])).tolist(),
+        }
+
+    def _timed(self, grid: int, points: Indices) -> list[tuple[int, float | None, float | None, str]]:
+        """Cell, µs, multiple of the floor, and those in words."""
+        table = self._analysis.points
+        table = table[table["grid"] == grid].set_index("point")
+        cells = np.flatnonzero(np.isin(points, table.index))
+        rows = table.loc[points[cells], ["us", "x_floor", "status", "reason"]].itertuples(index=False, name=None)
+        return [(int(cell), finite(row[0]), finite(row[1]), _time(*row)) for cell, row in zip(cells, rows, strict=True)]
+
+
+def _drawn(grid: Grid) -> tuple[int, ...]:
+    """The two longest axes. The later one lies along x, as n does in C[m,n]."""
+    longest = sorted(range(len(grid.axes)), key=lambda axis: -grid.shape[axis])[:2]
+    return tuple(sorted(longest, reverse=True))
+
+
+def _time(us: float, x_floor: float, status: str, reason: str) -> str:
+    words = ["not timed" if math.isnan(us) else f"{number(us)} µs"]
+    if not math.isnan(x_floor):
+        words.append(f"{multiple(x_floor)} the floor")
+    if status != OK:
+        words.append(f"{status}: {reason}" if reason else status)
+    return printable(", ".join(words))

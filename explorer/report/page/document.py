@@ -1,0 +1,46 @@
+"""A page as one file, with its style, scripts and data inside."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from explorer.model.version import __version__
+from explorer.report.page.parts import Page
+from explorer.report.text import printable
+
+SCRIPTS = ("plots.js", "maps.js", "tables.js")
+
+
+def render(page: Page) -> str:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment.from_string(_asset("page.html")).render(
+        page=page,
+        version=__version__,
+        style=Markup(_asset("page.css")),
+        scripts=[Markup(script) for script in (get_plotlyjs(), *map(_asset, SCRIPTS))],
+    )
+
+
+def save(html: str, path: Path) -> Path:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(html, encoding="utf-8", errors="backslashreplace")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
+
+
+def _asset(name: str) -> str:
+    return files("explorer.report.page").joinpath(name).read_text(encoding="utf-8")

@@ -1,0 +1,96 @@
+"""What a page is made of. No part knows how many runs it tells of, and every string in one is plain text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from explorer.report.text import number
+
+MOST_ROWS = 2000
+
+Json = dict[str, Any]
+
+
+class Note(NamedTuple):
+    text: str
+    tone: str = "muted"  # or plain, warning, fault
+
+
+class Statement(NamedTuple):
+    text: str
+    mark: str = ""
+    severe: bool = False
+    label: str = ""
+    place: str = ""  # where on the maps, as `Atlas.place` gives it
+
+
+class Cell(NamedTuple):
+    text: str
+    key: float | None = None  # what a column of numbers is sorted by
+    title: str = ""
+    command: bool = False
+    place: str = ""
+
+
+class Column(NamedTuple):
+    name: str
+    numeric: bool
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    notes: Sequence[Note] = ()
+    statements: Sequence[Statement] = ()
+    charts: Sequence[Json] = ()  # plotly figures
+    atlas: Json | None = None
+    table: Sequence[Column] = ()
+    facts: Sequence[tuple[str, str]] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    sources: Sequence[Note]
+    notes: Sequence[Note]
+    sections: Sequence[Section]
+
+
+def columns(table: pd.DataFrame, labels: Mapping[str, str], names: Mapping[str, str] | None = None) -> list[Column]:
+    """`names` picks the columns and heads them. A kernel is shown by its label, and in full when pointed at."""
+    found = []
+    for name, heading in (names or {name: name for name in table.columns}).items():
+        values = table[name].head(MOST_ROWS)
+        numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
+        cells = [_cell(value, labels if "kernel" in name else {}) for value in values]
+        if any(cell.text for cell in cells):
+            found.append(Column(heading, numeric, cells))
+    return found
+
+
+def rows_left_out(table: pd.DataFrame, where: str = "--format csv") -> list[Note]:
+    text = f"These are the first {MOST_ROWS:,} of {len(table):,} rows; {where} gives all."
+    return [Note(text, "warning")] if len(table) > MOST_ROWS else []
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN."""
+    return float(f"{value:.6g}") if math.isfinite(value) else None
+
+
+def _cell(value: Any, labels: Mapping[str, str]) -> Cell:
+    if pd.isna(value):
+        return Cell("–")
+    if isinstance(value, bool):
+        return Cell("yes" if value else "no")
+    if isinstance(value, float):
+        return Cell(number(value), finite(value))
+    if isinstance(value, Real):
+        return Cell(str(value), float(value))
+    return Cell(labels[value], title=value) if value in labels else Cell(str(value))
