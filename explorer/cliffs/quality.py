@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from explorer.model.imported import ImportedRun
 from explorer.model.kernels import signature_labels
 from explorer.model.measurements import NOT_RECORDED, OK, WRONG, Answer, Trace, signature
 from explorer.model.run import UNPROBED, Key, Run
@@ -42,7 +43,7 @@ def assess(run: Run) -> Quality:
         verified=right + len(wrong),
         right=right,
         faults=tuple(faults),
-        warnings=(*_gaps(run, counts), *_conditions(run)),
+        warnings=(*(run.notes if isinstance(run, ImportedRun) else ()), *_gaps(run, counts), *_conditions(run)),
     )
 
 

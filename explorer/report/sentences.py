@@ -11,6 +11,7 @@ from explorer.cliffs.findings import BAND, Finding
 from explorer.cliffs.maps import NO_KERNEL
 from explorer.cliffs.switches import STEP
 from explorer.model.grid import SIZE_AXES, Grid
+from explorer.model.imported import ImportedRun
 from explorer.model.problem import CHUNK, Problem
 from explorer.model.run import Key
 from explorer.report.text import counted, listed, multiple, number
@@ -28,6 +29,9 @@ def subject(analysis: Analysis) -> str:
     if not spec.grids or spec.kind == "dot":
         return f"Dot product, {spec.cache} cache" if spec.grids else "The card's ceilings"
     varied = {field for grid in spec.grids for axis in grid.axes for field in axis.fields}
+    state = f"{spec.cache} cache"
+    if isinstance(analysis.run, ImportedRun):
+        varied, state = varied | analysis.run.ever_unstated, "as profiled"
     each = [grid.first.as_dict() for grid in spec.grids]
     common = {
         name: value for name, value in each[0].items() if name not in varied and all(x[name] == value for x in each)
@@ -38,10 +42,12 @@ def subject(analysis: Analysis) -> str:
     call = f"{common.pop('api')} call" if "api" in common else ""
     told = {name: value for name, value in common.items() if not (sizes and name in ("m", "n", "k"))}
     words += [f"{name.replace('_', '-')} {value}" for name, value in told.items() if value != plain[name]]
-    return ", ".join(filter(None, [*words, call, f"{spec.cache} cache"]))
+    return ", ".join(filter(None, [*words, call, state])) if any(words) or call else f"GEMMs, {state}"
 
 
 def convention(analysis: Analysis) -> str:
+    if isinstance(analysis.run, ImportedRun):
+        return "Sizes are as the ranges state them, and taken as blas (column-major)."
     if analysis.run.spec.convention == "torch":
         return "Sizes were read in the torch convention, and are shown in blas: m is its N, n is its M."
     return "Sizes are in the blas convention (column-major)."
@@ -49,6 +55,8 @@ def convention(analysis: Analysis) -> str:
 
 def coverage(analysis: Analysis) -> str:
     quality = analysis.quality
+    if isinstance(analysis.run, ImportedRun):
+        return f"The profile names the kernel at {counted(quality.probed, 'point')} and times {quality.timed:,}."
     parts = [f"Probed {counted(quality.probed, 'point')} and timed {quality.timed:,}"]
     if quality.traced:
         parts.append(f"CUPTI confirmed {quality.confirmed:,} of {quality.traced:,}")
