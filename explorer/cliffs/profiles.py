@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from explorer.model.kernels import Kernel, decode_kernel
+from explorer.model.kernels import decode_kernel
 from explorer.model.problem import CHUNK
 from explorer.model.workload import KernelTotal
 
@@ -18,7 +18,7 @@ def kernels_table(totals: Sequence[KernelTotal]) -> pd.DataFrame:
     table = table.groupby(["range", "kernel"], sort=False, as_index=False).sum()
     decoded = [decode_kernel(name) for name in table["kernel"]]
     flags = [
-        " ".join(filter(None, [MISALIGNED * _is_misaligned(kernel), CHUNKED * (kernel.is_cublas and chunks > 0)]))
+        " ".join(filter(None, [MISALIGNED * kernel.is_misaligned, CHUNKED * (kernel.is_cublas and chunks > 0)]))
         for kernel, chunks in zip(decoded, table["chunks"], strict=True)
     ]
     table = table.assign(
@@ -34,8 +34,11 @@ def kernel_flags(table: pd.DataFrame) -> Iterator[str]:
     ours = table[table["cublas"]]
     if ours.empty:
         yield f"None of its {table['launches'].sum():,} launches is a cuBLAS kernel; --all lists them."
+    if table["kernel"].isin(("Kernel", "Kernel2")).any():
+        yield "Its names are short, so cuBLAS's CUTLASS kernels (Kernel, Kernel2) are missed: export full names."
     advice = {
-        MISALIGNED: "for misaligned operands, which can be several times slower: pad sizes and leading dimensions to 16 bytes",
+        MISALIGNED: "for misaligned operands, which can be several times slower: "
+        "pad sizes and leading dimensions to 16 bytes",
         CHUNKED: f"that run a batch in chunks of {CHUNK:,}; the last chunk may get another kernel",
     }
     for flag, text in advice.items():
@@ -43,15 +46,3 @@ def kernel_flags(table: pd.DataFrame) -> Iterator[str]:
             share, worst = flagged["total_us"].sum() / (ours["total_us"].sum() or 1), flagged.iloc[0]
             where = f" under {worst['range']!r}" if worst["range"] else ""
             yield f"{share:.0%} of cuBLAS's time is in kernels {text}. The longest is {worst['label']}{where}."
-
-
-def _is_misaligned(kernel: Kernel) -> bool:
-    """A tensor-core kernel for less than 16 bytes. The plain f32 and f64 kernels are align1 whatever the sizes."""
-    if kernel.alignment is None or kernel.family == "cutlass simt" or "ffma" in kernel.name:
-        return False
-    if kernel.alignment_unit == "bytes":
-        return kernel.alignment < 16 and "f16" in kernel.name
-    element = (
-        1 if "i8" in kernel.name or "s8" in kernel.name else 2 if "f16" in kernel.name or "_h" in kernel.name else 4
-    )
-    return kernel.alignment * element < 16 and not any(word in kernel.name for word in ("_d884", "_z884", "_c1688"))

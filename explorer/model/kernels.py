@@ -9,32 +9,50 @@ from functools import lru_cache
 from explorer.model.measurements import SIGNATURE_JOIN
 from explorer.model.names import kernel_name
 
-# The first pattern that matches names the family.
+# cuBLAS numbers its CUTLASS kernels by architecture. Other projects' are templates, or lack the number.
+_CUTLASS = r"^(?:cutlass\w*::Kernel\d*<)?cutlass(?:_\d\d+|3x_sm\d+)"
+OTHER_BLAS = "blas"
+
+# The first pattern that matches names the family. People call their own kernels sgemm_tiled or gemv_kernel, so a
+# common prefix is not enough.
 FAMILIES = {
     "nvjet": r"^nvjet_",
     "xmma": r"^sm\d+_xmma_gemm_",
-    "cutlass simt": r"cutlass\w*_simt_[sdcz]gemm",
-    "cutlass wmma": r"cutlass\w*_wmma_\w*gemm",
-    "cutlass": r"cutlass(?:3x)?_(?:sm)?\d+\w*gemm",
+    "cutlass simt": _CUTLASS + r"_simt_[sdcz]gemm",
+    "cutlass wmma": _CUTLASS + r"_wmma_\w*gemm",
+    "cutlass": _CUTLASS + r"\w*gemm",
     "gemmSN": r"^gemmSN_",
     "gemmk1": r"^gemmk1_",
-    "gemv": r"^(?:internal::)?gemv",
-    "magma": r"^magma\w*gemm",
-    "fermi": r"^fermi\w*gemm",
-    "sass": r"^(?:(?:kepler|maxwell|pascal|volta|turing|ampere|hopper)_\w*gemm|[sdczh]gemm(?:Ex)?_)",
-    "dot": r"^dot_kernel",
+    "gemv": r"^(?:internal::)?gemv(?:x|2[NT]_kernel|NSP_kernel|[NT]_kernel_(?:val|ref))|^gemv\w*<.*cublas",
+    "magma": r"^magma_\w*gemm",
+    "fermi": r"^fermi\w*gemm|^(?:batch_)?gemm_kernel\dx\d_\w*(?:core|val|ref)\b",
+    "sass": r"^(?:kepler|maxwell|pascal|volta|turing|ampere|hopper)_(?:\w+_)?g?[sdczhi]\d*gemm"
+    r"|^[sdczh]gemm(?:Ex)?_(?:largek|sm\d\d_|sm_heavy|\d+x\d+x\d+_[NTC]{2})",
+    "dot": r"^dot_kernel<.*(?:cublas|, 128, )",
     "reduce": r"^(?:cublasLt::)?(?:splitKreduce_kernel|reduce_1Block_kernel)",
-    "epilogue": r"^cublasLt::|^(?:\w+::)*(?:epilogue::impl::)?globalKernel<",
-    "scal": r"^scal_(?:64addr_)?kernel",
+    "epilogue": r"^cublasLt::|^(?:\w+::)*epilogue::impl::globalKernel|^globalKernel<",
+    "scal": r"^scal_(?:64addr_)?kernel(?:_val|_ref)?<",
+    OTHER_BLAS: r"_cublas$|^\w+<.*\bcublas[A-Z]\w*(?:Params|Tensor)|^(?:axpy|copy|swap|rot|ger)_kernel_(?:val|ref)<"
+    r"|^(?:nrm2|asum|iamax|iamin)_kernel<|^(?:batch_)?trsm_(?:left|right|[lr][nt]?_\w+)_kernel<",
 }
 UNKNOWN = "other"
 
+# cuDNN, TensorRT and cuSPARSELt build kernels from the same generators.
+_OTHER_LIBRARY = re.compile(r"fprop|dgrad|wgrad|implicit_gemm|cudnn|cusparse|cutensor|^trt_|_trt\b|sparse_?gemm")
 _FAMILY_PATTERNS = {family: re.compile(pattern) for family, pattern in FAMILIES.items()}
 _TILE = re.compile(r"_(?:tilesize)?(\d+)x(\d+)(?:x(\d+))?(?:_(\d+)x(\d+)(?![\dx]))?")
 _STAGES = re.compile(r"_stage(\d+)|_stages_\d+x(\d+)")
 _CLUSTER = re.compile(r"_cgasize(\d+)x(\d+)|^nvjet_.*?_\d+x\d+_\d+x\d+_(\d+)x(\d+)|_\d+x\d+x\d+_(\d+)x(\d+)x1_")
 _SPLIT_K = re.compile(r"split_?k", re.IGNORECASE)
 _ALIGNMENT = re.compile(r"_align(\d+)|_aligna(\d+)")
+
+_TENSOR_CORES = re.compile(r"tensorop|_tensor\d+x|_warpgroupsize|_[shi]\d{3,}gemm|^nvjet_|tf32")
+_ONE_ALIGNMENT = re.compile(r"_g?[dzc]\d+\w*gemm|gemm_(?:[a-z]+_)*(?:c?f64|cf32|f8|u?e\dm\d)")
+# The inputs' type follows "gemm". What stands before it is the output's, or what f32 inputs are rounded to.
+_INPUT_BYTES = {
+    r"_i\d+(?:x\d+)*gemm|gemm_[isu]8": 1,
+    r"_h\d+(?:x\d+)*gemm|gemm_(?:[a-z]+_)*b?f16": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -54,9 +72,25 @@ class Kernel:
         return self.family != UNKNOWN
 
     @property
+    def uses_tensor_cores(self) -> bool:
+        return self.is_cublas and "_ffma_" not in self.name and bool(_TENSOR_CORES.search(self.name))
+
+    @property
+    def is_misaligned(self) -> bool:
+        """A tensor-core kernel for operands aligned to less than 16 bytes, which aligned ones would not get.
+
+        The kernels without tensor cores, and those for f64 and complex types, ask for one element whatever the sizes.
+        FP8 has no kernels for less than 16 bytes, whatever their names say.
+        """
+        if self.alignment is None or not self.uses_tensor_cores or _ONE_ALIGNMENT.search(self.name):
+            return False
+        element = next((size for pattern, size in _INPUT_BYTES.items() if re.search(pattern, self.name)), 4)
+        return self.alignment * (element if self.alignment_unit == "elements" else 1) < 16
+
+    @property
     def label(self) -> str:
         """A short name, as in `xmma 32×32`. Several kernels can share one."""
-        if not self.is_cublas:
+        if self.family in (UNKNOWN, OTHER_BLAS):
             bare = re.sub(r"(?<=\w)<.*", "", self.name)
             return bare if len(bare) <= 40 else bare[:39] + "…"
         words = [self.family, _times(self.tile), "split-K" if self.split_k and self.family != "reduce" else ""]
@@ -82,7 +116,7 @@ def decode_kernel(name: str) -> Kernel:
     """The family, tile, stages, cluster, split-K and alignment in a kernel's name, mangled or not."""
     name = kernel_name(name)
     family = next((family for family, pattern in _FAMILY_PATTERNS.items() if pattern.search(name)), None)
-    if family is None or re.search(r"fprop|dgrad|wgrad|implicit_gemm|^trt_|cudnn", name):
+    if family is None or _OTHER_LIBRARY.search(name):
         return Kernel(name)
     tile = _TILE.search(name)
     stages, cluster, alignment = (_numbers(pattern, name) for pattern in (_STAGES, _CLUSTER, _ALIGNMENT))

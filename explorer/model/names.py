@@ -1,4 +1,4 @@
-"""One spelling for a kernel's name, whether it comes from the driver, CUPTI, nsys or PyTorch."""
+"""One spelling for a kernel's name, whether it comes from the driver, CUPTI, nsys, nvprof or PyTorch."""
 
 import re
 from functools import lru_cache
@@ -6,6 +6,7 @@ from functools import lru_cache
 import pycxxfilt
 
 _CAST = re.compile(r"\((?:[\w:]+ )*[\w:]+\)(?=-?\d)")
+_NVPROF_VALUE = re.compile(r"(?:(?<=<)|(?<=, ))((?:[\w:]+ )*[\w:]+)=(?=-?\d)")  # int=128, where others cast
 _SUFFIXED_INTEGER = re.compile(r"\b(\d+)(?:ull|ul|ll|u|l)\b")
 _TRAILING_CONST = re.compile(r"(?<=[<,] )((?:[\w:]+ )*[\w:]+) const\b|(?<=<)((?:[\w:]+ )*[\w:]+) const\b")
 
@@ -13,9 +14,10 @@ _TRAILING_CONST = re.compile(r"(?<=[<,] )((?:[\w:]+ )*[\w:]+) const\b|(?<=<)((?:
 @lru_cache(maxsize=1 << 14)
 def kernel_name(raw: str) -> str:
     """The name demangled, without its return type, casts or arguments. What is not C++ passes through."""
-    name = _demangled(raw.strip())
+    name = _demangled(" ".join(raw.split()))
     if not name.endswith(")") and "<" not in name:
         return name
+    name = _NVPROF_VALUE.sub(r"(\1)", name)
     name = name.replace("(anonymous namespace)", "<unnamed>").replace("(bool)0", "false").replace("(bool)1", "true")
     name = _SUFFIXED_INTEGER.sub(r"\1", _CAST.sub("", name))
     name = _TRAILING_CONST.sub(lambda match: f"const {match[1] or match[2]}", name)
