@@ -1,7 +1,7 @@
 import pytest
 
 from explorer import InputError, Problem
-from explorer.sweep.options import to_blas
+from explorer.model.convention import to_blas
 from explorer.sweep.specs import batched_grids
 
 

@@ -5,6 +5,7 @@ from rich.console import Console
 
 from explorer.cliffs.analysis import Analysis
 from explorer.model.kernels import signature_labels
+from explorer.model.measurements import OK
 from explorer.model.problem import FIELDS, Problem
 from explorer.report.commands import options
 from explorer.report.tables import print_table
@@ -35,6 +36,14 @@ def print_kernels(console: Console, kernels: pd.DataFrame) -> None:
 
 def print_workload(console: Console, analysis: Analysis) -> None:
     ranked = analysis.workload
+    _print_ranking(console, ranked)
+    _print_totals(console, ranked)
+    if untimed := len(analysis.run.spec.grids) - int(ranked["us"].notna().sum()):
+        were = "was" if untimed == 1 else "were"
+        say(console, f"{counted(untimed, 'problem')} {were} not timed, and no share or total includes that time.")
+
+
+def _print_ranking(console: Console, ranked: pd.DataFrame) -> None:
     top = ranked.head(MOST_ROWS)
     table = pd.DataFrame(
         {
@@ -43,9 +52,7 @@ def print_workload(console: Console, analysis: Analysis) -> None:
             "type": top["dtype"] + " " + top["layout"],
             "count": top["count"],
             "µs": top["us"],
-            "share": [
-                f"{share:.1%}" if share == share else status for share, status in top[["share", "status"]].to_numpy()
-            ],
+            "share": [_share(share, status) for share, status in top[["share", "status"]].to_numpy()],
             "floor": [multiple(each) if each == each else "–" for each in top["x_floor"]],
             "kernel": top["kernel"].map(signature_labels(top["kernel"])),
             "as in file": top["same_kernel"].map({True: "yes", False: "NO"}).fillna(""),
@@ -53,9 +60,15 @@ def print_workload(console: Console, analysis: Analysis) -> None:
         }
     )
     print_table(console, _without_blank_columns(table))
-    rest = f" The {len(ranked) - len(top):,} not shown take {ranked['share'][len(top) :].sum():.1%}." * (
-        len(ranked) > len(top)
-    )
+
+
+def _share(share: float, status: str) -> str:
+    return status if pd.isna(share) else f"{share:.1%}" + f" {status}" * (status != OK)
+
+
+def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
+    hidden = ranked["share"].iloc[MOST_ROWS:]
+    rest = "" if hidden.empty else f" The {len(hidden):,} not shown take {hidden.sum():.1%}."
     total, floor = ranked["total_us"].sum(), (ranked["count"] * ranked["floor_us"])[ranked["us"].notna()].sum()
     say(console, f"Together they take {number(total / 1000)} ms, and their floors {number(floor / 1000)} ms.{rest}")
     if ranked["same_kernel"].notna().any():
@@ -67,7 +80,7 @@ def print_workload(console: Console, analysis: Analysis) -> None:
 def _options(shapes: pd.DataFrame) -> list[str]:
     """All that is not the default, the call aside."""
     rows = shapes[list(FIELDS)].astype(object).where(shapes.notna(), None).to_dict("records")
-    given = (options(Problem(**row)) for row in rows)  # type: ignore[misc]
+    given = (options(Problem(**{str(name): x for name, x in row.items()})) for row in rows)
     return [
         " ".join(f"{name}={x}" for name, x in each.items() if name not in ("dtype", "layout", "api")) for each in given
     ]

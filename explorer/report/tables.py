@@ -13,6 +13,7 @@ from explorer.report.text import number, printable
 
 MOST_ROWS = 2000  # of a terminal table
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_EXACT = ("alpha", "beta")  # part of a problem, which must read back as it was
 _ROWS_AT_ONCE = 20_000
 
 
@@ -20,6 +21,7 @@ def write_csv(table: pd.DataFrame, file: TextIO) -> None:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     words = table.select_dtypes(exclude=["number", "bool", "boolean"])
     safe = table.assign(**{str(name): column.map(_as_text) for name, column in words.items()})
+    safe = safe.assign(**{name: table[name].map(_in_full) for name in _EXACT if name in table})
     safe.to_csv(file, index=False, float_format="%.6g", lineterminator="\n")
 
 
@@ -48,7 +50,11 @@ def print_table(console: Console, table: pd.DataFrame, styles: Mapping[str, str]
 
 
 def _as_text(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA) else value
+    return f"'{value}" if isinstance(value, str) and value.lstrip("'").startswith(_FORMULA) else value
+
+
+def _in_full(value: float) -> str:
+    return "" if pd.isna(value) else repr(float(value)).removesuffix(".0")
 
 
 def _cell(value: object) -> str:

@@ -18,8 +18,6 @@ _STRIDES = ("stride_a", "stride_b", "stride_c")
 PROBLEM_OPTIONS = (*_TYPES, "layout", *_WORDS, "alpha", "beta", "shared", "fast_accum", *_STRIDES, *OPTION_AXES)
 
 _YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
-# A row-major product is the column-major one of the swapped operands.
-_TORCH_SWAPS = (("m", "n"), ("lda", "ldb"), ("stride_a", "stride_b"))
 
 
 def parse_options(options: Mapping[str, Any]) -> Choices:
@@ -34,26 +32,6 @@ def parse_options(options: Mapping[str, Any]) -> Choices:
         if letter in choices.get("shared", ()) and f"stride_{letter}" in choices:
             raise InputError(f"--shared {letter} is a stride of 0, so it cannot go with --stride-{letter}")
     return {name: choices[name] for name in PROBLEM_OPTIONS if name in choices}
-
-
-def to_blas(values: Mapping[str, Any], convention: str) -> dict[str, Any]:
-    """One value for each size and option, in the given convention, as fields of Problem."""
-    fields = dict(values)
-    if (shared := fields.pop("shared", "none")) != "none":
-        fields[f"stride_{shared}"] = 0
-    if convention == "blas":
-        return fields
-    fields = {blas_name(name, convention): value for name, value in fields.items()}
-    if "layout" in fields:
-        fields["layout"] = fields["layout"][::-1]
-    if "dtype_b" in fields:
-        fields["dtype"], fields["dtype_b"] = fields["dtype_b"], fields.get("dtype", "f32")
-    return fields
-
-
-def blas_name(name: str, convention: str) -> str:
-    swaps = {one: other for pair in _TORCH_SWAPS for one, other in (pair, pair[::-1])}
-    return swaps.get(name, name) if convention == "torch" else name
 
 
 def check_convention(convention: str) -> None:

@@ -6,11 +6,12 @@ from itertools import product
 from typing import Any
 
 from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis, parse_shape
+from explorer.model.convention import blas_name, to_blas
 from explorer.model.errors import InputError
 from explorer.model.grid import OPTION_AXES, SIZE_AXES, Axis, Grid
 from explorer.model.problem import DOT_APIS, GEMM_APIS
 from explorer.model.workload import Use, merged
-from explorer.sweep.options import Choices, blas_name, parse_options, to_blas
+from explorer.sweep.options import Choices, parse_options
 
 MAX_GRIDS = 1000
 MAX_PROBLEMS = 20_000

@@ -1,0 +1,155 @@
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from explorer.model.errors import InputError
+from explorer.model.problem import Problem
+from explorer.model.workload import ReadOptions, Use
+from explorer.readers import formats
+from explorer.readers.model_keys import ALIASES
+
+PUBLIC = Path(__file__).parents[2] / "shared" / "data" / "public"
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+DENSE = {
+    "model_type": "llama",
+    "hidden_size": 64,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "intermediate_size": 160,
+    "vocab_size": 1000,
+    "torch_dtype": "bfloat16",
+}
+SPARSE = DENSE | {"n_routed_experts": 16, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+LATENT = DENSE | {"kv_lora_rank": 20, "qk_nope_head_dim": 6, "qk_rope_head_dim": 4, "v_head_dim": 7}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "config.json"
+
+    def read(config, tokens=(5,), **options):
+        path.write_text(config if isinstance(config, str) else json.dumps(config))
+        return formats.read_shapes(path, ReadOptions(tokens=tokens, **options))
+
+    return read
+
+
+def sizes(shapes):
+    return {use.name: (use.problem.m, use.problem.n, use.problem.k, use.count) for use in shapes.uses}
+
+
+def biased(shapes):
+    return {use.name for use in shapes.uses if (use.problem.epilogue, use.problem.api) == ("bias", "lt")}
+
+
+def work(shapes):
+    return sum(use.count * use.problem.flops for use in shapes.uses)
+
+
+def test_a_grouped_query_model(read):
+    shapes = read(DENSE)
+    assert shapes.uses[1] == Use(Problem(16, 5, 64, 1, "bf16", "TN", "gemm"), 3, "k_proj")
+    assert sizes(shapes) == {
+        **dict.fromkeys(("q_proj", "o_proj"), (64, 5, 64, 3)),
+        **dict.fromkeys(("k_proj", "v_proj"), (16, 5, 64, 3)),
+        **dict.fromkeys(("gate_proj", "up_proj"), (160, 5, 64, 3)),
+        "down_proj": (64, 5, 160, 3),
+        "lm_head": (1000, 5, 64, 1),
+    }
+
+
+def test_fused_and_split_with_replicated_key_value_heads(read):
+    assert sizes(read(DENSE, tp=4, fused=True)) == {
+        "qkv_proj": (16 + 8 + 8, 5, 64, 3),
+        "o_proj": (64, 5, 16, 3),
+        "gate_up_proj": (80, 5, 64, 3),
+        "down_proj": (64, 5, 40, 3),
+        "lm_head": (250, 5, 64, 1),
+    }
+
+
+@pytest.mark.parametrize(("tokens", "each", "in_use"), [(1, 1, 2), (8, 1, 16), (100, 13, 16)])
+def test_tokens_are_spread_over_the_experts(read, tokens, each, in_use):
+    found = sizes(read(SPARSE | {"first_k_dense_replace": 1, "n_shared_experts": 2}, (tokens,)))
+    assert found["experts.down_proj"] == (64, each, 24, 2 * in_use)
+    assert found["shared_experts.up_proj"] == (48, tokens, 64, 2)
+    assert (found["router"], found["up_proj"]) == ((16, tokens, 64, 2), (160, tokens, 64, 1))
+
+
+def test_latent_attention_splits_only_the_heads(read):
+    assert list(sizes(read(LATENT | {"q_lora_rank": 30}, tp=2)).items())[:5] == [
+        ("q_a_proj", (30, 5, 64, 3)),
+        ("kv_a_proj_with_mqa", (24, 5, 64, 3)),
+        ("q_b_proj", (40, 5, 30, 3)),
+        ("kv_b_proj", (52, 5, 20, 3)),
+        ("o_proj", (64, 5, 28, 3)),
+    ]
+    assert sizes(read(LATENT | {"q_lora_rank": None}))["q_proj"] == (80, 5, 64, 3)
+
+
+def test_gpt2_and_bert_have_plain_mlps(read):
+    gpt2 = read({"model_type": "gpt2", "n_embd": 8, "n_layer": 2, "n_head": 2, "n_inner": None, "vocab_size": 9}, tp=2)
+    assert list(sizes(gpt2).values())[4:] == [(16, 5, 8, 2), (8, 5, 16, 2), (5, 5, 8, 1)]
+    bert = read(DENSE | {"model_type": "bert", "architectures": ["BertModel"]})
+    assert list(sizes(bert))[4:] == ["intermediate.dense", "output.dense"]
+    assert biased(bert) == set(sizes(bert))
+
+
+def test_biases_are_epilogues(read):
+    assert biased(read(DENSE | {"model_type": "qwen2"})) == {"q_proj", "k_proj", "v_proj"}
+    assert biased(read(DENSE | {"attention_bias": True}, fused=True)) == {"qkv_proj", "o_proj"}
+
+
+def test_a_multimodal_config_gives_its_language_model(read):
+    outer = {"vision_config": {"hidden_size": 7}, "dtype": "bfloat16", "quantization_config": {"quant_method": "awq"}}
+    shapes = read(outer | {"text_config": DENSE | {"torch_dtype": None}})
+    assert shapes.uses == read(DENSE).uses
+    assert all(words in " ".join(shapes.notes) for words in ("left out: vision_config", "(awq) is not applied"))
+
+
+@pytest.mark.parametrize(
+    ("config", "options", "why"),
+    [
+        (DENSE, {"tokens": ()}, "give --tokens"),
+        (DENSE, {"tp": 3}, "num_attention_heads is 8, which --tp 3 does not divide"),
+        (DENSE | {"intermediate_size": 161}, {"tp": 2}, "intermediate_size is 161"),
+        (DENSE | {"vocab_size": None}, {}, "has no vocab_size"),
+        (DENSE | {"hidden_size": "big"}, {}, "hidden_size is 'big'"),
+        (SPARSE | {"num_experts_per_tok": None}, {}, "has no num_experts_per_tok"),
+        ({"name": "left-pad"}, {}, "no hidden_size"),
+        (json.dumps(DENSE)[:-9], {}, "cut off"),
+    ],
+)
+def test_refusals_name_the_cause(read, config, options, why):
+    with pytest.raises(InputError, match=f"config.json: .*{why}"):
+        read(config, **options)
+
+
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="no shared data")
+@pytest.mark.parametrize(("name", "billions"), [("qwen3-8B", 7.6), ("qwen3-30B-A3B", 3.0), ("deepseek_v3", 36.6)])
+def test_one_token_meets_the_active_parameters_less_the_embedding(name, billions):
+    shapes = formats.read_shapes(PUBLIC / f"{name}_config.json", ReadOptions(tokens=(1,)))
+    assert round(work(shapes) / 2e9, 1) == billions
+
+
+@SEEDED
+@given(st.integers(1, 9999), st.integers(1, 99), st.sampled_from([1, 2, 4, 8]), st.booleans())
+def test_splitting_and_fusing_keep_the_work(read, tokens, width, tp, fused):
+    config = DENSE | {"num_key_value_heads": 8, "head_dim": width}
+    assert tp * work(read(config, (tokens,), tp=tp, fused=fused)) == work(read(config, (tokens,)))
+
+
+KEYS = sorted({*SPARSE, *LATENT, *ALIASES, "text_config", "moe_layer_freq", "layer_types", "architectures"})
+VALUES = st.sampled_from([None, True, 0, -1, 1, 3, 2.5, 1e300, float("nan"), "x", [], [1, "a"], {}, {"a": 1}])
+
+
+@SEEDED
+@given(st.sampled_from([DENSE, SPARSE, LATENT]), st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+def test_an_odd_config_is_read_or_refused(read, config, changes):
+    with suppress(InputError):
+        assert read(config | changes).uses
