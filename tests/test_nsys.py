@@ -320,6 +320,12 @@ def test_unstated_sizes_are_blank(tmp_path, capsys):
     assert not any(word in notes for word in ("f32", "cold", "Probed"))
 
 
+@pytest.mark.parametrize(("name", "axis"), [("dim=4", "dim"), ("k=1", "k"), ("m=2 n=3 k=4 batch=5", "batch")])
+def test_a_lone_point_lies_on_an_axis_that_it_states(tmp_path, name, axis):
+    (grid,) = explorer.open_run(made(tmp_path / "p", [(name, [(SMALL, 1)])])).run.spec.grids
+    assert [each.name for each in grid.axes] == [axis]
+
+
 def test_the_report_goes_beside_the_export(tmp_path):
     path = made(tmp_path / "p.sqlite", [("m=4 n=8 k=2", [(SMALL, 10)] * 3), ("m=4 n=16 k=2", [(LARGE, 90)] * 3)])
     before = path.read_bytes()

@@ -75,14 +75,16 @@ def _read_marks(marks: Iterable[str]) -> list[Grid]:
 def _split(family: Sequence[Subject]) -> list[tuple[tuple[Axis, ...], Sequence[Subject]]]:
     """One map if two of m, n and k were crossed; else lines, along the axis that needs the fewest."""
     problems = [subject.problem for subject in family]
-    square = all(each.m == each.n == each.k for each in problems)
+    square = family[0].unstated.isdisjoint({"m", "n", "k"}) and all(each.m == each.n == each.k for each in problems)
     names = [name for name in _AXES if name not in (("m", "n", "k") if square else ("dim",))]
-    varied = [axis for name in names if len((axis := _axis(name, problems)).values) > 1]
+    axes = [_axis(name, problems) for name in names]
+    varied = [axis for axis in axes if len(axis.values) > 1]
     if _is_map(varied, problems):
         return [(tuple(sorted(varied, key=lambda axis: "mnk".index(axis.name))), family)]
-    ways = {axis.name: _lines(family, axis) for axis in varied} or {"": [[subject] for subject in family]}
+    stated = [axis for axis in axes if axis.values and family[0].unstated.isdisjoint(axis.fields)]
+    ways = {axis.name: _lines(family, axis) for axis in varied or stated[:1]}
     along, lines = min(ways.items(), key=lambda way: len(way[1]))
-    return [((_axis(along, [each.problem for each in line]),) if len(line) > 1 else (), line) for line in lines]
+    return [((_axis(along, [each.problem for each in line]),), line) for line in lines]
 
 
 def _is_map(varied: Sequence[Axis], problems: Sequence[Problem]) -> bool:
