@@ -1,0 +1,1 @@
+"""The parts of the reader of cuBLAS and cuBLASLt logs."""

@@ -1,0 +1,105 @@
+"""The descriptors of one line of the cuBLASLt log, as a call. The log leaves out whatever has its default value."""
+
+import re
+from typing import Any, NamedTuple
+
+from explorer.model.dtypes import DTYPES
+from explorer.model.errors import InputError
+from explorer.model.problem import DEFAULT_WORKSPACE, EPILOGUES
+from explorer.readers.logs import enums
+from explorer.readers.logs.call import Call, decoder, problem_of
+
+_GROUP = re.compile(r"(\w+)=\[([^\]]*)\]")
+_PAIR = re.compile(r"(\w+)=([^\s\]]+)")
+_SCALINGS = {"SCALAR_32F": "tensor", "OUTER_VEC_32F": "vector"}
+_SOME_BETA = "the log says only that beta is not 0, or lies on the GPU: 1 is assumed"
+_NEW_ALGO = "the algo has a field that explorer does not know, and is not kept"
+
+
+class _Operand(NamedTuple):
+    dtype: str
+    rows: int
+    cols: int
+    ld: int
+    stride: int
+    row_major: bool
+    operation: str
+
+
+@decoder
+def decode(descriptors: str, direct: bool, workspace: str | None, beta: str, align: int) -> Call:
+    groups = {name: dict(_PAIR.findall(text)) for name, text in _GROUP.findall(descriptors)}
+    how, output = groups["computeDesc"], groups.get("Ddesc") or groups["Cdesc"]
+    compute, nearest = enums.compute(how["computeType"])
+    geometry = _geometry(
+        _operand(groups["Adesc"], how.get("transa", "N")),
+        _operand(groups["Bdesc"], how.get("transb", "N")),
+        _operand(output, "N"),
+    )
+    scaling, blocks = _scaling(how) if DTYPES[geometry["dtype"]].is_fp8 else ("none", "")
+    epilogue, batch = _epilogue(how), int(output.get("batchCount", 1))
+    pointers = "POINTER_ARRAY" in output.get("batchMode", "") and (epilogue, scaling) == ("none", "none")
+    problem = problem_of(
+        align,
+        **geometry,
+        batch=batch,
+        api="pointer-array" if pointers else "lt" if direct else "strided" if batch > 1 else "gemm",
+        compute=compute,
+        beta=1.0 if beta == "?" else float(beta),
+        epilogue=epilogue,
+        scaling=scaling,
+        fast_accum=scaling != "none" and how.get("fastAccumulationFlag", "0") != "0",
+        workspace=DEFAULT_WORKSPACE if workspace is None else int(workspace),
+        sm_count=int(how.get("smCountTarget", 0)),
+    )
+    algo = enums.algo(groups.get("algo", {}))
+    assumed = (nearest, blocks, _SOME_BETA * (beta == "?"), _NEW_ALGO * (algo is None and bool(groups.get("algo"))))
+    return Call(problem, algo, tuple(filter(None, assumed)))
+
+
+def _operand(layout: dict[str, str], operation: str) -> _Operand:
+    order = layout.get("order", "COL").rpartition("ORDER_")[2]
+    if order not in ("COL", "ROW", "0", "1"):
+        raise InputError(f"explorer has no matrix order {order}")
+    rows, cols, ld = (int(layout[name]) for name in ("rows", "cols", "ld"))
+    stride = int(layout.get("stridedBatchOffset", 0)) if "POINTER" not in layout.get("batchMode", "") else ld * cols
+    return _Operand(enums.dtype(layout["type"]), rows, cols, ld, stride, order in ("ROW", "1"), operation[-1])
+
+
+def _geometry(a: _Operand, b: _Operand, d: _Operand) -> dict[str, Any]:
+    """A row-major D is the column-major transpose of the product, so A and B change places."""
+    (m, k), (inner, n) = ((x.rows, x.cols) if x.operation == "N" else (x.cols, x.rows) for x in (a, b))
+    if (m, n, k) != (d.rows, d.cols, inner):
+        raise InputError("the sizes of A, B and D do not fit together")
+    if d.row_major:
+        a, b, m, n = b, a, n, m
+    return {
+        **{"m": m, "n": n, "k": k, "layout": _letter(a, d) + _letter(b, d)},
+        **{"dtype": a.dtype, "dtype_b": b.dtype, "out_dtype": d.dtype},
+        **{"lda": a.ld, "ldb": b.ld, "ldc": d.ld, "stride_a": a.stride, "stride_b": b.stride, "stride_c": d.stride},
+    }
+
+
+def _letter(operand: _Operand, d: _Operand) -> str:
+    transposed = (operand.operation != "N") ^ operand.row_major ^ d.row_major
+    if operand.operation != "C" or not DTYPES[operand.dtype].is_complex:
+        return "T" if transposed else "N"
+    if not transposed:
+        raise InputError("explorer has no layout that conjugates without transposing")
+    return "C"
+
+
+def _epilogue(how: dict[str, str]) -> str:
+    name = how.get("epilogue", "DEFAULT").removeprefix("EPILOGUE_")
+    word = "none" if name == "DEFAULT" else name.lower().replace("_", "-")
+    if word not in EPILOGUES:
+        raise InputError(f"explorer has no epilogue {name}")
+    return word
+
+
+def _scaling(how: dict[str, str]) -> tuple[str, str]:
+    """The scaling, and what was assumed if it is only the nearest."""
+    modes = [how.get(name, "SCALAR_32F") for name in ("aScaleMode", "bScaleMode")]
+    if other := next((mode for mode in modes if mode not in _SCALINGS), ""):
+        return "tensor", f"scale mode {other}, which explorer lacks, is read as one scale a tensor"
+    return "vector" if "OUTER_VEC_32F" in modes else "tensor", ""
