@@ -8,6 +8,7 @@ from explorer.model.version import __version__
 if TYPE_CHECKING:
     from explorer.api.doctor import doctor
     from explorer.api.inputs import read_kernels, read_shapes, sweep_workload
+    from explorer.api.record import Recording, record
     from explorer.api.reports import find_cliffs, open_run, write_report
     from explorer.api.sweeps import (
         list_specs,
@@ -30,6 +31,7 @@ __all__ = [
     "InputError",
     "Kernel",
     "Problem",
+    "Recording",
     "__version__",
     "decode_kernel",
     "doctor",
@@ -40,6 +42,7 @@ __all__ = [
     "parse_axis",
     "read_kernels",
     "read_shapes",
+    "record",
     "sweep_algos",
     "sweep_batched",
     "sweep_dot",
@@ -53,6 +56,7 @@ __all__ = [
 _HOMES = {
     "api.doctor": ("doctor",),
     "api.inputs": ("read_kernels", "read_shapes", "sweep_workload"),
+    "api.record": ("Recording", "record"),
     "api.reports": ("find_cliffs", "open_run", "write_report"),
     "api.sweeps": (
         "list_specs",

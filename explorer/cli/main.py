@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import inputs, machine, runs, sweep
+from explorer.cli import inputs, machine, record, runs, sweep
 from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
@@ -25,6 +25,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=
 app.add_typer(sweep.app, name="sweep")
 for _command in (runs.cliffs, runs.report, inputs.shapes, inputs.kernels, machine.peaks, machine.doctor):
     app.command(cls=GroupedHelp)(_command)
+app.command(cls=GroupedHelp, context_settings=record.SETTINGS)(record.record)
 
 
 def _print_version(asked: bool) -> None:
