@@ -19,6 +19,8 @@ if TYPE_CHECKING:
         sweep_shape,
         sweep_spec,
     )
+    from explorer.api.tuning import Explanation, check_plan, explain, tune_plan
+    from explorer.apply.plan import Plan, load_plan
     from explorer.cliffs.analysis import Analysis
     from explorer.model.axis import parse_axis
     from explorer.model.errors import ExplorerError, InputError
@@ -27,16 +29,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Analysis",
+    "Explanation",
     "ExplorerError",
     "InputError",
     "Kernel",
+    "Plan",
     "Problem",
     "Recording",
     "__version__",
+    "check_plan",
     "decode_kernel",
     "doctor",
+    "explain",
     "find_cliffs",
     "list_specs",
+    "load_plan",
     "measure_peaks",
     "open_run",
     "parse_axis",
@@ -49,6 +56,7 @@ __all__ = [
     "sweep_shape",
     "sweep_spec",
     "sweep_workload",
+    "tune_plan",
     "write_report",
 ]
 
@@ -67,6 +75,8 @@ _HOMES = {
         "sweep_shape",
         "sweep_spec",
     ),
+    "api.tuning": ("Explanation", "check_plan", "explain", "tune_plan"),
+    "apply.plan": ("Plan", "load_plan"),
     "cliffs.analysis": ("Analysis",),
     "model.axis": ("parse_axis",),
     "model.errors": ("ExplorerError", "InputError"),

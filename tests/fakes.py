@@ -71,7 +71,7 @@ class FakeBench:
         return [HostCost(20, 5000, 7, self.us(trial.problem) + 9) for trial in trials]
 
     def bits(self, pairs):
-        return [Bits(self.kernel(one) != self.kernel(other)) for one, other in pairs]
+        return [Bits(self.kernel(one.problem) != self.kernel(other.problem)) for one, other in pairs]
 
     def mark(self, marks):
         self.marks = marks

@@ -18,15 +18,26 @@ from explorer.runs.replay import ReplayDevice
 PathArg = str | PathLike[str]
 
 
+def open_gpu(cublas: PathArg | None, timeout: float) -> LiveDevice:
+    _check_timeout(timeout)
+    if not has_driver():
+        raise ExplorerError("this needs a GPU, and there is no NVIDIA driver")
+    return LiveDevice(None if cublas is None else Path(cublas), timeout)
+
+
+def _check_timeout(timeout: float) -> None:
+    if not 0 < timeout < math.inf:
+        raise InputError(f"the timeout is {timeout:g} s, but must be above 0")
+
+
 @contextmanager
 def open_device(
     grids: Sequence[Grid], replay: PathArg | None, cublas: PathArg | None, timeout: float
 ) -> Iterator[Device]:
     """The GPU; or a recording, if one is named or there is no NVIDIA driver. A GPU that fails is never replayed."""
-    if not 0 < timeout < math.inf:
-        raise InputError(f"the timeout is {timeout:g} s, but must be above 0")
+    _check_timeout(timeout)
     if replay is None and has_driver():
-        with LiveDevice(None if cublas is None else Path(cublas), timeout) as live:
+        with open_gpu(cublas, timeout) as live:
             yield live
         return
     if cublas is not None:

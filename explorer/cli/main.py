@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import inputs, machine, record, runs, sweep
+from explorer.cli import inputs, machine, record, runs, sweep, tuning
 from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
@@ -23,7 +23,17 @@ _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(sweep.app, name="sweep")
-for _command in (runs.cliffs, runs.report, inputs.shapes, inputs.kernels, machine.peaks, machine.doctor):
+for _command in (
+    runs.cliffs,
+    runs.report,
+    inputs.shapes,
+    inputs.kernels,
+    tuning.explain,
+    tuning.tune,
+    tuning.check,
+    machine.peaks,
+    machine.doctor,
+):
     app.command(cls=GroupedHelp)(_command)
 app.command(cls=GroupedHelp, context_settings=record.SETTINGS)(record.record)
 
@@ -64,7 +74,7 @@ def run(arguments: Sequence[str]) -> int:
             return _fail(str(error), error.exit_status)
         return _fail(f"{type(error).__name__}: {error} (--debug shows where)", 1)
     if status == INTERRUPTED:
-        return _fail("interrupted" + ("; the same command resumes the run" if "sweep" in ours else ""), INTERRUPTED)
+        return _fail("interrupted" + "; the same command resumes it" * bool({"sweep", "tune"} & {*ours}), INTERRUPTED)
     return int(status)
 
 

@@ -77,10 +77,19 @@ CONVENTION: Flags = {
     "convention": _flag("Sizes", "blas|torch", "blas (default): column-major. torch: row-major M×K @ K×N.")
 }
 CUBLAS: Flags = {"cublas": _flag("Device", "DIR", "Load cuBLAS and cuBLASLt from this folder.")}
+GPU: Flags = {**CUBLAS, "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float)}
 DEVICE: Flags = {
-    **CUBLAS,
+    **GPU,
     "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
-    "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float),
+}
+SEARCH: Flags = {
+    "budget": _flag("Search", "SECONDS", "Spent where count × time is largest. Default: 300.", float),
+    "min_gain": _flag("Search", "PERCENT", "The least gain for which a pick is kept. Default: 2.", float),
+    "only": _flag("Search", "cublas", "Leave generated kernels out."),
+    "split_k": _switch("Search", "Try algos that split k (default)."),
+    "one_algo": _switch("Search", "One algo for a whole axis of tokens or batch counts."),
+    "exhaustive": _switch("Search", "Try every configuration: minutes a problem."),
+    "cache": _flag("Search", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
 }
 MODEL: Flags = {
     "tokens": _flag("Model config", "AXIS", "Tokens in one call."),

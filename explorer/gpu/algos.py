@@ -1,6 +1,7 @@
 """Asks cuBLASLt which algos it accepts for a problem, and which kernels they are."""
 
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from explorer.gpu.calls import LIBRARY_ERRORS, Library
 from explorer.gpu.lt import Description, fields_of
@@ -8,7 +9,7 @@ from explorer.gpu.operands import UNALLOCATED_EXTRAS
 from explorer.gpu.probe import Prober
 from explorer.model.algo import Algo, Trial
 from explorer.model.environment import Environment
-from explorer.model.measurements import Candidate, Candidates, signature
+from explorer.model.measurements import Candidate, Candidates, Inspection, Offer, Several, signature
 from explorer.model.problem import Problem
 from explorer.space.configurations import listing
 from explorer.space.faults import known_fault
@@ -20,14 +21,35 @@ class Algos:
     def __init__(self, library: Library, prober: Prober, environment: Environment) -> None:
         self._library, self._prober, self._environment = library, prober, environment
 
-    def candidates(self, problem: Problem, cap: int) -> Candidates:
+    @contextmanager
+    def _described(self, problem: Problem) -> Iterator[Description]:
         with ExitStack() as stack:
-            description = Description(self._library.lt_handle, problem, stack, *UNALLOCATED_EXTRAS)
-            suggested = [fields_of(struct) for struct in description.heuristic(HEURISTIC_RESULTS)]
+            yield Description(self._library.lt_handle, problem, stack, *UNALLOCATED_EXTRAS)
+
+    def offer(self, problem: Problem) -> Offer:
+        with self._described(problem) as description:
+            suggested = tuple(fields_of(struct) for struct in description.heuristic(HEURISTIC_RESULTS))
+            return Offer(tuple(description.families()), suggested)
+
+    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> Several:
+        with self._described(problem) as description:
+            return Several(tuple(_needs(description, algo) >= 0 for algo in algos))
+
+    def inspect(self, trial: Trial) -> Inspection:
+        kernels = signature(launch.kernel for launch in self._prober.launches(trial))
+        if not isinstance(trial.algo, Algo):
+            return Inspection(kernels)
+        with self._described(trial.problem) as description:
+            return Inspection(kernels, _needs(description, trial.algo))
+
+    def candidates(self, problem: Problem, cap: int) -> Candidates:
+        offer = self.offer(problem)
+        suggested = offer.suggested
+        with self._described(problem) as description:
             ranks = {algo: rank for rank, algo in reversed(list(enumerate(suggested, 1)))}
             listings = {
                 family.id: listing(problem, family, self._environment, lambda algo: _needs(description, algo) >= 0, cap)
-                for family in description.families()
+                for family in offer.families
             }
             safe = [algo for algo in suggested if not known_fault(problem, algo, self._environment)]
             algos = dict.fromkeys([*safe, *(algo for each in listings.values() for algo in each.algos)])

@@ -19,10 +19,11 @@ from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, CannotRunError
 from explorer.gpu.peaks import Peaks
 from explorer.gpu.probe import Beat, Prober
+from explorer.gpu.races import Races
 from explorer.gpu.timer import Timer
 from explorer.gpu.trace import Tracer
 from explorer.gpu.verifier import Verifier
-from explorer.model.algo import Trial
+from explorer.model.algo import Algo, Trial, Way
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
@@ -36,8 +37,11 @@ from explorer.model.measurements import (
     Candidates,
     Check,
     HostCost,
+    Inspection,
+    Offer,
     Peak,
     Selection,
+    Several,
     Timing,
     Trace,
     signature,
@@ -60,7 +64,8 @@ class Bench:
         self.verifier = Verifier(self.card, self.arena)
         self._peaks = Peaks(self.card, self.arena, self.timer, self._monitor)
         self._host = HostTimer(self.card, self.arena, self.timer, self._monitor)
-        self._environment = describe(self.card, self._monitor)
+        self._races = Races(self.card, self.arena, self.timer)
+        self._environment = describe(self.card.device.id, self._monitor)
         self._algos = Algos(self.card.library, self._prober, self._environment)
 
     def environment(self) -> Environment:
@@ -88,10 +93,25 @@ class Bench:
     def candidates(self, trials: Sequence[Trial], cap: int) -> list[Candidates]:
         return self._each(Candidates, trials, lambda trial: self._algos.candidates(trial.problem, cap))
 
+    def offer(self, problems: Sequence[Problem]) -> list[Offer]:
+        return self._each(Offer, problems, self._algos.offer)
+
+    def accepts(self, problems: Sequence[Problem], algos: Sequence[Algo]) -> list[Several]:
+        return self._each(Several, problems, lambda problem: self._algos.accepts(problem, algos))
+
+    def inspect(self, trials: Sequence[Trial]) -> list[Inspection]:
+        return self._each(Inspection, trials, self._algos.inspect)
+
+    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
+        return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
+
+    def race(self, problems: Sequence[Problem], ways: Sequence[Way | None], cache: str, rounds: int) -> list[Several]:
+        return self._each(Several, problems, lambda x: Several(tuple(self._races.race(x, ways, cache, rounds))))
+
     def host_costs(self, trials: Sequence[Trial], cache: str) -> list[HostCost]:
         return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
 
-    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> list[Bits]:
+    def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> list[Bits]:
         return self._each(Bits, pairs, lambda pair: compare_bits(self.card, self.arena, *pair))
 
     def mark(self, marks: Sequence[str]) -> None:
@@ -122,7 +142,7 @@ class Bench:
 
     def _run_in_range(self, trial: Trial) -> Trace:
         operands = self.arena.random(trial.problem, 1)
-        with self.card.library.prepared(trial, operands.extras) as call, self._tracer.range(_range_name(trial)):
+        with self.card.prepared(trial, operands.extras) as call, self._tracer.range(_range_name(trial)):
             call(*operands.sets[0])
         self.card.stream.synchronize()
         return Trace()
@@ -149,5 +169,5 @@ class Bench:
 
 
 def _range_name(trial: Trial) -> str:
-    algo = "" if trial.algo is None else f" algo={'/'.join(map(str, trial.algo))}"
+    algo = "" if trial.algo is None else f" algo={trial.algo.text}"
     return f"gemm {trial.problem.as_pairs()}{algo}"

@@ -6,14 +6,13 @@ from explorer.gpu.card import Card, described
 from explorer.gpu.operands import Arena, Fill
 from explorer.model.algo import Trial
 from explorer.model.measurements import SKIPPED, Bits
-from explorer.model.problem import Problem
 
 
-def compare_bits(card: Card, arena: Arena, one: Problem, other: Problem) -> Bits:
-    if not one.can_be_captured:
+def compare_bits(card: Card, arena: Arena, one: Trial, other: Trial) -> Bits:
+    if not one.problem.can_be_captured:
         return Bits(status=SKIPPED, reason="its result is not on the GPU")
-    shared = [min(getattr(one, name), getattr(other, name)) for name in ("m", "n", "k", "batch")]
-    return Bits(output_digest(card, arena, Trial(one), *shared) != output_digest(card, arena, Trial(other), *shared))
+    shared = [min(getattr(one.problem, name), getattr(other.problem, name)) for name in ("m", "n", "k", "batch")]
+    return Bits(output_digest(card, arena, one, *shared) != output_digest(card, arena, other, *shared))
 
 
 def output_digest(card: Card, arena: Arena, trial: Trial, m: int, n: int, k: int, batch: int) -> int:
@@ -23,7 +22,7 @@ def output_digest(card: Card, arena: Arena, trial: Trial, m: int, n: int, k: int
     arena.fill(operands.data[0], a, Fill.UNIFORM, "a", k_axis=int(problem.layout[0] == "N"), k_stop=k)
     arena.fill(operands.data[1], b, Fill.UNIFORM, "b")
     arena.fill(operands.data[2], c, Fill.UNIFORM, "c")
-    with card.library.prepared(trial, operands.extras) as call:
+    with card.prepared(trial, operands.extras) as call:
         call(*operands.sets[0])
     digest = cupy.zeros(1, cupy.uint64)
     card.run("digest", *described(operands.data[2], c._replace(rows=m, cols=n, batch=batch)), digest)

@@ -9,8 +9,8 @@ import numpy as np
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
-from explorer.gpu.lt import OPERATIONS, Description, NoAlgoError, scale_dtype
-from explorer.model.algo import Trial
+from explorer.gpu.lt import OPERATIONS, AlgoStruct, Description, NoAlgoError, scale_dtype
+from explorer.model.algo import Algo, Trial
 from explorer.model.dtypes import COMPUTES
 from explorer.model.problem import DEFAULT_WORKSPACE, Problem
 
@@ -68,22 +68,13 @@ class Library:
                 yield self._classic_call(trial.problem)
 
     def _lt_call(self, trial: Trial, description: Description) -> Call:
-        if trial.algo is None:
-            struct = description.heuristic(1)[0]
-        else:
+        if isinstance(trial.algo, Algo):
             struct = description.build(trial.algo)
             description.workspace_for(struct)
-        scalars = _scalars(trial.problem)
-        alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
-        head = (self.lt_handle, description.operation, alpha)
-        tail = (struct.ctypes.data, self._workspace.ptr, trial.problem.workspace, self.stream)
-        of_a, of_b, of_c, of_d = description.layouts
-        in_place = of_c == of_d  # else there is no C: the library refuses one pointer under two descriptions
-
-        def call(a: int, b: int, c: int, _keep: Any = (scalars, struct)) -> None:
-            lt.matmul(*head, a, of_a, b, of_b, beta, c if in_place else 0, of_c, c, of_d, *tail)
-
-        return call
+        else:
+            struct = description.heuristic(1)[0]
+        matmul, workspace = bound_matmul(description, struct), self._workspace.ptr
+        return lambda a, b, c: matmul(a, b, c, workspace, trial.problem.workspace, self.stream)
 
     def _configure(self, problem: Problem) -> None:
         cublas.set_workspace(self._handle, self._workspace.ptr, problem.workspace)
@@ -130,6 +121,21 @@ class Library:
         return lambda a, b, c: cublas.dot_ex(
             self._handle, problem.k, a, x.cuda, 1, b, y.cuda, 1, c, result.cuda, execution
         )
+
+
+def bound_matmul(description: Description, struct: AlgoStruct) -> Callable[[int, int, int, int, int, int], None]:
+    """cublasLtMatmul with all bound but A, B, C, the workspace, its size and the stream."""
+    scalars = _scalars(description.problem)
+    alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
+    handle, operation, algo = description.handle, description.operation, struct.ctypes.data
+    of_a, of_b, of_c, of_d = description.layouts
+    in_place = of_c == of_d  # else there is no C: the library refuses one pointer under two descriptions
+
+    def matmul(a: int, b: int, c: int, workspace: int, size: int, stream: int, _keep: Any = (scalars, struct)) -> None:
+        old = c if in_place else 0
+        lt.matmul(handle, operation, alpha, a, of_a, b, of_b, beta, old, of_c, c, of_d, algo, workspace, size, stream)
+
+    return matmul
 
 
 def _scalars(problem: Problem) -> np.ndarray[Any, Any]:

@@ -1,14 +1,19 @@
 """One GPU as the worker holds it: its stream, its library handles and the helper kernels."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from importlib import resources
 from typing import Any
 
 import cupy
 
-from explorer.gpu.calls import Library
-from explorer.model.problem import Matrix
+from explorer.gpu.calls import Call, Extras, Library
+from explorer.gpu.lt import bias_dtype
+from explorer.model.algo import Trial, Unfused
+from explorer.model.dtypes import DTYPES
+from explorer.model.problem import Matrix, Problem
 
 BLOCK = 256
 
@@ -27,6 +32,26 @@ class Card:
     def _module(self) -> Any:
         source = resources.files("explorer.gpu").joinpath("kernels.cu").read_text(encoding="utf-8")
         return cupy.RawModule(code=source, options=("--std=c++17",))
+
+    @contextmanager
+    def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
+        """The call for any way to run a problem."""
+        if isinstance(trial.algo, Unfused):
+            with self.library.prepared(Trial(replace(trial.problem, epilogue="none")), extras) as gemm:
+                yield self._unfused(trial.problem, gemm, extras.bias)
+        else:
+            with self.library.prepared(trial, extras) as call:
+                yield call
+
+    def _unfused(self, problem: Problem, gemm: Call, bias: int) -> Call:
+        activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
+        output, bias_type = problem.matrices[2], DTYPES[bias_dtype(problem)].cuda
+
+        def call(a: int, b: int, c: int) -> None:
+            gemm(a, b, c)
+            self.run("epilogue", *described(c, output), bias, bias_type, activation)
+
+        return call
 
     def run(self, kernel: str, *arguments: Any, blocks: int = 0, threads: int = BLOCK) -> None:
         """Launch a kernel of kernels.cu; by default on a grid that fills the card."""

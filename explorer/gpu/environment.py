@@ -1,20 +1,32 @@
 """Describes the card and the libraries that this process has loaded."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from cuda.bindings import driver
 from nvmath.bindings import cublas, cublasLt
 
-from explorer.gpu.card import Card
 from explorer.gpu.graphs import checked
 from explorer.gpu.libraries import loaded_files
 from explorer.gpu.monitor import Monitor
 from explorer.model.environment import Environment
 
 
-def describe(card: Card, monitor: Monitor) -> Environment:
-    device = checked(driver.cuDeviceGet(card.device.id))
+def describe(ordinal: int, monitor: Monitor) -> Environment:
+    return replace(
+        identify(ordinal),
+        driver=monitor.driver_version(),
+        cublas_version=_version(cublas),
+        cublas_file=", ".join(loaded_files("libcublas.so")),
+        mig=monitor.mig(),
+    )
+
+
+def identify(ordinal: int) -> Environment:
+    """What can be told without NVML or the classic library."""
+    checked(driver.cuInit(0))
+    device = checked(driver.cuDeviceGet(ordinal))
 
     def attribute(name: str) -> int:
         status, value = driver.cuDeviceGetAttribute(
@@ -26,20 +38,16 @@ def describe(card: Card, monitor: Monitor) -> Environment:
     return Environment(
         gpu=checked(driver.cuDeviceGetName(256, device)).split(b"\0")[0].decode(),
         compute_capability=f"{attribute('COMPUTE_CAPABILITY_MAJOR')}.{attribute('COMPUTE_CAPABILITY_MINOR')}",
-        sm_count=card.sm_count,
-        l2_bytes=card.l2_bytes,
+        sm_count=attribute("MULTIPROCESSOR_COUNT"),
+        l2_bytes=attribute("L2_CACHE_SIZE"),
         memory_bytes=int(checked(driver.cuDeviceTotalMem(device))),
         memory_bus_bits=attribute("GLOBAL_MEMORY_BUS_WIDTH"),
         max_sm_mhz=attribute("CLOCK_RATE") // 1000,
         max_memory_mhz=attribute("MEMORY_CLOCK_RATE") // 1000,
-        driver=monitor.driver_version(),
         cuda_version=f"{cuda // 1000}.{cuda % 1000 // 10}",
-        cublas_version=_version(cublas),
-        cublas_file=", ".join(loaded_files("libcublas.so")),
         cublaslt_version=_version(cublasLt),
         cublaslt_file=", ".join(loaded_files("libcublasLt.so")),
         mps=bool(attribute("MPS_ENABLED")),
-        mig=monitor.mig(),
         date=datetime.now(UTC).date().isoformat(),
     )
 

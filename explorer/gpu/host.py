@@ -30,7 +30,7 @@ class HostTimer:
         self._card.stream.synchronize()
         with ExitStack() as stack:
             began = time.perf_counter()
-            call = stack.enter_context(self._card.library.prepared(trial, operands.extras))
+            call = stack.enter_context(self._card.prepared(trial, operands.extras))
             setup_us = (time.perf_counter() - began) * 1e6
             first_call_us = self._once(partial(call, *operands.sets[0]))[1]
             launch_us, eager_us = map(statistics.median, zip(*self._eager(call, operands, cache), strict=True))
@@ -38,7 +38,7 @@ class HostTimer:
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began, operands = time.perf_counter(), self._arena.random(trial.problem, 1)
-        with self._card.library.prepared(trial, operands.extras) as call:
+        with self._card.prepared(trial, operands.extras) as call:
             self._timer.warm_clocks()
             call(*operands.sets[0])
             samples = tuple(round(done, 2) for _, done in self._eager(call, operands, cache))
@@ -51,7 +51,7 @@ class HostTimer:
         for api in ("strided", "lt"):
             problem = Problem(1, 1, 1, api=api)
             operands = self._arena.random(problem, 1)
-            with self._card.library.prepared(Trial(problem), operands.extras) as call:
+            with self._card.prepared(Trial(problem), operands.extras) as call:
                 call(*operands.sets[0])
 
     def _eager(self, call: Call, operands: Operands, cache: str) -> list[tuple[float, float]]:

@@ -139,6 +139,26 @@ extern "C" __global__ void count_poison(MATRIX(x), u64 *count) {
     if (found) atomicAdd(count, found);
 }
 
+// What a fused epilogue does, as a kernel of its own. The activation is 0 for none, 1 for ReLU and 2 for GELU.
+extern "C" __global__ void epilogue(MATRIX(x), const void *bias, i64 bias_type, i64 activation) {
+    const i64 pieces = (x_rows + 127) / 128;  // a warp takes 128 rows of a column, so that divisions are few
+    EACH(i, 32 * pieces * x_cols * x_batch) {
+        const i64 column = i / 32 / pieces, first = i / 32 % pieces * 128 + i % 32;
+        const i64 at = column / x_cols * x_stride + column % x_cols * x_ld;
+        float values[4];
+        for (int j = 0; j < 4; j++)
+            if (first + 32 * j < x_rows) values[j] = load(x, x_type, at + first + 32 * j).x;
+        for (int j = 0; j < 4; j++) {
+            const i64 row = first + 32 * j;
+            if (row >= x_rows) break;
+            float v = values[j] + (bias ? (float)load(bias, bias_type, row).x : 0);
+            if (activation == 1) v = fmaxf(v, 0);
+            if (activation == 2) v *= 0.5f + 0.5f * tanhf(0.7978845608f * (v + 0.044715f * v * v * v));
+            store(x, x_type, at + row, {v, 0});
+        }
+    }
+}
+
 // A sum of hashes of each element's place and bits, so the order of the additions does not matter.
 extern "C" __global__ void digest(MATRIX(x), u64 *sum) {
     u64 own = 0;

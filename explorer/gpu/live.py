@@ -10,12 +10,26 @@ from explorer.gpu.driver import fitting_extra
 from explorer.gpu.libraries import find_pair
 from explorer.gpu.serve import open_bench
 from explorer.gpu.worker import Worker, WorkerError, WorkerLostError
-from explorer.model.algo import Trial
+from explorer.model.algo import Algo, Trial, Way
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Grid
-from explorer.model.measurements import LOST, Answer, Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
+from explorer.model.measurements import (
+    LOST,
+    Answer,
+    Bits,
+    Candidates,
+    Check,
+    HostCost,
+    Inspection,
+    Offer,
+    Peak,
+    Selection,
+    Several,
+    Timing,
+    Trace,
+)
 from explorer.model.problem import Problem
 
 A = TypeVar("A", bound=Answer)
@@ -25,6 +39,7 @@ START_TIMEOUT_S = 180.0  # cuBLASLt is half a gigabyte, and may lie on a network
 MOST_LOSSES_IN_A_ROW = 8
 PROBES_A_QUESTION = 4096
 TRACES_A_QUESTION = 128
+SCREENS_A_QUESTION = 32
 
 
 class LiveDevice:
@@ -84,8 +99,27 @@ class LiveDevice:
         self.close()  # a first call is one only in a new process
         return self._each(HostCost, "host_costs", trials, 1, cache)
 
-    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]:
+    def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> Iterator[Bits]:
         return self._each(Bits, "bits", pairs, 1)
+
+    def offer(self, problem: Problem) -> Offer:
+        return next(self._each(Offer, "offer", [problem], 1))
+
+    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> list[bool]:
+        accepted = next(self._each(Several, "accepts", [problem], 1, algos)).values if algos else ()
+        return list(accepted) or [False] * len(algos)
+
+    def inspect(self, trials: Sequence[Trial]) -> Iterator[Inspection]:
+        return self._each(Inspection, "inspect", trials, 1)
+
+    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
+        self._leave_cupti()
+        return self._each(Timing, "screen", trials, SCREENS_A_QUESTION, cache, default_us, leader_us)
+
+    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
+        self._leave_cupti()
+        answer = next(self._each(Several, "race", [problem], 1, ways, cache, rounds))
+        return list(answer.values) or [Timing(status=answer.status, reason=answer.reason)] * len(ways)
 
     def _leave_cupti(self) -> None:
         """With CUPTI attached, replays ran 11% slower."""

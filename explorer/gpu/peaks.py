@@ -67,7 +67,7 @@ class Peaks:
             for size, calls in ((512, 1), (1024, 1), (2048, 1), (4096, 1), (8192, 1), (8192, 16), (8192, 128)):
                 problem = Problem(size, size, size, dtype="bf16", layout="TN")
                 operands = self._arena.random(problem, 1)
-                with self._card.library.prepared(Trial(problem), operands.extras) as call:
+                with self._card.prepared(Trial(problem), operands.extras) as call:
                     call(*operands.sets[0])
                     with self._timer.graph(call, operands.sets * calls) as work:
                         yield problem.flops * calls, work
@@ -107,7 +107,7 @@ class Peaks:
             problem = Problem(m, n, k, layout="TN", **options)  # type: ignore[arg-type]
             operands = self._arena.random(problem, 1)
             try:
-                with self._card.library.prepared(Trial(problem), operands.extras) as call:
+                with self._card.prepared(Trial(problem), operands.extras) as call:
                     call(*operands.sets[0])
                     yield f"cuBLAS {problem.shape}", problem.flops, partial(call, *operands.sets[0])
             except LIBRARY_ERRORS as error:

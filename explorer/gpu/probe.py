@@ -31,9 +31,8 @@ class Prober:
 
     def launches(self, trial: Trial) -> tuple[Launch, ...]:
         """One call's launches in full."""
-        self._library.reserve(trial.problem.workspace)
-        with capturing(self._library.stream) as capture:
-            _capture(self._library, trial)
+        with self._card.prepared(trial, UNALLOCATED_EXTRAS) as call, capturing(self._library.stream) as capture:
+            call(*unallocated(trial.problem))
             capture.finish()
             return capture.launches()
 

@@ -42,16 +42,16 @@ class Timer:
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began = time.perf_counter()
-        rotation, sets = ROTATION_IN_L2S * self._card.l2_bytes, self.sets(trial.problem, cache)
+        sets = self.sets(trial.problem, cache)
         operands = self._arena.random(trial.problem, sets)
-        with self._card.library.prepared(trial, operands.extras) as call:
+        with self._card.prepared(trial, operands.extras) as call:
             self.warm_clocks()
             estimate = self._estimate(partial(call, *operands.sets[0]))
             calls, samples = 0, []
             # An eager call overstates a short kernel, so the replay may prove too short and be made again.
             while (wanted := _calls_a_replay(estimate, sets)) > 1.5 * calls:
                 calls = wanted
-                flush = cache == "cold" and min(calls, sets) * trial.problem.bytes < rotation
+                flush = self.needs_flush(trial.problem, cache, calls)
                 with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
                     samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
                 estimate = min(samples) / calls
@@ -68,6 +68,10 @@ class Timer:
             min(math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / problem.bytes), MOST_CALLS) if cache == "cold" else 1
         )
 
+    def needs_flush(self, problem: Problem, cache: str, calls: int) -> bool:
+        """Whether a replay of this many calls would find some of its operands still in the L2."""
+        return cache == "cold" and calls * problem.bytes < ROTATION_IN_L2S * self._card.l2_bytes
+
     @contextmanager
     def graph(self, call: Call, sets: list[Pointers]) -> Iterator[Work]:
         stream = self._card.stream.ptr
@@ -79,10 +83,14 @@ class Timer:
                 yield partial(replay, executable, stream)
 
     def sample(self, work: Work, count: int, before: Work | None = None) -> list[float]:
-        """The µs of `count` runs. All are queued before any is awaited, so the GPU never waits for the host."""
+        return self.samples([work] * count, before)
+
+    def samples(self, works: list[Work], before: Work | None = None) -> list[float]:
+        """The µs of each. All are queued before any is awaited, so the GPU never waits for the host."""
+        count = len(works)
         self._events += [cupy.cuda.Event() for _ in range(2 * count - len(self._events))]
         pairs = list(zip(self._events[0 : 2 * count : 2], self._events[1 : 2 * count : 2], strict=True))
-        for start, stop in pairs:
+        for work, (start, stop) in zip(works, pairs, strict=True):
             if before:
                 before()
             start.record()

@@ -28,7 +28,7 @@ class Verifier:
 
     def verify(self, trial: Trial) -> Check:
         operands = self._arena.blank(trial.problem)
-        with self._card.library.prepared(trial, operands.extras) as call:
+        with self._card.prepared(trial, operands.extras) as call:
             return self.verify_call(trial.problem, operands, call)
 
     def verify_call(self, problem: Problem, operands: Operands, call: Call) -> Check:

@@ -1,5 +1,6 @@
 """A cuBLASLt configuration, and a problem together with the way to run it."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.model.problem import Problem
@@ -24,6 +25,34 @@ class Algo(NamedTuple):
     inner: int = 0
     cluster: int = 0
 
+    @property
+    def text(self) -> str:
+        return "/".join(map(str, self))
+
+
+class Generated(NamedTuple):
+    """The settings of a kernel that is compiled for one problem's sizes."""
+
+    matrices: int  # that one block multiplies
+    tile_m: int  # of C, for one thread; 0 for the tensor cores, on which a warp takes a matrix
+    tile_n: int
+    threads: int
+    width: int  # of a load in bytes, where the operand allows it
+
+    @property
+    def text(self) -> str:
+        return "generated " + "/".join(map(str, self))
+
+
+@dataclass(frozen=True)
+class Unfused:
+    """The default call without its epilogue, and then an elementwise kernel."""
+
+    text = "unfused"
+
+
+Way = Algo | Generated | Unfused
+
 
 class Family(NamedTuple):
     """What one algo ID says it can do."""
@@ -39,4 +68,4 @@ class Family(NamedTuple):
 
 class Trial(NamedTuple):
     problem: Problem
-    algo: Algo | None = None  # None is the default call
+    algo: Way | None = None  # None is the default call

@@ -3,10 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from explorer.model.algo import Trial
+from explorer.model.algo import Algo, Trial, Way
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
-from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
+from explorer.model.measurements import (
+    Bits,
+    Candidates,
+    Check,
+    HostCost,
+    Inspection,
+    Offer,
+    Peak,
+    Selection,
+    Timing,
+    Trace,
+)
 from explorer.model.problem import Problem
 
 Stretch = tuple[int, Selection]  # this many consecutive points have this selection
@@ -41,4 +52,21 @@ class Device(Protocol):
 
     def host_costs(self, trials: Sequence[Trial], cache: str) -> Iterator[HostCost]: ...
 
-    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]: ...
+    def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> Iterator[Bits]: ...
+
+
+class TuningDevice(Device, Protocol):
+    """A device that a search can run on."""
+
+    def offer(self, problem: Problem) -> Offer: ...
+
+    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> list[bool]:
+        """By the library's check alone, which costs microseconds and runs nothing."""
+
+    def inspect(self, trials: Sequence[Trial]) -> Iterator[Inspection]: ...
+
+    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
+        """One short sample each. What is far slower than the leader is abandoned after one call."""
+
+    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
+        """Interleaved samples, one a round for each way."""

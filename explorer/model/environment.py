@@ -26,9 +26,9 @@ class Environment:
     mig: bool = False
     date: str = ""
 
-    def differences(self, other: "Environment") -> list[str]:
+    def differences(self, other: "Environment", names: tuple[str, ...] = IDENTITY) -> list[str]:
         """How `other` differs in what matters, as in `gpu NVIDIA H200, not NVIDIA H100`."""
-        pairs = ((name, getattr(self, name), getattr(other, name)) for name in IDENTITY)
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in names)
         return [f"{name} {theirs}, not {ours}" for name, ours, theirs in pairs if ours != theirs]
 
     @property

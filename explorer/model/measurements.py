@@ -3,9 +3,9 @@
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from explorer.model.algo import Algo
+from explorer.model.algo import Algo, Family
 
 OK = "ok"
 REFUSED = "refused"  # the library does not support the problem
@@ -119,6 +119,29 @@ class Candidates(Answer):
 
     found: tuple[Candidate, ...] = ()
     capped: tuple[int, ...] = ()  # the IDs that have more configurations than were listed
+
+
+@dataclass(frozen=True)
+class Offer(Answer):
+    """Where a search can begin."""
+
+    families: tuple[Family, ...] = ()
+    suggested: tuple[Algo, ...] = ()  # by the heuristic, its best first
+
+
+@dataclass(frozen=True)
+class Inspection(Answer):
+    """What one way to run a problem would launch."""
+
+    signature: str = ""
+    workspace: int = 0
+
+
+@dataclass(frozen=True)
+class Several(Answer):
+    """The answers to a question that is about many ways at once."""
+
+    values: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from explorer.model.algo import Algo, Trial
 from explorer.model.environment import Environment
 from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
-from explorer.model.problem import Problem
 from explorer.model.spec import Spec
 
 UNPROBED = -1
@@ -47,10 +46,10 @@ class Run:
     def trial(self, key: Key) -> Trial:
         return Trial(self.spec.grids[key.grid].problem(key.point), key.algo)
 
-    def pair(self, key: Key) -> tuple[Problem, Problem]:
+    def pair(self, key: Key) -> tuple[Trial, Trial]:
         """The two sides of a switch."""
         assert key.before is not None
-        return self.spec.grids[key.grid].problem(key.before), self.spec.grids[key.grid].problem(key.point)
+        return self.trial(Key(key.grid, key.before)), self.trial(key)
 
     def selection(self, key: Key) -> Selection | None:
         index = self.maps[key.grid][key.point]

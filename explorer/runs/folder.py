@@ -14,7 +14,7 @@ FORMAT = 1
 HEADER, RECORDS = "run.json", "records.jsonl"
 BUNDLED = Path(__file__).with_name("bundled")
 
-_NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
+NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def read_run(folder: Path) -> Run:
@@ -31,10 +31,10 @@ def read_whole_records(folder: Path) -> tuple[Run, int]:
                 try:
                     if line.strip():
                         records.apply(run, json.loads(line))
-                except _NONSENSE as error:
+                except NONSENSE as error:
                     if isinstance(error, json.JSONDecodeError | UnicodeDecodeError) and not lines.read().strip():
                         break
-                    raise InputError(f"{path}, line {number}, is damaged: {_cause(error)}") from error
+                    raise InputError(f"{path}, line {number}, is damaged: {cause_of(error)}") from error
                 whole += len(line)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
@@ -57,12 +57,12 @@ def read_header(folder: Path) -> Run:
         header: dict[str, Any] = json.loads(text)
         if header["format"] <= FORMAT:
             return Run(Spec.from_json(header["spec"]), Environment(**header["environment"]), header["replayed"])
-    except _NONSENSE as error:
-        raise InputError(f"{path} is damaged: {_cause(error)}") from error
+    except NONSENSE as error:
+        raise InputError(f"{path} is damaged: {cause_of(error)}") from error
     raise InputError(
         f"{folder} has run format {header['format']}, and this release reads up to {FORMAT}: upgrade explorer"
     )
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)

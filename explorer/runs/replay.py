@@ -20,7 +20,7 @@ from explorer.model.measurements import (
     Timing,
     Trace,
 )
-from explorer.model.problem import FIELDS, Problem
+from explorer.model.problem import FIELDS
 from explorer.model.run import UNPROBED, Key, Run
 
 A = TypeVar("A", bound=Answer)
@@ -72,7 +72,7 @@ class ReplayDevice:
             return (HostCost(status=NOT_RECORDED) for _ in trials)
         return self._answers(HostCost, self._run.host_costs, trials)
 
-    def bits(self, pairs: Sequence[tuple[Problem, Problem]]) -> Iterator[Bits]:
+    def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> Iterator[Bits]:
         recorded = {self._run.pair(key): value for key, value in self._run.bits.items()}
         return (recorded.get(pair, Bits(status=NOT_RECORDED)) for pair in pairs)
 

@@ -1,7 +1,7 @@
 """The configurations of each algo ID, the likeliest first. The library says which of them are valid."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice, product
+from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
 from explorer.model.algo import CLUSTERS, Algo, Family
@@ -15,9 +15,10 @@ MOST_CUSTOM_OPTIONS = 16
 # Another claims 95,000 configurations and has no valid one.
 MOST_REFUSALS_IN_A_ROW = 3000
 TILES_AT_ONCE = 16
+HOPELESS_SPLIT = 1.5  # times the modelled cost of the best unsplit tile
 
 IN_COMPUTE_TYPE = 2  # the reduction of a split that keeps the problem's precision
-AUTOMATIC = 0  # the cluster shape
+AUTOMATIC, SINGLE = 0, 2  # cluster shapes
 _NO_TILE = (32, 32)  # for the model, where a kernel does not state one
 
 
@@ -27,7 +28,10 @@ class Listing(NamedTuple):
 
 
 def bases(problem: Problem, family: Family, sm_count: int, split_k: bool = True) -> list[tuple[float, Algo]]:
-    """Each tile, stage count and split with its modelled cost, cheapest first."""
+    """Each tile, stage count and split with its modelled cost, cheapest first.
+
+    Split and unsplit ones take turns, since the model knows least about which of the two kinds wins.
+    """
     found = []
     for tile, shape in family.tiles or ((0, None),):
         shape = shape or _NO_TILE
@@ -36,7 +40,9 @@ def bases(problem: Problem, family: Family, sm_count: int, split_k: bool = True)
             clocks = cost(problem, shape, sm_count, split)
             base = Algo(family.id, tile, split, IN_COMPUTE_TYPE if split > 1 else 0)
             found += [(clocks, base._replace(stages=stages)) for stages in family.stages or (0,)]
-    return sorted(found)
+    whole, parts = (sorted(each for each in found if (each[1].splitk > 1) == split) for split in (False, True))
+    parts = [each for each in parts if each[0] < HOPELESS_SPLIT * whole[0][0]]
+    return [each for pair in zip_longest(whole, parts) for each in sorted(filter(None, pair))]
 
 
 def variants(base: Algo, family: Family, clusters: tuple[int, ...]) -> Iterator[Algo]:

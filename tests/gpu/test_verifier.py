@@ -39,7 +39,7 @@ def test_the_library_passes_on_random_and_on_hard_problems(device):
 
 def verdict(bench, problem, run_instead):
     operands = bench.arena.blank(problem)
-    with bench.card.library.prepared(Trial(run_instead), operands.extras) as call:
+    with bench.card.prepared(Trial(run_instead), operands.extras) as call:
         return bench.verifier.verify_call(problem, operands, call)
 
 

@@ -1,0 +1,119 @@
+"""The little that a plan needs to know of CuPy's and PyTorch's arrays. Neither is imported until one is met."""
+
+import sys
+from typing import Any, Protocol
+
+from explorer.apply.matching import View
+from explorer.model.dtypes import DTYPES
+from explorer.model.errors import InputError
+
+_NAMES = {alias: dtype.name for dtype in DTYPES.values() for alias in dtype.aliases}
+
+
+class Framework(Protocol):
+    def key(self, array: Any) -> tuple[Any, ...]:
+        """Equal for arrays that differ in their data alone. Asked at every call, so it must be quick."""
+
+    def view(self, array: Any) -> View: ...
+
+    def pointer(self, array: Any) -> int: ...
+
+    def device(self, *arrays: Any) -> int | None:
+        """The current GPU, if all are plain arrays on it."""
+
+    def stream(self, device: int) -> int: ...
+
+    def compute(self, array: Any) -> str:
+        """The compute type that the framework would use, if it is not the type's own."""
+
+    def empty(self, like: Any, shape: tuple[int, ...]) -> Any: ...
+
+    def matmul(self, a: Any, b: Any, out: Any) -> Any: ...
+
+
+class CuPy:
+    def __init__(self) -> None:
+        self._cupy = sys.modules["cupy"]
+
+    def key(self, array: Any) -> tuple[Any, ...]:
+        return array.shape, array.strides, array.dtype
+
+    def view(self, array: Any) -> View:
+        whole = all(stride % array.itemsize == 0 for stride in array.strides)
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return View(array.shape, strides, _NAMES.get(array.dtype.name, "") if whole else "")
+
+    def pointer(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def device(self, *arrays: Any) -> int | None:
+        current: int = self._cupy.cuda.runtime.getDevice()
+        return current if all(type(x) is self._cupy.ndarray and x.data.device_id == current for x in arrays) else None
+
+    def stream(self, device: int) -> int:
+        return int(self._cupy.cuda.get_current_stream(device).ptr)
+
+    def compute(self, array: Any) -> str:
+        return ""
+
+    def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
+        return self._cupy.empty(shape, like.dtype)
+
+    def matmul(self, a: Any, b: Any, out: Any) -> Any:
+        return self._cupy.matmul(a, b, out=out)
+
+
+class Torch:
+    def __init__(self) -> None:
+        self._torch = sys.modules["torch"]
+        self._plain = (self._torch.Tensor, self._torch.nn.Parameter)
+
+    def key(self, array: Any) -> tuple[Any, ...]:
+        return array.shape, array.stride(), array.dtype
+
+    def view(self, array: Any) -> View:
+        return View(tuple(array.shape), array.stride(), _NAMES.get(str(array.dtype).removeprefix("torch."), ""))
+
+    def pointer(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def device(self, *arrays: Any) -> int | None:
+        for x in arrays:
+            dense = type(x) in self._plain and x.layout == self._torch.strided and not x.is_nested
+            if (
+                not (dense and x.is_cuda)
+                or x.is_conj()
+                or x.is_neg()
+                or x.get_device() != self._torch.cuda.current_device()
+            ):
+                return None
+        return int(arrays[0].get_device())
+
+    def stream(self, device: int) -> int:
+        return int(self._torch.cuda.current_stream(device).cuda_stream)
+
+    def compute(self, array: Any) -> str:
+        if array.dtype not in (self._torch.float32, self._torch.complex64):
+            return ""
+        settings = self._torch.backends.cuda.matmul
+        # Since 2.9, reading the old switch raises if the new one was set.
+        tf32 = settings.fp32_precision == "tf32" if hasattr(settings, "fp32_precision") else settings.allow_tf32
+        return "tf32" if tf32 else ""
+
+    def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
+        return like.new_empty(shape)
+
+    def matmul(self, a: Any, b: Any, out: Any) -> Any:
+        return self._torch.matmul(a, b, out=out)
+
+
+_FRAMEWORKS: dict[type, Framework] = {}
+
+
+def framework_of(array: Any) -> Framework:
+    if type(array) not in _FRAMEWORKS:
+        packages = {kind.__module__.partition(".")[0] for kind in type(array).__mro__}
+        if not packages & {"cupy", "torch"}:
+            raise InputError(f"a plan multiplies CuPy arrays or PyTorch tensors, not {type(array).__name__}")
+        _FRAMEWORKS[type(array)] = Torch() if "torch" in packages else CuPy()
+    return _FRAMEWORKS[type(array)]

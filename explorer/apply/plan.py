@@ -1,0 +1,84 @@
+"""A plan as a user holds it."""
+
+import sys
+from contextlib import AbstractContextManager
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from explorer.apply.arrays import Torch, framework_of
+from explorer.apply.dispatch import Dispatcher
+from explorer.model.environment import Environment
+from explorer.model.plan import StoredPlan
+from explorer.runs.plans import read_plan
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Stats(NamedTuple):
+    """Counts of calls made from Python. A CUDA graph's replays are not among them."""
+
+    used: int  # ran a pick
+    default: int  # ran the framework's own call
+    missed: dict[str, int]  # those by their sizes, the commonest first
+    stale: str  # why the plan does not hold on this machine, if it does not
+
+
+class Plan:
+    def __init__(self, stored: StoredPlan, path: Path) -> None:
+        self.stored, self.path = stored, path
+        self.notes = list(stored.notes)
+        self._dispatcher = Dispatcher(stored)
+
+    @property
+    def environment(self) -> Environment:
+        """Where it was tuned."""
+        return self.stored.environment
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """One row a problem, the most count × time first."""
+        from explorer.cliffs.plans import plan_table  # a program that only applies a plan need not load pandas
+
+        return plan_table(self.stored)
+
+    def matmul(self, a: Any, b: Any, out: Any = None) -> Any:
+        """`a @ b` for CuPy arrays or PyTorch tensors, on the current stream; it can be captured in a CUDA graph.
+
+        A product that the plan has no pick for is left to the framework.
+        """
+        arrays = framework_of(a)
+        if isinstance(arrays, Torch) and _is_watched(a, b):
+            with self.torch():
+                return arrays.matmul(a, b, out)
+        result = self._dispatcher.product(arrays, a, b, out)
+        return arrays.matmul(a, b, out) if result is None else result
+
+    def torch(self) -> AbstractContextManager[Any]:
+        """Inside it, an unchanged PyTorch model's mm, addmm, bmm, baddbmm and linear use the plan, backward too."""
+        from explorer.apply.torch_mode import PlanMode
+
+        return PlanMode(self._dispatcher)
+
+    def stats(self) -> Stats:
+        calls = self._dispatcher
+        stale = "; ".join(filter(None, calls.stale.values()))
+        return Stats(calls.used, calls.missed.total(), dict(calls.missed.most_common()), stale)
+
+    def __repr__(self) -> str:
+        picks = sum(entry.pick is not None for entry in self.stored.entries)
+        return f"<Plan {self.path}: {picks} picks for {len(self.stored.entries)} problems, {self.environment}>"
+
+
+def load_plan(path: str | PathLike[str]) -> Plan:
+    """Read a plan. Nothing touches the GPU until the first product."""
+    return Plan(read_plan(Path(path)), Path(path))
+
+
+def _is_watched(a: Any, b: Any) -> bool:
+    """Whether autograd or autocast has a say in this product."""
+    torch = sys.modules["torch"]
+    wants_gradient = a.requires_grad or getattr(b, "requires_grad", False)
+    return bool((wants_gradient and torch.is_grad_enabled()) or torch.is_autocast_enabled())

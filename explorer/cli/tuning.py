@@ -1,0 +1,105 @@
+"""The commands that find, explain, check and export picks."""
+
+from typing import Annotated, Any
+
+import typer
+
+import explorer
+from explorer.cli.options import (
+    CONVENTION,
+    GPU,
+    MODEL,
+    PROBLEM,
+    RUN,
+    SEARCH,
+    Format,
+    FormatFlag,
+    axis,
+    given,
+    with_flags,
+)
+
+REGRESSION = 3
+PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
+
+
+@with_flags(SEARCH, PROBLEM, MODEL, CONVENTION, GPU)
+def tune(
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", show_default=False)] = None,
+    shape: Annotated[
+        list[str] | None, typer.Option(metavar="MxNxK", help="May be repeated.", show_default=False)
+    ] = None,
+    batch: Annotated[str | None, axis("The batch counts of each --shape. Default: 1.")] = None,
+    out: Annotated[str, typer.Option(metavar="PLAN.json", help="A plan that is there is resumed.")] = "plan.json",
+    format: FormatFlag = Format.TABLE,
+    **flags: Any,
+) -> None:
+    """Find the fastest right way to run each problem, and write a plan.
+
+    A FILE is anything that explorer shapes reads. With --shape, --tokens takes the place of n.
+    """
+    from explorer.cli import output
+    from explorer.report import tuning
+    from explorer.report.text import printable, say
+
+    with output.progress() as progress:
+        plan = explorer.tune_plan(
+            files or (), shape=shape or (), batch=batch, out=out, progress=progress, **given(flags)
+        )
+    notes = output.console(stderr=format != Format.TABLE)
+    if format == Format.TABLE:
+        tuning.print_plan(output.console(table=True), plan.stored, plan.table)
+    else:
+        output.write_data(plan.table, format)
+    tuning.print_saving(notes, plan.stored, plan.table)
+    for note in plan.notes:
+        say(notes, note, "yellow")
+    say(notes, f"Sizes were read in the {flags['convention'] or 'blas'} convention, and are shown in blas.", "dim")
+    notes.print(printable(f"Plan: {plan.path}"), soft_wrap=True)
+
+
+@with_flags({"only": SEARCH["only"], "cache": RUN["cache"]}, PROBLEM, CONVENTION, GPU)
+def explain(
+    shape: Annotated[str, typer.Argument(metavar="MxNxK", show_default=False)],
+    batch: Annotated[int, typer.Option(metavar="N")] = 1,
+    format: FormatFlag = Format.TABLE,
+    **flags: Any,
+) -> None:
+    """Tell why one problem is slow, and measure what would make it faster."""
+    from explorer.cli import output
+    from explorer.report.text import say
+    from explorer.report.tuning import print_explanation
+
+    with output.progress():
+        found = explorer.explain(shape, batch, **given(flags))
+    if format == Format.TABLE:
+        print_explanation(output.console(), found)
+    else:
+        output.write_data(found.table, format)
+    if flags["convention"] == "torch" or format != Format.TABLE:
+        convention = flags["convention"] or "blas"
+        say(
+            output.console(stderr=format != Format.TABLE),
+            f"Sizes were read in the {convention} convention, and are shown in blas.",
+            "dim",
+        )
+
+
+@with_flags(GPU)
+def check(plan: PlanArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
+    """Verify and time a plan again. Exits with 3 if a pick fails or the plan is stale."""
+    from explorer.cli import output
+    from explorer.report.text import say
+    from explorer.report.tuning import print_check
+
+    with output.progress():
+        table = explorer.check_plan(plan, **given(flags))
+    if format == Format.TABLE:
+        print_check(output.console(table=True), table)
+    else:
+        output.write_data(table, format)
+    if stale := table.attrs["stale"]:
+        text = f"The plan was tuned elsewhere (this is {stale}), so here it makes the default calls: tune it again."
+        say(output.console(stderr=format != Format.TABLE), text, "bold yellow")
+    if stale or not table["verdict"].isin(["holds", "no gain"]).all():
+        raise typer.Exit(REGRESSION)

@@ -1,0 +1,123 @@
+"""A plan, an explanation and a check on the terminal."""
+
+import math
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from explorer.model.kernels import kernels_of, signature_labels
+from explorer.model.plan import KEEP_DEFAULT, NOT_TUNED, StoredPlan
+from explorer.model.problem import Problem
+from explorer.report.commands import options
+from explorer.report.tables import print_table
+from explorer.report.text import counted, listed, multiple, number, say
+
+MOST_ROWS = 30
+STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "bold red", "not tuned": "dim"}
+
+
+def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
+    say(console, str(plan.environment), "bold")
+    top = table.head(MOST_ROWS)
+    shown = _problem_columns(top) | {
+        "count": top["count"],
+        "default µs": top["default_us"],
+        "best µs": top["best_us"],
+        "floor µs": top["floor_us"],
+        "speedup": _speedups(top["speedup"]),
+        "verdict": top["verdict"],
+        "kernel": top["kernel"].map(signature_labels(top["kernel"])),
+    }
+    print_table(console, pd.DataFrame(shown), STYLES)
+    if len(table) > len(top):
+        say(console, f"And {len(table) - len(top):,} problems that take less time; --format csv gives all.", "dim")
+
+
+def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
+    before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
+    picks = int((table["candidate"] != "default").sum())
+    if before:
+        change = f"{number(before)} → {number(before - saved)} µs ({-saved / before:+.1%})"
+        weighted = f"Weighted by count, {plan.rules.cache}: {change}."
+        say(
+            console,
+            f"Picks for {picks:,} of {counted(len(table), 'problem')}. {weighted}",
+        )
+    if (table["verdict"] == KEEP_DEFAULT).any():
+        say(
+            console,
+            f"The default is kept where nothing gained more than {plan.rules.min_gain:.1%} and the noise.",
+            "dim",
+        )
+    if waiting := int((table["verdict"] == NOT_TUNED).sum()):
+        say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
+    for row in table[table["reason"] != ""].head(5).itertuples():
+        say(console, f"{row.m}×{row.n}×{row.k} {row.dtype}: {row.reason}.", "yellow")
+
+
+def print_check(console: Console, table: pd.DataFrame) -> None:
+    shown = _problem_columns(table) | {
+        "default µs": table["default_us"],
+        "pick µs": table["best_us"],
+        "planned": _speedups(table["planned_speedup"]),
+        "now": _speedups(table["speedup"]),
+        "verdict": table["verdict"],
+        "reason": table["reason"],
+    }
+    print_table(console, pd.DataFrame(shown), STYLES)
+    counts = [f"{count:,} {verdict}" for verdict, count in table["verdict"].value_counts().items()]
+    say(console, f"{counted(len(table), 'pick')}: {listed(counts, 8)}." if counts else "The plan has no pick.")
+
+
+def print_explanation(console: Console, found: Any) -> None:
+    """`found` is an api.tuning.Explanation."""
+    problem: Problem = found.problem
+    table, default = found.table, found.table.iloc[0]
+    labels = signature_labels([*table["kernel"], *found.switches["kernel"]])
+    extras = [
+        f"{name.replace('_', '-')} {x}" for name, x in options(problem).items() if name not in ("dtype", "layout")
+    ]
+    title = [f"{problem.shape} {problem.dtype} {problem.layout}", f"batch {problem.batch}", *extras]
+    say(console, f"{', '.join(title)} (blas convention) on {found.environment}", "bold")
+    say(console, f"Kernel: {default['kernel']}")
+    say(console, f"  {_decoded(default['kernel'])}", "dim")
+    if found.tiles:
+        fit = f"{found.tile_efficiency:.0%} of their area is used, and {found.wave_efficiency:.0%} of the waves' places"
+        say(console, f"{counted(found.tiles, 'tile')} in {counted(found.waves, 'wave')} of one to an SM: {fit}.")
+    floor = (
+        ""
+        if math.isnan(found.floor_us)
+        else f", {multiple(default['us'] / found.floor_us)} the floor of {number(found.floor_us)} µs"
+    )
+    say(console, f"It takes {number(default['us'])} µs{floor}.")
+    near = [f"{row.axis} {row.at} ({labels[row.kernel]})" for row in found.switches.itertuples()]
+    say(console, f"Another kernel runs at {listed(near, 8)}." if near else "No other kernel runs at any size nearby.")
+    console.print()
+    pays = table[(table["speedup"] > 1.02) | (table.index == 0)]
+    shown = {"option": pays["option"], "µs": pays["us"], "speedup": _speedups(pays["speedup"])}
+    print_table(console, pd.DataFrame(shown | {"kernel": pays["kernel"].map(labels), "what it asks": pays["asks"]}))
+    if rest := [f"{row.option} ({row.speedup:.2f}×)" for row in table.drop(pays.index).itertuples()]:
+        say(console, f"No gain from {listed(rest, 12)}.", "dim")
+
+
+def _decoded(signature: str) -> str:
+    kernel = kernels_of(signature)[0]
+    parts = {
+        "family": kernel.family,
+        "tile": kernel.tile and "×".join(map(str, filter(None, (*kernel.tile, kernel.tile_k)))),
+        "stages": kernel.stages,
+        "cluster": kernel.cluster and "×".join(map(str, kernel.cluster)),
+        "split-K": kernel.split_k and "yes",
+        "alignment": kernel.alignment and f"{kernel.alignment} ({kernel.alignment_unit})",
+    }
+    return ", ".join(f"{name} {value}" for name, value in parts.items() if value)
+
+
+def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
+    shapes = pd.Series([f"{m}×{n}×{k}" for m, n, k in table[["m", "n", "k"]].to_numpy()], table.index)
+    return {"m×n×k": shapes, "batch": table["batch"], "type": table["dtype"] + " " + table["layout"]}
+
+
+def _speedups(values: "pd.Series[float]") -> list[str]:
+    return ["–" if math.isnan(x) else multiple(x) if x >= 1.95 else f"{x:.3f}×" for x in values]

@@ -1,0 +1,47 @@
+"""From a search's noisy ranking to a pick that is verified, and proven on samples that did not choose it."""
+
+from collections.abc import Sequence
+
+from explorer.model.algo import Algo, Generated, Trial, Way
+from explorer.model.device import TuningDevice
+from explorer.model.measurements import OK, Answer
+from explorer.model.plan import Pick
+from explorer.model.problem import Problem
+
+FINALISTS = 15
+CHOOSING_ROUNDS, PROVING_ROUNDS = 5, 15
+WITHIN = 1.3  # of the leader's screening time; a slower one cannot win on noise
+
+
+def finalists(times: dict[Way, float], kind: type[Algo | Generated]) -> list[Algo | Generated]:
+    ranked = sorted((way for way in times if isinstance(way, kind)), key=times.__getitem__)
+    return [way for way in ranked[:FINALISTS] if times[way] < WITHIN * times[ranked[0]]]
+
+
+def choose(
+    device: TuningDevice, problem: Problem, ways: Sequence[Algo | Generated], cache: str
+) -> tuple[Pick | None, list[str]]:
+    """The fastest of them that is right, and why each faster one was turned down."""
+    timings = device.race(problem, ways, cache, CHOOSING_ROUNDS) if ways else []
+    ran = sorted((timing.us, index) for index, timing in enumerate(timings) if timing.status == OK)
+    rejected: list[str] = []
+    for _, index in ran:
+        proof = prove(device, problem, ways[index], cache)
+        if isinstance(proof, Pick):
+            return proof, rejected
+        rejected.append(f"{ways[index].text} was turned down ({proof.status}: {proof.reason})")
+    return None, rejected
+
+
+def prove(device: TuningDevice, problem: Problem, way: Algo | Generated, cache: str) -> Pick | Answer:
+    """Verify it, and time it afresh in turns with the default call. Otherwise the answer that went wrong."""
+    trial = Trial(problem, way)
+    check = next(device.verify([trial]))
+    if check.status != OK:
+        return check
+    default, ours = device.race(problem, [None, way], cache, PROVING_ROUNDS)
+    inspected = next(device.inspect([trial]))
+    for answer in (default, ours, inspected):
+        if answer.status != OK:
+            return answer
+    return Pick(way, inspected.signature, inspected.workspace, ours.samples_us, default.samples_us, check.error)

@@ -1,0 +1,84 @@
+"""One algo for a whole axis, so that an output's bits need not depend on how many tokens are in the call."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from explorer.model.algo import Algo, Trial
+from explorer.model.measurements import OK
+from explorer.model.plan import KEEP_DEFAULT, ONE_ALGO, Entry, Pick
+from explorer.model.problem import Problem
+from explorer.space.faults import known_fault
+from explorer.tune.choose import CHOOSING_ROUNDS, prove
+from explorer.tune.tuner import Tuner
+
+MOST_RIVALS = 32
+MOST_TRIES = 3
+
+
+def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """The tuned entries that differ in n and the batch count alone."""
+    axes: dict[tuple[object, ...], list[Entry]] = {}
+    for entry in entries:
+        if entry.best:
+            fields = entry.problem.as_dict()
+            axes.setdefault(tuple(x for name, x in fields.items() if name not in ("n", "batch")), []).append(entry)
+    return [sorted(axis, key=lambda entry: (entry.problem.n, entry.problem.batch)) for axis in axes.values()]
+
+
+def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
+    """The axis's entries under the algo that takes the least count × time over it, and a sentence on its cost."""
+    first, last = axis[0].problem, axis[-1].problem
+    where = f"{_named(first)} to {_named(last)} {first.dtype} {first.layout}"
+    for algo in list(_by_total_time(tuner, axis))[:MOST_TRIES]:
+        picks = [prove(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
+        if all(isinstance(pick, Pick) for pick in picks):
+            shared = [
+                replace(entry, verdict=ONE_ALGO, best=pick, default_us=pick.default_us)
+                for entry, pick in zip(axis, picks, strict=True)
+                if isinstance(pick, Pick)
+            ]
+            ours, free, default = _total(shared), _total(axis), sum(x.count * x.default_us for x in shared)
+            cost = f"{ours / default - 1:+.1%} time against the default, {ours / free - 1:+.1%} against a pick a size"
+            return shared, f"One algo, {algo.text}, for {where}: {cost}; {_bits(tuner, axis, algo)}."
+    unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason="no one algo serves its whole axis") for entry in axis]
+    return unpicked, f"No algo that was tried serves all of {where}, so those keep the default call."
+
+
+def _by_total_time(tuner: Tuner, axis: list[Entry]) -> Iterator[Algo]:
+    votes = Counter[Algo]()
+    for entry in axis:
+        ways = tuner.finalists.get(entry.problem) or [pick.way for pick in (entry.best, entry.best_cublas) if pick]
+        votes.update({way: 100 // place for place, way in enumerate(ways, 1) if isinstance(way, Algo)})
+    rivals = [algo for algo, _ in votes.most_common()]
+    for entry in axis:
+        safe = [algo for algo in rivals if not known_fault(entry.problem, algo, tuner.device.environment)]
+        rivals = [algo for algo, valid in zip(safe, tuner.device.accepts(entry.problem, safe), strict=True) if valid]
+    totals = dict.fromkeys(rivals[:MOST_RIVALS], 0.0)
+    for entry in axis if totals else ():
+        timings = tuner.device.race(entry.problem, list(totals), tuner.rules.cache, CHOOSING_ROUNDS)
+        for algo, timing in zip(totals, timings, strict=True):
+            totals[algo] += entry.count * timing.us if timing.status == OK else math.inf
+    return (algo for algo in sorted(totals, key=totals.__getitem__) if totals[algo] < math.inf)
+
+
+def _bits(tuner: Tuner, axis: list[Entry], algo: Algo) -> str:
+    largest = Trial(axis[-1].problem, algo)
+    answers = list(tuner.device.bits([(Trial(entry.problem, algo), largest) for entry in axis]))
+    if any(answer.status != OK for answer in answers):
+        return "its bits could not be compared"
+    changed = sum(answer.changed for answer in answers)
+    return (
+        f"the bits still differ at {changed} of {len(axis)} sizes"
+        if changed
+        else "the bits stay the same at every size"
+    )
+
+
+def _total(entries: list[Entry]) -> float:
+    return sum(entry.count * (entry.pick.us if entry.pick else entry.default_us) for entry in entries)
+
+
+def _named(problem: Problem) -> str:
+    return problem.shape + f" batch {problem.batch}" * (problem.batch > 1)

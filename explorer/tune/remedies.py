@@ -1,0 +1,111 @@
+"""Changes to a problem that its user could make. They are only proposed here; explain.py measures them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from explorer.model.algo import Trial, Unfused
+from explorer.model.problem import DEFAULT_WORKSPACE, MAX_SIZE, Problem
+
+ALIGNMENT = 16  # bytes
+PARTS = (2, 3, 4, 8)
+NO_COPY = "Copying into that form is not counted."
+
+
+class Remedy(NamedTuple):
+    option: str
+    calls: tuple[tuple[int, Trial], ...]  # how many of which; their times are added
+    asks: str  # of the user
+    kind: str = ""  # of several remedies of one kind only the best is told
+
+
+def single(option: str, problem: Problem, asks: str, kind: str = "") -> Remedy:
+    return Remedy(option, ((1, Trial(problem)),), asks, kind)
+
+
+def remedies(problem: Problem) -> Iterator[Remedy]:
+    for propose in (_padded, _folded, _split, _layouts, _workspace, _unfused):
+        yield from propose(problem)
+
+
+def resized(problem: Problem, **sizes: int) -> Problem:
+    """With these sizes, packed; an operand that was shared still is."""
+    shared: dict[str, Any] = {name: 0 if getattr(problem, name) == 0 else None for name in ("stride_a", "stride_b")}
+    return Problem(**problem.as_dict() | dict.fromkeys(("lda", "ldb", "ldc", "stride_c")) | shared | sizes)
+
+
+def _padded(problem: Problem) -> Iterator[Remedy]:
+    unit = max(ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
+    up = {name: math.ceil(size / unit) * unit for name in "mnk" if (size := getattr(problem, name)) % unit}
+    contiguous = {"m", "k" if problem.layout[0] != "N" else "m", "n" if problem.layout[1] != "N" else "k"}
+    for names in dict.fromkeys((tuple(name for name in up if name in contiguous), tuple(up))):
+        if names and max(up.values()) <= MAX_SIZE:
+            sizes = {name: up[name] for name in names}
+            words = ", ".join(f"{name} to {size}" for name, size in sizes.items())
+            zeros = ", with zeros along k" * ("k" in names)
+            yield single(f"pad {words}", resized(problem, **sizes), f"Keep the operands padded{zeros}. {NO_COPY}")
+    leading = {
+        f"ld{x}": math.ceil(m.ld / unit) * unit for x, m in zip("abc", problem.matrices, strict=True) if m.ld % unit
+    }
+    if leading and max(leading.values()) <= MAX_SIZE:
+        kept = {f"ld{x}": matrix.ld for x, matrix in zip("abc", problem.matrices, strict=True)}
+        words = ", ".join(f"{name} to {size}" for name, size in leading.items())
+        yield single(f"pad {words}", resized(problem, **kept | leading), f"Allocate wider and use a view. {NO_COPY}")
+    if problem.align < ALIGNMENT:
+        yield single(
+            "align the pointers", replace(problem, align=ALIGNMENT), f"Start each operand on 16 bytes. {NO_COPY}"
+        )
+
+
+def _folded(problem: Problem) -> Iterator[Remedy]:
+    m, n, batch = problem.m, problem.n, problem.batch
+    whole = replace(
+        resized(problem, batch=1), stride_a=None, stride_b=None, api="lt" if problem.api == "lt" else "gemm"
+    )
+    if batch == 1 and problem.api in ("strided", "pointer-array"):
+        yield single("the unbatched call", replace(problem, api="gemm"), "Call cublasGemmEx. No data moves.")
+    if batch > 1 and problem.stride_a == 0 and problem.stride_b != 0 and n * batch <= MAX_SIZE:
+        _, b, c = problem.matrices
+        in_place = (
+            problem.layout[1] == "N" and (b.stride, c.stride) == (b.ld * n, c.ld * n) and problem.api != "pointer-array"
+        )
+        ldb, ldc = (problem.ldb, problem.ldc) if in_place else (None, None)
+        folded = replace(whole, n=n * batch, lda=problem.lda, ldb=ldb, ldc=ldc)
+        asks = "No data moves." if in_place else f"The Bs and the Cs must lie side by side. {NO_COPY}"
+        yield single("fold the batch into n", folded, f"Make one {folded.shape} call. {asks}")
+    if batch > 1 and problem.stride_b == 0 and problem.stride_a != 0 and m * batch <= MAX_SIZE:
+        folded = replace(whole, m=m * batch)
+        yield single(
+            "fold the batch into m", folded, f"Make one {folded.shape} call, with the As and the Cs stacked. {NO_COPY}"
+        )
+
+
+def _split(problem: Problem) -> Iterator[Remedy]:
+    for parts in PARTS:
+        size, longer = divmod(problem.batch, parts)
+        if size:
+            counts = ((longer, size + 1), (parts - longer, size))
+            calls = tuple((count, Trial(replace(problem, batch=batch))) for count, batch in counts if count)
+            asks = f"Make {parts} calls of about {size}. No data moves; the calls' times are added."
+            yield Remedy(f"split the batch in {parts}", calls, asks, "split")
+
+
+def _layouts(problem: Problem) -> Iterator[Remedy]:
+    for layout in ("NN", "NT", "TN", "TT") if "C" not in problem.layout else ():
+        if turned := [name for name, old, new in zip("AB", problem.layout, layout, strict=True) if old != new]:
+            asks = f"Store {' and '.join(turned)} transposed. {NO_COPY}"
+            yield single(f"layout {layout}", replace(resized(problem), layout=layout), asks, "layout")
+
+
+def _workspace(problem: Problem) -> Iterator[Remedy]:
+    for size in (DEFAULT_WORKSPACE, 8 * DEFAULT_WORKSPACE):
+        if size > problem.workspace:
+            asks = "Pass it to cublasSetWorkspace or cublasLtMatmul."
+            yield single(f"workspace {size >> 20}MiB", replace(problem, workspace=size), asks, "workspace")
+
+
+def _unfused(problem: Problem) -> Iterator[Remedy]:
+    if problem.epilogue != "none":
+        asks = "Run the GEMM and then an elementwise kernel. Both are counted."
+        yield Remedy("epilogue unfused", ((1, Trial(problem, Unfused())),), asks)

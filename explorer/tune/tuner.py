@@ -1,0 +1,86 @@
+"""Tunes a workload, the problems that take the most time first."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from explorer.cliffs.points import floor
+from explorer.model.algo import Algo, Generated, Trial
+from explorer.model.device import TuningDevice
+from explorer.model.measurements import OK, Peak
+from explorer.model.plan import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Rules
+from explorer.model.problem import Problem
+from explorer.model.workload import Use
+from explorer.tune.choose import choose, finalists
+from explorer.tune.search import AlgoSearch, Screen
+
+
+class Tuner:
+    def __init__(self, device: TuningDevice, rules: Rules) -> None:
+        self.device, self.rules = device, rules
+        self.finalists: dict[Problem, list[Algo | Generated]] = {}  # of each problem tuned here, the algos
+        self._peaks: dict[str, Peak] = {}
+
+    def baseline(self, use: Use) -> Entry:
+        """The call that the program makes today."""
+        trials = [Trial(use.problem)]
+        timing, inspected = next(self.device.time(trials, self.rules.cache)), next(self.device.inspect(trials))
+        verdict = NOT_TUNED if timing.status == OK else timing.status
+        return Entry(
+            use.problem,
+            use.count,
+            use.name,
+            verdict,
+            timing.reason,
+            inspected.signature,
+            timing.us,
+            self.floor(use.problem),
+        )
+
+    def floor(self, problem: Problem) -> float:
+        names = [name for name in ("memory", problem.ceiling) if name not in self._peaks]
+        self._peaks |= zip(names, self.device.peaks(names), strict=True)
+        return round(floor(problem, self._peaks)[0], 3)
+
+    def tune(self, entry: Entry) -> Entry:
+        began, problem = time.perf_counter(), entry.problem
+        screen = Screen(self.device, problem, self.rules.cache, entry.default_us)
+        AlgoSearch(screen, self.rules).run()
+        self.finalists[problem] = finalists(screen.times, Algo)
+        best, rejected = choose(self.device, problem, self.finalists[problem], self.rules.cache)
+        return replace(
+            entry,
+            verdict=FASTER if best and best.gains(self.rules.min_gain) else KEEP_DEFAULT,
+            reason="; ".join(rejected),
+            default_us=best.default_us if best else entry.default_us,
+            best=best,
+            candidates=len(screen.times),
+            seconds=round(time.perf_counter() - began, 3),
+        )
+
+
+def tune_all(
+    tuner: Tuner,
+    uses: Sequence[Use],
+    done: Mapping[Problem, Entry],
+    budget_s: float,
+    progress: Callable[[str, float, float], None],
+) -> Iterator[Entry]:
+    """Each entry as it is made or improved. `done` holds those of an earlier start, whose time counts."""
+    entries = []
+    for number, use in enumerate(uses):
+        progress("baseline", number, len(uses))
+        entries.append(
+            replace(done[use.problem], count=use.count, name=use.name) if use.problem in done else tuner.baseline(use)
+        )
+        yield entries[-1]
+    spent_s = math.fsum(entry.seconds for entry in entries)
+    waiting = sorted((entry for entry in entries if entry.verdict == NOT_TUNED), key=lambda x: -x.count * x.default_us)
+    for number, entry in enumerate(waiting):
+        if spent_s >= budget_s:
+            return
+        progress("tune", number, len(waiting))
+        tuned = tuner.tune(entry)
+        spent_s += tuned.seconds
+        yield tuned

@@ -1,0 +1,39 @@
+import statistics
+
+import pytest
+
+from explorer.model.algo import Algo
+from explorer.model.plan import Rules
+from explorer.tune.choose import finalists
+from explorer.tune.search import AlgoSearch, Screen
+from tests.spaces import FOLDER, RecordedSpace
+
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded spaces are not here")
+
+
+def search(space, **rules):
+    screen = Screen(space, space.problem, "cold", space.retimed[space.suggested[0]])
+    AlgoSearch(screen, Rules(**rules)).run()
+    return screen
+
+
+def test_the_search_comes_within_1_5_percent_of_the_best_with_300_candidates():
+    gaps = []
+    for path in sorted(FOLDER.glob("*.csv.gz")):
+        space = RecordedSpace(path)
+        retimed = finalists(search(space).times, Algo)
+        assert space.screened <= 300
+        assert len(retimed) <= 16
+        gaps.append(min(space.retimed.get(algo, float("inf")) for algo in retimed) / min(space.retimed.values()) - 1)
+    assert len(gaps) == 13
+    assert statistics.mean(gaps) < 0.015
+
+
+def test_without_split_k_none_is_tried():
+    screen = search(RecordedSpace(FOLDER / "bf16_tn_4096x16x4096_b1.csv.gz"), split_k=False)
+    assert {algo.splitk for algo in screen.times} == {1}
+
+
+def test_an_exhaustive_search_tries_all_that_is_recorded():
+    space = RecordedSpace(FOLDER / "f32_nn_10x10x10_b11849.csv.gz")
+    assert set(search(space, exhaustive=True).times) == set(space.retimed)
