@@ -62,7 +62,8 @@ class Index:
             (True, (cols, rows, k, b.dtype, a.dtype, out.dtype), turned),
             (False, (rows, cols, k, a.dtype, b.dtype, out.dtype), steps),
         ):
-            for entry, pick in self._entries.get(key, ()) if swapped or terms.epilogue == "none" else ():
+            alike = self._entries.get(key, []) if swapped or terms.epilogue == "none" else []
+            for entry, pick in sorted(alike, key=lambda each: abs(math.log(each[0].problem.batch / max(batch, 1)))):
                 least, most = entry.batches or (entry.problem.batch,) * 2
                 if least <= batch <= most and _terms(entry.problem) == terms:
                     problem = replace(entry.problem, batch=batch)

@@ -13,6 +13,7 @@ from explorer.gpu.bits import compare_bits
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.card import Card
 from explorer.gpu.environment import describe
+from explorer.gpu.generated import compile_ahead
 from explorer.gpu.graphs import DriverError
 from explorer.gpu.host import HostTimer
 from explorer.gpu.monitor import Monitor
@@ -50,7 +51,13 @@ from explorer.model.problem import Problem
 
 A = TypeVar("A", bound=Answer)
 
-_CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError, DriverError, *LIBRARY_ERRORS)
+_CUDA_ERRORS = (
+    cupy.cuda.runtime.CUDARuntimeError,
+    cupy.cuda.driver.CUDADriverError,
+    DriverError,
+    cupy.cuda.compiler.CompileException,
+    *LIBRARY_ERRORS,
+)
 
 
 class Bench:
@@ -103,6 +110,7 @@ class Bench:
         return self._each(Inspection, trials, self._algos.inspect)
 
     def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
+        compile_ahead(trials)
         return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
 
     def race(self, problems: Sequence[Problem], ways: Sequence[Way | None], cache: str, rounds: int) -> list[Several]:

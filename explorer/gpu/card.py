@@ -9,9 +9,10 @@ from typing import Any
 
 import cupy
 
+from explorer.gpu import generated
 from explorer.gpu.calls import Call, Extras, Library
 from explorer.gpu.lt import bias_dtype
-from explorer.model.algo import Trial, Unfused
+from explorer.model.algo import Generated, Trial, Unfused
 from explorer.model.dtypes import DTYPES
 from explorer.model.problem import Matrix, Problem
 
@@ -36,7 +37,10 @@ class Card:
     @contextmanager
     def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
         """The call for any way to run a problem."""
-        if isinstance(trial.algo, Unfused):
+        if isinstance(trial.algo, Generated):
+            launch = generated.launcher(trial.problem, trial.algo)
+            yield lambda a, b, c: launch(a, b, c, self.stream.ptr)
+        elif isinstance(trial.algo, Unfused):
             with self.library.prepared(Trial(replace(trial.problem, epilogue="none")), extras) as gemm:
                 yield self._unfused(trial.problem, gemm, extras.bias)
         else:

@@ -9,6 +9,7 @@ import cupy
 from cuda.bindings import driver
 from nvmath.bindings import cublasLt as lt
 
+from explorer.gpu import generated
 from explorer.gpu.calls import LIBRARY_ERRORS, bound_matmul, reason
 from explorer.gpu.environment import identify
 from explorer.gpu.graphs import checked
@@ -37,10 +38,11 @@ class Runner:
     def launcher(self, problem: Problem, pick: Pick) -> Launch:
         """Raises ExplorerError if the library no longer accepts the pick."""
         with self._setting_up():
-            if not isinstance(pick.way, Algo):
-                raise ExplorerError("it is a generated kernel")
             try:
-                return self._algo(problem, pick.way)
+                if isinstance(pick.way, Algo):
+                    return self._algo(problem, pick.way)
+                launch = generated.launcher(problem, pick.way)
+                return lambda a, b, c, bias, stream: launch(a, b, c, stream)
             except LIBRARY_ERRORS as error:
                 raise ExplorerError(reason(error)) from error
 

@@ -139,6 +139,18 @@ extern "C" __global__ void count_poison(MATRIX(x), u64 *count) {
     if (found) atomicAdd(count, found);
 }
 
+// The bytes of a buffer that are outside the matrix's elements, and no longer the byte that they were set to.
+// The matrix begins `lead` bytes into the buffer; its entries must not interleave.
+extern "C" __global__ void count_trespass(MATRIX(x), i64 size, i64 lead, i64 bytes, i64 byte, u64 *count) {
+    u64 found = 0;
+    EACH(i, bytes) {
+        if (((const unsigned char *)x)[i - lead] == byte) continue;
+        const i64 at = (i - lead) / size, entry = min(at / x_stride, x_batch - 1), within = at - entry * x_stride;
+        found += i < lead || within / x_ld >= x_cols || within % x_ld >= x_rows;
+    }
+    if (found) atomicAdd(count, found);
+}
+
 // What a fused epilogue does, as a kernel of its own. The activation is 0 for none, 1 for ReLU and 2 for GELU.
 extern "C" __global__ void epilogue(MATRIX(x), const void *bias, i64 bias_type, i64 activation) {
     const i64 pieces = (x_rows + 127) / 128;  // a warp takes 128 rows of a column, so that divisions are few

@@ -16,6 +16,7 @@ from explorer.model.problem import FULL_ALIGNMENT, Matrix, Problem
 Pointers = tuple[int, int, int]
 
 _HEADROOM = 256 << 20  # left free for kernels that load later, and for graphs
+GUARD_BYTES = 256  # before and after each operand
 _NO_STOP = 1 << 62
 
 
@@ -109,7 +110,7 @@ class Arena:
         sizes["bias"] = 16 * problem.m * ("bias" in problem.epilogue)
         sizes["scales"] = 4 * max(problem.m, problem.n) * (problem.scaling != "none")
         self._reserve({role: size for role, size in sizes.items() if size})
-        a, b, c = (self._buffers[role].ptr + problem.align % FULL_ALIGNMENT for role in "abc")
+        a, b, c = (self._buffers[role].ptr + GUARD_BYTES + problem.align % FULL_ALIGNMENT for role in "abc")
         bases = [a, b, c]
         if indirect:
             for number, matrix in enumerate(matrices):
@@ -164,8 +165,8 @@ def _free_bytes() -> int:
 
 
 def _pitch(matrix: Matrix) -> int:
-    """The bytes from one set to the next, with room for a misaligned start."""
-    return _round_up(matrix.span + FULL_ALIGNMENT)
+    """The bytes from one set to the next, with room for a misaligned start and for the guards."""
+    return _round_up(matrix.span + FULL_ALIGNMENT + 2 * GUARD_BYTES)
 
 
 def _round_up(size: int) -> int:

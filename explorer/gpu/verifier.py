@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from explorer.gpu.calls import Call
 from explorer.gpu.card import Card, described
 from explorer.gpu.lt import OPERATIONS, bias_dtype
-from explorer.gpu.operands import Arena, Fill, Operands, vector
+from explorer.gpu.operands import GUARD_BYTES, Arena, Fill, Operands, vector
 from explorer.gpu.tolerances import Reference, expected, tolerance
 from explorer.model.algo import Trial
 from explorer.model.dtypes import DTYPES
@@ -41,6 +41,10 @@ class Verifier:
             c = problem.matrices[2]
             if poisoned := self._count_poison(operands.data[2], c):
                 return Check(status=WRONG, reason=f"{poisoned:,} of {c.elements:,} outputs are unwritten or NaN")
+            if exact and (stray := self._count_trespass(operands.data[2], c)):
+                return Check(
+                    status=WRONG, reason=f"{stray:,} bytes of the padding in or around the output were written"
+                )
             got, wanted = self._gather(operands.data[2], c, on_device), expected(problem, reference)
             errors, allowed = np.abs(got - wanted), tolerance(problem, reference, exact)
             if (bad := np.flatnonzero(errors > allowed)).size:
@@ -58,7 +62,7 @@ class Verifier:
         """Poison everything, padding too, then fill in what the call may read."""
         (a, b, c), (at_a, at_b, at_c) = problem.matrices, operands.data
         for pointer, matrix in zip(operands.data, problem.matrices, strict=True):
-            self._card.memset(pointer, 0x7F if matrix.dtype.is_integer else 0xFF, matrix.span)
+            self._card.memset(pointer - GUARD_BYTES, _poison(matrix), matrix.span + 2 * GUARD_BYTES)
         dense, sparse = (Fill.SIGNS, Fill.SPARSE_SIGNS) if exact else (Fill.UNIFORM, Fill.UNIFORM)
         self._arena.fill(at_a, a, sparse, "a", k_axis=int(problem.layout[0] == "N"), terms=EXACT_TERMS)
         self._arena.fill(at_b, b, dense, "b")
@@ -97,6 +101,22 @@ class Verifier:
         count = cupy.zeros(1, cupy.uint64)
         self._card.run("count_poison", *described(pointer, matrix), count)
         return int(count.get()[0])
+
+    def _count_trespass(self, pointer: int, matrix: Matrix) -> int:
+        count, size = cupy.zeros(1, cupy.uint64), matrix.dtype.size
+        if (
+            matrix.elements * size == matrix.span
+            or matrix.stride < matrix.span // size - (matrix.batch - 1) * matrix.stride
+        ):
+            # It has no padding, or its entries interleave: take it as one column, and look at the guards alone.
+            matrix = vector(matrix.dtype, matrix.span // size)._replace(stride=matrix.span // size)
+        extent = (size, GUARD_BYTES, matrix.span + 2 * GUARD_BYTES, _poison(matrix))
+        self._card.run("count_trespass", *described(pointer, matrix), *extent, count)
+        return int(count.get()[0])
+
+
+def _poison(matrix: Matrix) -> int:
+    return 0x7F if matrix.dtype.is_integer else 0xFF
 
 
 def _samples(problem: Problem) -> NDArray[np.int64]:

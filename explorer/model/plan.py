@@ -59,7 +59,7 @@ class Entry:
     default_us: float = math.nan
     floor_us: float = math.nan
     best: Pick | None = None  # in use only if the verdict says so
-    best_cublas: Pick | None = None  # where `best` is a generated kernel, an algo that gains too
+    best_cublas: Pick | None = None  # where `best` is a generated kernel, the best algo, whether or not it gains
     batches: tuple[int, int] | None = None  # the counts that a generated kernel was checked over
     candidates: int = 0
     seconds: float = 0.0
@@ -68,6 +68,12 @@ class Entry:
     def pick(self) -> Pick | None:
         """What runs in place of the default call."""
         return self.best if self.verdict in (FASTER, ONE_ALGO) else None
+
+    def cublas_pick(self, min_gain: float) -> Pick | None:
+        """What is to run where a generated kernel cannot."""
+        if self.pick and isinstance(self.pick.way, Algo):
+            return self.pick
+        return self.best_cublas if self.best_cublas and self.best_cublas.gains(min_gain) else None
 
 
 @dataclass(frozen=True)

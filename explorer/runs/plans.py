@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
+from explorer.codegen.source import fits
 from explorer.model.algo import Algo, Generated
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError, InputError
@@ -90,6 +91,10 @@ def _entry(data: dict[str, Any]) -> Entry:
         name: math.nan if data[name] is None else data[name] for name in ("default_us", "floor_us")
     }
     picks: dict[str, Any] = {name: data[name] and _pick(data[name]) for name in ("best", "best_cublas")}
+    if any(pick and isinstance(pick.way, Generated) and not fits(problem, pick.way) for pick in picks.values()):
+        raise ValueError("a generated kernel's settings do not fit its problem")
+    if batches and not (picks["best"] and isinstance(picks["best"].way, Generated)):
+        raise ValueError("only a generated kernel has a range of batch counts")
     return _typed(Entry(**{**data, **times, **picks, "problem": problem, "batches": batches}))
 
 

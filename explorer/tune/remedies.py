@@ -32,7 +32,7 @@ def remedies(problem: Problem) -> Iterator[Remedy]:
 def resized(problem: Problem, **sizes: int) -> Problem:
     """With these sizes, packed; an operand that was shared still is."""
     shared: dict[str, Any] = {name: 0 if getattr(problem, name) == 0 else None for name in ("stride_a", "stride_b")}
-    return Problem(**problem.as_dict() | dict.fromkeys(("lda", "ldb", "ldc", "stride_c")) | shared | sizes)
+    return replace(problem, lda=None, ldb=None, ldc=None, stride_c=None, **{**shared, **sizes})
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:

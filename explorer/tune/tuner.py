@@ -13,6 +13,7 @@ from explorer.model.plan import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Rules
 from explorer.model.problem import Problem
 from explorer.model.workload import Use
 from explorer.tune.choose import choose, finalists
+from explorer.tune.generated import batch_range, search_settings
 from explorer.tune.search import AlgoSearch, Screen
 
 
@@ -45,16 +46,26 @@ class Tuner:
 
     def tune(self, entry: Entry) -> Entry:
         began, problem = time.perf_counter(), entry.problem
-        screen = Screen(self.device, problem, self.rules.cache, entry.default_us)
-        AlgoSearch(screen, self.rules).run()
+        screen, rules = Screen(self.device, problem, self.rules.cache, entry.default_us), self.rules
+        AlgoSearch(screen, rules).run()
+        if rules.only != "cublas" and not rules.one_algo:
+            search_settings(screen)
         self.finalists[problem] = finalists(screen.times, Algo)
-        best, rejected = choose(self.device, problem, self.finalists[problem], self.rules.cache)
+        algo, rejected = choose(self.device, problem, self.finalists[problem], rules.cache)
+        kernel, more = choose(self.device, problem, finalists(screen.times, Generated), rules.cache)
+        # At a tie the algo wins, since it needs no compiler where the plan is applied.
+        best = kernel if kernel and (not algo or kernel.speedup > algo.speedup * (1 + rules.min_gain)) else algo
+        gains = bool(best and best.gains(rules.min_gain))
         return replace(
             entry,
-            verdict=FASTER if best and best.gains(self.rules.min_gain) else KEEP_DEFAULT,
-            reason="; ".join(rejected),
+            verdict=FASTER if gains else KEEP_DEFAULT,
+            reason="; ".join([*rejected, *more]),
             default_us=best.default_us if best else entry.default_us,
             best=best,
+            best_cublas=algo if algo is not best else None,
+            batches=batch_range(self.device, problem, best.way, rules)
+            if gains and best and isinstance(best.way, Generated)
+            else None,
             candidates=len(screen.times),
             seconds=round(time.perf_counter() - began, 3),
         )

@@ -1,0 +1,1 @@
+"""The source of generated kernels, as text, and the settings worth trying. Compiles nothing."""

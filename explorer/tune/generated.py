@@ -1,0 +1,49 @@
+"""Generated kernels as candidates: their settings, and the batch counts that one kernel is proven to serve."""
+
+from dataclasses import replace
+
+from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.source import declines
+from explorer.model.algo import Generated, Trial
+from explorer.model.device import TuningDevice
+from explorer.model.measurements import OK
+from explorer.model.plan import Pick, Rules
+from explorer.model.problem import MAX_SIZE, Problem
+from explorer.tune.choose import CHOOSING_ROUNDS
+from explorer.tune.search import Screen
+
+LEADERS = 2
+RANGE_FACTOR, RANGE_STEPS = 4, 3
+MOST_RANGE_BYTES = 2 << 30
+
+
+def search_settings(screen: Screen) -> None:
+    """The tile first, then the matrices a block, then the threads and the width of the loads."""
+    problem = screen.problem
+    if declines(problem):
+        return
+    screen.measure(first_settings(problem))
+    for vary in (other_blocks, other_threads):
+        leaders = [way for way in screen.ranked() if isinstance(way, Generated)][:LEADERS]
+        screen.measure(other for way in leaders for other in vary(problem, way))
+
+
+def batch_range(device: TuningDevice, problem: Problem, way: Generated, rules: Rules) -> tuple[int, int]:
+    """Outward in steps, for as long as the kernel is right and beats the default call at each."""
+    ends = []
+    for factor in (1 / RANGE_FACTOR, RANGE_FACTOR):
+        end = problem.batch
+        for _ in range(RANGE_STEPS if problem.api != "gemm" else 0):
+            batch = min(max(int(end * factor), 1), MAX_SIZE)
+            if batch == end or not _serves(device, replace(problem, batch=batch), problem, way, rules):
+                break
+            end = batch
+        ends.append(end)
+    return ends[0], ends[1]
+
+
+def _serves(device: TuningDevice, other: Problem, tuned: Problem, way: Generated, rules: Rules) -> bool:
+    if other.bytes > max(MOST_RANGE_BYTES, tuned.bytes) or next(device.verify([Trial(other, way)])).status != OK:
+        return False
+    default, ours = device.race(other, [None, way], rules.cache, CHOOSING_ROUNDS)
+    return ours.status == OK and Pick(way, "", 0, ours.samples_us, default.samples_us).gains(rules.min_gain)
