@@ -63,6 +63,6 @@ def gather(files: Files, tokens: AxisLike | None, tp: int, fused: bool, conventi
     paths = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
     if not paths:
         raise InputError("no file is given")
-    each = [formats.read_shapes(path, options) for path in paths]
-    notes = [f"{path.name}: {note}" for path, shapes in zip(paths, each, strict=True) for note in shapes.notes]
-    return Shapes(merged(use for shapes in each for use in shapes.uses), notes)
+    each = list(formats.read_all_shapes(paths, options))
+    notes = [f"{name}: {note}" for name, shapes in each for note in shapes.notes]
+    return Shapes(merged(use for _, shapes in each for use in shapes.uses), notes)

@@ -46,7 +46,9 @@ def axis(text: str) -> Any:
 FormatFlag = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="csv and json print the data alone.")
 ]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or 'bundled'.", show_default=False)]
+RunArgument = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run folder, an nsys profile, or 'bundled'.", show_default=False)
+]
 FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", show_default=False)]
 ThresholdFlag = Annotated[float, typer.Option(metavar="PERCENT", help="The least jump in time that is a cliff.")]
 

@@ -11,11 +11,12 @@ from explorer.model.names import kernel_name
 
 # cuBLAS numbers its CUTLASS kernels by architecture. Other projects' are templates, or lack the number.
 _CUTLASS = r"^(?:cutlass\w*::Kernel\d*<)?cutlass(?:_\d\d+|3x_sm\d+)"
-OTHER_BLAS = "blas"
+OTHER_BLAS, GENERATED = "blas", "generated"
 
 # The first pattern that matches names the family. People call their own kernels sgemm_tiled or gemv_kernel, so a
 # common prefix is not enough.
 FAMILIES = {
+    GENERATED: r"^explorer_small_",
     "nvjet": r"^nvjet_",
     "xmma": r"^sm\d+_xmma_gemm_",
     "cutlass simt": _CUTLASS + r"_simt_[sdcz]gemm",
@@ -69,7 +70,7 @@ class Kernel:
 
     @property
     def is_cublas(self) -> bool:
-        return self.family != UNKNOWN
+        return self.family not in (UNKNOWN, GENERATED)
 
     @property
     def uses_tensor_cores(self) -> bool:

@@ -1,11 +1,13 @@
 """Tells a file's kind from its content, and hands it to its reader."""
 
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.model.run import Run
 from explorer.model.workload import Kernels, ReadOptions, Shapes
+from explorer.readers import cublas_log
 from explorer.readers.source import Source
 
 
@@ -33,28 +35,48 @@ _LACKS = {
 
 
 def read_shapes(path: Path, options: ReadOptions) -> Shapes:
-    shapes: Shapes = _read("read_shapes", path, options)
+    shapes: Shapes = _read("read_shapes", Source(path), options)
     return shapes
 
 
+def read_all_shapes(paths: Sequence[Path], options: ReadOptions) -> Iterator[tuple[str, Shapes]]:
+    """Each file's name and shapes. Logs are read as one, since a classic call is in both libraries' logs."""
+    logs = []
+    for source in map(Source, paths):
+        if _format(source).module == "cublas_log":
+            logs.append(source)
+        else:
+            yield source.path.name, read_shapes(source.path, options)
+    if len(logs) == 1:
+        yield logs[0].path.name, read_shapes(logs[0].path, options)
+    elif logs:
+        shapes = cublas_log.read_logs(logs)
+        shapes.notes.append("They are taken for one run: a call in both a cuBLAS and a cuBLASLt log counts once.")
+        yield f"{len(logs)} logs", shapes
+
+
 def read_kernels(path: Path) -> Kernels:
-    kernels: Kernels = _read("read_kernels", path)
+    kernels: Kernels = _read("read_kernels", Source(path))
     return kernels
 
 
 def read_run(path: Path) -> Run:
-    run: Run = _read("read_run", path)
+    run: Run = _read("read_run", Source(path))
     return run
 
 
-def _read(function: str, path: Path, *arguments: Any) -> Any:
-    source = Source(path)
+def _read(function: str, source: Source, *arguments: Any) -> Any:
+    format = _format(source)
+    reader = import_module(f"explorer.readers.{format.module}")
+    if not hasattr(reader, function):
+        raise source.error(f"it is {format.name}, which {_LACKS[function]}")
+    return getattr(reader, function)(source, *arguments)
+
+
+def _format(source: Source) -> Format:
     if not source.head_text.strip():
         raise source.error("it is empty")
     for format in FORMATS:
-        reader = import_module(f"explorer.readers.{format.module}")
-        if reader.recognises(source):
-            if not hasattr(reader, function):
-                raise source.error(f"it is {format.name}, which {_LACKS[function]}")
-            return getattr(reader, function)(source, *arguments)
+        if import_module(f"explorer.readers.{format.module}").recognises(source):
+            return format
     raise source.error(f"it is none of the kinds that explorer reads: {', '.join(each.name for each in FORMATS)}")

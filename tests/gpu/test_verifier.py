@@ -60,6 +60,18 @@ def test_a_wrong_last_batch_entry_is_rejected(bench):
     assert "batch entry 99999" in verdict(bench, problem, replace(problem, batch=99_999)).reason
 
 
+def test_a_write_into_the_padding_is_rejected(bench):
+    problem = Problem(63, 64, 64, lda=64, ldc=64)
+    operands = bench.arena.blank(problem)
+
+    def call_and_overrun(a, b, c):
+        call(a, b, c)
+        bench.card.memset(c + 63 * 4, 0, 4)
+
+    with bench.card.prepared(Trial(problem), operands.extras) as call:
+        assert "4 bytes of the padding" in bench.verifier.verify_call(problem, operands, call_and_overrun).reason
+
+
 def test_lost_precision_is_rejected(bench):
     problem = Problem(512, 512, 512)
     assert "random inputs" in verdict(bench, problem, replace(problem, compute="tf32")).reason

@@ -76,6 +76,8 @@ def _measures(line: Line) -> list[Measure]:
         return [time]
     if line.axis.name == "batch":
         return [time, Measure("ns per matrix", 1e3 / timed["batch"].to_numpy(float))]
+    if timed["tflops"].isna().any():  # a profile may not state every size
+        return [time]
     return [time, Measure("µs per GFLOP", 1e3 / (timed["tflops"] * timed["us"]).to_numpy(float))]
 
 

@@ -1,0 +1,74 @@
+import random
+
+import pytest
+
+import explorer
+from explorer import Problem
+from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.source import declines
+from explorer.model.algo import Generated, Trial
+
+pytestmark = pytest.mark.gpu
+
+
+def small_trial(rng):
+    m, n, k = (rng.choice([1, rng.randint(2, 8), rng.randint(1, 33), rng.choice([8, 16, 32])]) for _ in range(3))
+    dtype = rng.choice(["f32", "f64", "c64", "c128", "f16", "bf16"])
+    fields = {
+        "dtype": dtype,
+        "layout": rng.choice("NTC") + rng.choice("NTC"),
+        "api": rng.choice(["strided"] * 3 + ["pointer-array"]),
+    }
+    fields |= {"alpha": rng.choice([1, 1, -2, 0.3]), "beta": rng.choice([0, 0, 1, -0.5])}
+    if dtype in ("f16", "bf16") and rng.random() < 0.2:
+        fields["out_dtype"] = "f32"
+    problem = Problem(m, n, k, round(2 ** rng.uniform(0, 13)), **fields)
+    for letter, matrix in zip("abc", problem.matrices, strict=True):
+        ld = matrix.ld + rng.choice([0, 0, 0, 1, 4, 8])
+        stride = ld * matrix.cols + rng.choice([0, 0, 0, 1, 8])
+        fields |= {f"ld{letter}": ld, f"stride_{letter}": 0 if letter != "c" and rng.random() < 0.12 else stride}
+    if fields["api"] == "strided":
+        fields["align"] = max(rng.choice([2, 4, 8, 256, 256]), problem.matrices[2].dtype.size)
+    problem = Problem(m, n, k, problem.batch, **fields)
+    first = rng.choice(first_settings(problem)[:3])
+    return Trial(problem, rng.choice([first, *other_blocks(problem, first), *other_threads(problem, first)]))
+
+
+def small_trials(count, seed):
+    rng = random.Random(seed)
+    return [small_trial(rng) for _ in range(count)]
+
+
+def test_500_random_problems_match_the_reference_and_leave_guards_and_padding_alone(bench):
+    from explorer.gpu.generated import compile_ahead
+
+    trials = small_trials(500, seed=3)
+    compile_ahead(trials)
+    checks = bench.verify(trials)
+    assert not [(trial, check) for trial, check in zip(trials, checks, strict=True) if check.status != "ok"][:3]
+    assert len(checks) == 500
+
+
+def test_a_batch_past_2_to_the_31_elements_is_right(device):
+    problem = Problem(4, 4, 4, 140_000_000, "f16")
+    assert problem.matrices[0].elements > 2**31
+    (check,) = device.verify([Trial(problem, first_settings(problem)[0])])
+    assert (check.status, check.reason) == ("ok", "") or "GiB are free" in check.reason
+
+
+def test_settings_that_do_not_fit_are_refused(device):
+    assert declines(Problem(128, 128, 128))
+    (timing,) = device.time([Trial(Problem(128, 128, 128), Generated(1, 4, 4, 64, 16))], "hot")
+    assert timing.status == "refused"
+
+
+def test_one_tuned_kernel_serves_a_range_of_batch_counts(tmp_path):
+    import cupy
+
+    plan = explorer.tune_plan(shape="5x5x5", batch=100_000, out=tmp_path / "plan.json")
+    row = plan.table.iloc[0]
+    assert (row["candidate"], row["batch_from"] < 30_001, row["batch_to"] > 100_000) == ("generated", True, True)
+    a, b = cupy.random.default_rng(0).random((2, 30_004, 5, 5), cupy.float32)
+    assert cupy.allclose(plan.matmul(a, b), (a[..., None] * b[:, None]).sum(2), rtol=1e-5)
+    assert plan.stats()[:2] == (1, 0)
+    assert explorer.check_plan(plan.path)["verdict"].tolist() == ["holds"]
