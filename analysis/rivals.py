@@ -8,9 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from nvmath.bindings import cublas
+
+import explorer
 
 ROTATION_BYTES, MOST_SETS = 160 << 20, 512
+WORKSPACE = 32 << 20
+LEAST_GRAPH_US = 600  # so that starting a graph does not show
 RESULTS = Path(__file__).with_name("results")
 TYPES = {
     "f32": torch.float32,
@@ -24,6 +30,35 @@ TYPES = {
 Call = Callable[..., object]
 
 
+@cache
+def workspace() -> torch.Tensor:
+    return torch.empty(WORKSPACE, dtype=torch.uint8, device="cuda")
+
+
+@cache
+def _handle(algo: int) -> int:
+    return cublas.create()
+
+
+def classic(problem: explorer.Problem, algo: int = -1) -> Call:
+    """cublasGemmStridedBatchedEx for `x @ w`, which is the problem in PyTorch's terms."""
+    kind, double = problem.matrices[0].dtype.cuda, problem.compute == "f64"
+    scalars = np.array([1, 0, 0, 0], np.float64 if double else np.float32)
+    m, n, k, transposed = problem.m, problem.n, problem.k, problem.layout[0] == "T"
+
+    def call(x: torch.Tensor, w: torch.Tensor, out: torch.Tensor) -> None:
+        handle, alpha, beta = _handle(algo), scalars.ctypes.data, scalars[2:].ctypes.data
+        cublas.set_stream(handle, torch.cuda.current_stream().cuda_stream)
+        cublas.set_workspace(handle, workspace().data_ptr(), WORKSPACE)
+        a, b = (w.data_ptr(), kind, k if transposed else m, m * k), (x.data_ptr(), kind, k, k * n)
+        c = (out.data_ptr(), kind, m, m * n, problem.batch)
+        cublas.gemm_strided_batched_ex(
+            handle, transposed, 0, m, n, k, alpha, *a, *b, beta, *c, 70 if double else 68, algo
+        )
+
+    return call
+
+
 def cold_sets(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[tuple[torch.Tensor, ...]]:
     """Enough sets of random operands that none is still in the L2 when its turn comes again."""
     size = sum(math.prod(shape) for shape in shapes) * dtype.itemsize
@@ -32,7 +67,6 @@ def cold_sets(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[tuple[torch.
 
 
 def captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
-    work()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream()):
@@ -66,9 +100,15 @@ def in_turns(graphs: Mapping[str, torch.cuda.CUDAGraph], rounds: int) -> dict[st
 
 def race(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds: int = 21) -> dict[str, float]:
     """The median µs of each call, which takes one set of operands."""
-    sets = sets * math.ceil(4 / len(sets))
-    graphs = {name: captured(lambda call=call: [call(*each) for each in sets]) for name, call in calls.items()}
-    return {name: round(statistics.median(us) / len(sets), 3) for name, us in in_turns(graphs, rounds).items()}
+
+    def rotating(call: Call, times: int) -> torch.cuda.CUDAGraph:
+        return captured(lambda: [call(*each) for each in sets * times])
+
+    graphs = {name: rotating(call, 1) for name, call in calls.items()}
+    times = {name: math.ceil(LEAST_GRAPH_US / us[0]) for name, us in in_turns(graphs, 1).items()}
+    graphs |= {name: rotating(call, times[name]) for name, call in calls.items() if times[name] > 1}
+    measured = in_turns(graphs, rounds)
+    return {name: round(statistics.median(us) / len(sets) / times[name], 3) for name, us in measured.items()}
 
 
 def report(name: str, result: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 from explorer.cliffs.points import OPTIONAL_INTEGERS
 from explorer.model.algo import Algo
 from explorer.model.measurements import signature
-from explorer.model.problem import FIELDS
+from explorer.model.problem import CHUNK, FIELDS
 from explorer.model.run import Key, Run
 from explorer.model.workload import Use
 
@@ -32,13 +32,19 @@ def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
     """The timed points, the most count × time first. `same_kernel` compares ours with the one that the file names."""
     seen = pd.Series([_seen(run, number) for number in points["grid"]], points.index, dtype="str")
     count = pd.Series([run.spec.grids[number].count for number in points["grid"]], points.index, dtype="int64")
+    # A log names the algo of a cut-up batch's first chunk, and the last may have got another.
+    logged = pd.Series([not run.spec.grids[number].kernel for number in points["grid"]], points.index, dtype="bool")
+    first_chunk = pd.Series(
+        [ours[: len(theirs)] for ours, theirs in zip(points["kernel"], seen, strict=True)], points.index
+    )
+    by_first_chunk = logged & (points["batch"] > CHUNK)
     total = count * points["us"]
     table = points.assign(
         count=count,
         total_us=total,
         share=total / total.sum(),
         seen_kernel=seen,
-        same_kernel=(seen == points["kernel"]).astype("boolean").mask(seen == ""),
+        same_kernel=(seen == points["kernel"].where(~by_first_chunk, first_chunk)).astype("boolean").mask(seen == ""),
     )
     return table.sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
 

@@ -4,7 +4,7 @@ import pandas as pd
 from rich.console import Console
 
 from explorer.cliffs.analysis import Analysis
-from explorer.model.kernels import signature_labels
+from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import OK
 from explorer.model.problem import FIELDS, Problem
 from explorer.report.commands import options
@@ -54,7 +54,7 @@ def _print_ranking(console: Console, ranked: pd.DataFrame) -> None:
             "µs": top["us"],
             "share": [_share(share, status) for share, status in top[["share", "status"]].to_numpy()],
             "floor": [multiple(each) if each == each else "–" for each in top["x_floor"]],
-            "kernel": top["kernel"].map(signature_labels(top["kernel"])),
+            "kernel": top["kernel"].map(short_label),
             "as in file": top["same_kernel"].map({True: "yes", False: "NO"}).fillna(""),
             "name": top["label"],
         }

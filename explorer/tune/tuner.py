@@ -47,9 +47,9 @@ class Tuner:
     def tune(self, entry: Entry) -> Entry:
         began, problem = time.perf_counter(), entry.problem
         screen, rules = Screen(self.device, problem, self.rules.cache, entry.default_us), self.rules
-        AlgoSearch(screen, rules).run()
         if rules.only != "cublas" and not rules.one_algo:
-            search_settings(screen)
+            search_settings(screen)  # first, since an algo far behind it is then abandoned after one call
+        AlgoSearch(screen, rules).run()
         self.finalists[problem] = finalists(screen.times, Algo)
         algo, rejected = choose(self.device, problem, self.finalists[problem], rules.cache)
         kernel, more = choose(self.device, problem, finalists(screen.times, Generated), rules.cache)

@@ -33,7 +33,7 @@ def test_an_algo_that_does_not_exist_is_a_row_with_a_reason(device):
 
 def test_bits_stay_for_one_kernel_and_change_with_the_precision(device):
     problem = Problem(512, 512, 512)
-    pairs = [(problem, problem), (problem, Problem(512, 512, 512, compute="tf32"))]
+    pairs = [(Trial(problem), Trial(problem)), (Trial(problem), Trial(Problem(512, 512, 512, compute="tf32")))]
     assert [bits.changed for bits in device.bits(pairs)] == [False, True]
 
 
