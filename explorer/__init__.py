@@ -7,6 +7,7 @@ from explorer.model.version import __version__
 
 if TYPE_CHECKING:
     from explorer.api.doctor import doctor
+    from explorer.api.export import export_plan
     from explorer.api.inputs import read_kernels, read_shapes, sweep_workload
     from explorer.api.record import Recording, record
     from explorer.api.reports import find_cliffs, open_run, write_report
@@ -41,6 +42,7 @@ __all__ = [
     "decode_kernel",
     "doctor",
     "explain",
+    "export_plan",
     "find_cliffs",
     "list_specs",
     "load_plan",
@@ -63,6 +65,7 @@ __all__ = [
 # Imported on first use, so that `explorer --help` and the worker process start without pandas.
 _HOMES = {
     "api.doctor": ("doctor",),
+    "api.export": ("export_plan",),
     "api.inputs": ("read_kernels", "read_shapes", "sweep_workload"),
     "api.record": ("Recording", "record"),
     "api.reports": ("find_cliffs", "open_run", "write_report"),

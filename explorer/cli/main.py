@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import inputs, machine, record, runs, sweep, tuning
+from explorer.cli import export, inputs, machine, record, runs, sweep, tuning
 from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
@@ -31,6 +31,7 @@ for _command in (
     tuning.explain,
     tuning.tune,
     tuning.check,
+    export.export,
     machine.peaks,
     machine.doctor,
 ):

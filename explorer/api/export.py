@@ -1,0 +1,69 @@
+"""A plan in a form that another program takes."""
+
+import io
+import sys
+from os import PathLike
+from pathlib import Path
+
+from explorer.apply.plan import Plan
+from explorer.cliffs.plans import plan_table
+from explorer.export import cpp, tunableop
+from explorer.export.validators import find_validators
+from explorer.model.errors import InputError, unknown
+from explorer.model.plan import StoredPlan
+from explorer.report.tables import write_csv
+from explorer.report.text import printable
+from explorer.runs.plans import read_plan, write_atomically
+
+TARGETS = ("cpp", "tunableop", "csv")
+PathArg = str | PathLike[str]
+
+
+def export_plan(
+    plan: Plan | PathArg,
+    to: str,
+    out: PathArg | None = None,
+    *,
+    overwrite: bool = False,
+    validators: PathArg | None = None,
+) -> str:
+    """The plan as `cpp`, `tunableop` or `csv` text, also written to `out` if given. Notes go to standard error.
+
+    `validators` is a TunableOp file whose Validator rows are taken; without it the installed PyTorch is asked.
+    """
+    if to not in TARGETS:
+        raise unknown("export format", to, TARGETS)
+    if validators is not None and to != "tunableop":
+        raise InputError("--validators belongs to --to tunableop")
+    stored, source = (plan.stored, plan.path) if isinstance(plan, Plan) else (read_plan(Path(plan)), Path(plan))
+    if out is not None:
+        _check_target(Path(out), source, overwrite)
+    text, notes = _render(stored, to, None if validators is None else Path(validators))
+    if out is not None:
+        write_atomically(Path(out).resolve(), text)
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+    return text
+
+
+def _check_target(out: Path, source: Path, overwrite: bool) -> None:
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"{out} is not a regular file: give --out a file's name")
+    if source.exists() and out.samefile(source):
+        raise InputError(f"{out} is the plan itself: give --out another name")
+    if not overwrite:
+        raise InputError(f"{out} exists: give --overwrite to replace it")
+
+
+def _render(plan: StoredPlan, to: str, validators: Path | None) -> tuple[str, list[str]]:
+    if to == "cpp":
+        return cpp.header(plan), cpp.notes(plan)
+    if to == "tunableop":
+        rows, about_rows = find_validators(validators, plan.environment)
+        text, notes = tunableop.results(plan, rows)
+        return text, notes + about_rows
+    file = io.StringIO()
+    write_csv(plan_table(plan), file)
+    return file.getvalue(), []

@@ -1,0 +1,30 @@
+"""The command that hands a plan to other programs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import explorer
+from explorer.cli.tuning import PlanArgument
+from explorer.report.text import printable
+
+
+def export(
+    plan: PlanArgument,
+    to: Annotated[str, typer.Option(metavar="cpp|tunableop|csv", help="What to write.", show_default=False)],
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
+    validators: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A TunableOp file to take the Validator rows from. Default: ask the installed PyTorch."
+        ),
+    ] = None,
+) -> None:
+    """Write a plan as a C++ header, a TunableOp file for PyTorch, or CSV. Needs no GPU."""
+    text = explorer.export_plan(plan, to, out, overwrite=overwrite, validators=validators)
+    if out is None:
+        sys.stdout.write(text)
+    else:
+        print(printable(f"Wrote {out}"), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""A plan as text for other programs. Nothing here needs a GPU."""

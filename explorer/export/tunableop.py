@@ -1,0 +1,103 @@
+"""A plan's cuBLASLt picks as a results file for PyTorch's TunableOp, from 2.14 on."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+from explorer.model.algo import Algo
+from explorer.model.dtypes import DTYPES
+from explorer.model.plan import Entry, Pick, StoredPlan
+from explorer.model.problem import GEMM_APIS, Problem
+
+_TYPES = {
+    "f32": "float",
+    "f64": "double",
+    "f16": "Half",
+    "bf16": "BFloat16",
+    "c64": "c10::complex<float>",
+    "c128": "c10::complex<double>",
+}
+_SOLUTION = (
+    "Gemm_Cublaslt_id_{id}_tile_{tile}_stages_{stages}_splitk_{splitk}_red_{reduction}"
+    "_swizzle_{swizzle}_custom_{custom}_inner_{inner}_cluster_{cluster}"
+)
+_NAMED = 3  # problems in one note
+
+
+def results(plan: StoredPlan, validators: Mapping[str, str]) -> tuple[str, list[str]]:
+    """The file's text, and notes on it."""
+    rows: dict[str, tuple[Problem, Pick]] = {}
+    left_out: dict[str, list[Problem]] = defaultdict(list)
+    for entry in sorted(plan.entries, key=_weight, reverse=True):
+        problem, pick = entry.problem, entry.cublas_pick(plan.rules.min_gain)
+        if not (pick and isinstance(pick.way, Algo)):
+            cause = "only a generated kernel gains" if entry.pick else "the plan has no pick"
+        elif not (cause := _obstacle(problem)) and _key(problem) in rows:
+            cause = "a problem that takes more time has the same row"
+        if cause or not pick:
+            left_out[cause].append(problem)
+        else:
+            rows[_key(problem)] = problem, pick
+    lines = [f"Validator,{key},{value}" for key, value in validators.items()]
+    lines += [f"{key},{_SOLUTION.format(**pick.way._asdict())},{pick.us / 1000:.6g}" for key, (_, pick) in rows.items()]
+    notes = [f"Left out, since {cause}: {_listed(problems)}." for cause, problems in left_out.items()]
+    return "".join(f"{line}\n" for line in lines), notes + _conditions(list(rows.values()))
+
+
+def _weight(entry: Entry) -> float:
+    return entry.count * entry.best.default_us if entry.best else 0
+
+
+def _obstacle(problem: Problem) -> str:
+    """A row serves every call with its key, so a pick that was checked under terms the key lacks gets none."""
+    own_compute = problem.compute == DTYPES[problem.dtype].compute or (problem.dtype, problem.compute) == (
+        "f32",
+        "tf32",
+    )
+    strides = (problem.stride_a, problem.stride_b, problem.stride_c)
+    obstacles = {
+        "TunableOp takes no cuBLASLt algo for these types": problem.dtype not in _TYPES
+        or {problem.dtype_b, problem.out_dtype} != {problem.dtype},
+        "a row cannot name this compute type": not own_compute,
+        "TunableOp has no such call": problem.api not in GEMM_APIS
+        or problem.api == "pointer-array"
+        or (problem.epilogue != "none" and problem.batch > 1),
+        "a row cannot name a conjugated operand": "C" in problem.layout,
+        "a row cannot name an activation": problem.epilogue not in ("none", "bias"),
+        "a row cannot name alpha or beta": (problem.alpha, problem.beta) != (1, 0),
+        "a row cannot name batch strides": problem.batch > 1 and strides != (None, None, None),
+        "a row cannot name an alignment or an SM count": problem.align < 16 or problem.sm_count > 0,
+    }
+    return next((text for text, applies in obstacles.items() if applies), "")
+
+
+def _key(problem: Problem) -> str:
+    op = "GemmAndBias" if problem.epilogue == "bias" else "GemmStridedBatched" if problem.batch > 1 else "Gemm"
+    dtype = "tf32" if problem.compute == "tf32" else _TYPES[problem.dtype]
+    sizes = f"{problem.m}_{problem.n}_{problem.k}" + f"_B_{problem.batch}" * (problem.batch > 1)
+    leading = "_".join(str(matrix.ld) for matrix in problem.matrices)
+    return f"{op}TunableOp_{dtype}_{problem.layout},{problem.layout.lower()}_{sizes}_ld_{leading}"
+
+
+def _conditions(rows: list[tuple[Problem, Pick]]) -> list[str]:
+    if not rows:
+        return ["The file has no GEMM rows."]
+    notes = []
+    if most := max(pick.workspace for _, pick in rows):
+        notes.append(
+            f"PyTorch fails a row that needs more than its cuBLASLt workspace: these need {math.ceil(most / 1024)} KiB "
+            "(CUBLASLT_WORKSPACE_SIZE)."
+        )
+    # PyTorch's reduction mask filters only the candidates that it finds by itself.
+    split = [x for x, pick in rows if x.dtype in ("f16", "bf16") and isinstance(pick.way, Algo) and pick.way.splitk > 1]
+    if split:
+        notes.append(
+            f"These rows split k, even in a program that turns reduced-precision reductions off: {_listed(split)}. "
+            "A plan tuned with --no-split-k has none."
+        )
+    return notes
+
+
+def _listed(problems: list[Problem]) -> str:
+    names = [f"{x.shape} {x.dtype} {x.layout}" + f" batch {x.batch}" * (x.batch > 1) for x in problems[:_NAMED]]
+    return ", ".join(names) + f" and {len(problems) - _NAMED} more" * (len(problems) > _NAMED)
