@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from explorer.model.version import __version__
 
 if TYPE_CHECKING:
+    from explorer.api.checking import check_plan
     from explorer.api.doctor import doctor
+    from explorer.api.explaining import Explanation, explain
     from explorer.api.export import export_plan
     from explorer.api.inputs import read_kernels, read_shapes, sweep_workload
     from explorer.api.record import Recording, record
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
         sweep_shape,
         sweep_spec,
     )
-    from explorer.api.tuning import Explanation, check_plan, explain, tune_plan
+    from explorer.api.tuning import tune_plan
     from explorer.apply.plan import Plan, load_plan
     from explorer.cliffs.analysis import Analysis
     from explorer.model.axis import parse_axis
@@ -64,7 +66,9 @@ __all__ = [
 
 # Imported on first use, so that `explorer --help` and the worker process start without pandas.
 _HOMES = {
+    "api.checking": ("check_plan",),
     "api.doctor": ("doctor",),
+    "api.explaining": ("Explanation", "explain"),
     "api.export": ("export_plan",),
     "api.inputs": ("read_kernels", "read_shapes", "sweep_workload"),
     "api.record": ("Recording", "record"),
@@ -78,7 +82,7 @@ _HOMES = {
         "sweep_shape",
         "sweep_spec",
     ),
-    "api.tuning": ("Explanation", "check_plan", "explain", "tune_plan"),
+    "api.tuning": ("tune_plan",),
     "apply.plan": ("Plan", "load_plan"),
     "cliffs.analysis": ("Analysis",),
     "model.axis": ("parse_axis",),

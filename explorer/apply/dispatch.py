@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.apply.arrays import Framework
-from explorer.apply.matching import Index, Terms, View, common_stride
+from explorer.apply.matching import MOST_ALIGNMENT, Index, Terms, View, common_stride
 from explorer.model.errors import ExplorerError
 from explorer.model.plan import PLAN_IDENTITY, StoredPlan
 
 PLAIN = Terms()
 MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end
-MOST_ALIGNMENT = 16  # no kernel asks for more
 
 
 class Route(NamedTuple):
@@ -24,7 +23,6 @@ class Route(NamedTuple):
     label: str  # for the count of calls that found no pick
     shape: tuple[int, ...] = ()
     swapped: bool = False
-    alignment: int = 1
 
 
 @cache
@@ -49,26 +47,35 @@ class Dispatcher:
         device = arrays.device(*(x for x in (a, b, out, addend) if x is not None))
         if device is None or a.ndim < 2 or b.ndim < 2:
             return self._miss("other arrays")
-        key = (device, arrays.key(a), arrays.key(b), out is not None and arrays.key(out), terms, arrays.compute(a))
+        first, second = arrays.pointer(a), arrays.pointer(b)
+        bias = arrays.pointer(addend) if terms.epilogue == "bias" else 0
+        # A new array is aligned.
+        alignment = math.gcd(MOST_ALIGNMENT, first, second, bias, 0 if out is None else arrays.pointer(out))
+        compute = arrays.compute(a)
+        key = (device, arrays.key(a), arrays.key(b), out is not None and arrays.key(out), terms, compute, alignment)
         if (route := self._routes.get(key)) is None:
-            if len(self._routes) >= MOST_ROUTES:
-                self._routes = {key: route for key, route in self._routes.items() if route.launch}
-            route = self._routes[key] = self._route(arrays, device, a, b, out, terms._replace(compute=key[-1]))
+            self._make_room()
+            terms = terms._replace(compute=compute, alignment=alignment)
+            route = self._routes[key] = self._route(arrays, device, a, b, out, terms)
         if route.launch is None:
             return self._miss(route.label)
         if out is None:
             out = arrays.empty(a, route.shape)
         elif _overlaps(arrays, out, a) or _overlaps(arrays, out, b):
             return self._miss(f"{route.label}, in place")
-        first, second = arrays.pointer(b if route.swapped else a), arrays.pointer(a if route.swapped else b)
-        result, bias = arrays.pointer(out), arrays.pointer(addend) if terms.epilogue == "bias" else 0
-        if (first | second | result | bias) % route.alignment:
-            return self._miss(f"{route.label}, misaligned")
+        if route.swapped:
+            first, second = second, first
         if terms.beta:
             out[...] = addend
-        route.launch(first, second, result, bias, arrays.stream(device))
+        route.launch(first, second, arrays.pointer(out), bias, arrays.stream(device))
         self.used += 1
         return out
+
+    def _make_room(self) -> None:
+        """Picks are dear to set up again, but a generated kernel has a route for each batch count."""
+        if len(self._routes) >= MOST_ROUTES:
+            picks = {key: route for key, route in self._routes.items() if route.launch}
+            self._routes = picks if len(picks) <= MOST_ROUTES // 2 else {}
 
     def _miss(self, label: str) -> None:
         self.missed[label if label in self.missed or len(self.missed) < MOST_ROUTES else "more sizes"] += 1
@@ -76,13 +83,14 @@ class Dispatcher:
     def _route(self, arrays: Framework, device: int, a: Any, b: Any, out: Any, terms: Terms) -> Route:
         left, right = arrays.view(a), arrays.view(b)
         label = f"{list(left.shape)} @ {list(right.shape)} {left.dtype}"
+        label += ", misaligned" * (terms.alignment < MOST_ALIGNMENT)
         try:
             shape = (*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
         except ValueError:
             return Route(None, label)  # the framework's own error is the clearer
         packed = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         result = View(shape, packed, left.dtype) if out is None else arrays.view(out)
-        fits = left.shape[-1] == right.shape[-2] and result.shape == shape
+        fits = left.shape[-1] == right.shape[-2] and result.shape == shape and left.dtype == right.dtype
         match = self._index.find(left, right, result, terms) if fits else None
         if match is None and fits and (folded := _folded(left, right, result)):
             match = self._index.find(*folded, terms)
@@ -93,17 +101,18 @@ class Dispatcher:
         except ExplorerError as error:
             warnings.warn(f"explorer: the pick for {label} is not used: {error}", stacklevel=4)
             return Route(None, label)
-        return Route(launch, label, shape, match.swapped, min(match.problem.align, MOST_ALIGNMENT))
+        return Route(launch, label, shape, match.swapped)
 
     def _is_stale(self, device: int) -> bool:
         if device not in self.stale:
-            differences = self._plan.environment.differences(runner_for(device).environment, PLAN_IDENTITY)
-            self.stale[device] = "; ".join(differences)
-            if differences:
-                message = (
-                    f"explorer: the plan was tuned elsewhere (this is {self.stale[device]}), so the default calls run"
-                )
-                warnings.warn(message, stacklevel=5)
+            try:
+                differences = self._plan.environment.differences(runner_for(device).environment, PLAN_IDENTITY)
+                self.stale[device] = "; ".join(differences)
+                why = f"the plan was tuned elsewhere (this is {self.stale[device]})"
+            except ImportError as error:
+                why = self.stale[device] = f"a plan needs the cu12 or cu13 extra ({error})"
+            if self.stale[device]:
+                warnings.warn(f"explorer: {why}, so the default calls run", stacklevel=5)
         return bool(self.stale[device])
 
 

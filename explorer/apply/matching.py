@@ -9,6 +9,8 @@ from typing import NamedTuple
 from explorer.model.plan import Entry, Pick
 from explorer.model.problem import Problem
 
+MOST_ALIGNMENT = 16  # no kernel asks for more
+
 
 class View(NamedTuple):
     """An array without its data. Strides are in elements."""
@@ -25,6 +27,7 @@ class Terms(NamedTuple):
     alpha: float = 1.0
     beta: float = 0.0
     epilogue: str = "none"
+    alignment: int = MOST_ALIGNMENT  # of all its pointers; a pick for misaligned ones would lose on aligned ones
 
 
 class Match(NamedTuple):
@@ -74,7 +77,8 @@ class Index:
 
 def _terms(problem: Problem) -> Terms:
     own = problem.compute == problem.matrices[0].dtype.compute
-    return Terms("" if own else problem.compute, problem.alpha, problem.beta, problem.epilogue)
+    alignment = min(problem.align, MOST_ALIGNMENT)
+    return Terms("" if own else problem.compute, problem.alpha, problem.beta, problem.epilogue, alignment)
 
 
 def _problem_steps(problem: Problem) -> list[Steps]:

@@ -50,11 +50,16 @@ class Plan:
         A product that the plan has no pick for is left to the framework.
         """
         arrays = framework_of(a)
-        if isinstance(arrays, Torch) and _is_watched(a, b):
+        if isinstance(arrays, Torch) and _is_watched(a, b, out):
             with self.torch():
                 return arrays.matmul(a, b, out)
         result = self._dispatcher.product(arrays, a, b, out)
-        return arrays.matmul(a, b, out) if result is None else result
+        if result is None:
+            return arrays.matmul(a, b, out)
+        if out is not None and isinstance(arrays, Torch):
+            # Autograd may have saved `out`, and cannot see a write through its pointer.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return result
 
     def torch(self) -> AbstractContextManager[Any]:
         """Inside it, an unchanged PyTorch model's mm, addmm, bmm, baddbmm and linear use the plan, backward too."""
@@ -77,8 +82,12 @@ def load_plan(path: str | PathLike[str]) -> Plan:
     return Plan(read_plan(Path(path)), Path(path))
 
 
-def _is_watched(a: Any, b: Any) -> bool:
-    """Whether autograd or autocast has a say in this product."""
+def _is_watched(*tensors: Any) -> bool:
+    """Whether autograd, autocast or a transform such as vmap has a say in this product."""
     torch = sys.modules["torch"]
-    wants_gradient = a.requires_grad or getattr(b, "requires_grad", False)
-    return bool((wants_gradient and torch.is_grad_enabled()) or torch.is_autocast_enabled())
+    return bool(
+        (torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors))
+        or torch.is_autocast_enabled()
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    )

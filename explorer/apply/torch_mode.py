@@ -36,6 +36,10 @@ class PlanMode(TorchDispatchMode):  # type: ignore[misc]
     def _adding(self, addend: Any, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
         if addend.dtype != a.dtype or isinstance(alpha, complex) or isinstance(beta, complex):
             return None
+        shape = (*a.shape[:-1], b.shape[-1])
+        sizes = zip(reversed(addend.shape), reversed(shape), strict=False)
+        if addend.ndim > len(shape) or any(size not in (1, whole) for size, whole in sizes):
+            return None
         is_bias = (alpha, beta, a.ndim) == (1, 1, 2) and addend.shape == b.shape[-1:] and addend.is_contiguous()
         terms = Terms(epilogue="bias") if is_bias else Terms(alpha=float(alpha), beta=float(beta))
         return self._dispatcher.product(self._arrays, a, b, None, terms, addend)

@@ -1,4 +1,4 @@
-"""The commands that find, explain, check and export picks."""
+"""The commands that find, explain and check picks."""
 
 from typing import Annotated, Any
 

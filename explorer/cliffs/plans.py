@@ -11,35 +11,15 @@ from explorer.model.plan import Entry, StoredPlan
 from explorer.model.problem import FIELDS
 
 LEADING = ("m", "n", "k", "batch", "dtype", "layout")
-_OWN = (
-    *(
-        "count",
-        "default_us",
-        "best_us",
-        "floor_us",
-        "speedup",
-        "verdict",
-        "noise",
-        "saved_us",
-        "default_kernel",
-        "kernel",
-    ),
-    *(
-        "candidate",
-        *ALGO_COLUMNS,
-        "workspace_needed",
-        "batch_from",
-        "batch_to",
-        "tried_speedup",
-        "candidates",
-        "seconds",
-    ),
-)
+OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
+_TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
+_PICK = ("default_kernel", "kernel", "candidate", *ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to")
+_SEARCH = ("tried_speedup", "candidates", "seconds")
 
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
-    columns = [*LEADING, *_OWN, *(name for name in FIELDS if name not in LEADING), "name", "reason"]
+    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to"), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(integers | floats)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
+from explorer.cliffs.plans import LEADING, OPTIONS
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.plan import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.model.problem import Problem
@@ -38,12 +39,9 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
     before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
     picks = int((table["candidate"] != "default").sum())
     if before:
-        change = f"{number(before)} → {number(before - saved)} µs ({-saved / before:+.1%})"
+        change = f"{number(before)} → {number(before - saved)} µs ({-saved / before:+z.1%})"
         weighted = f"Weighted by count, {plan.rules.cache}: {change}."
-        say(
-            console,
-            f"Picks for {picks:,} of {counted(len(table), 'problem')}. {weighted}",
-        )
+        say(console, f"Picks for {picks:,} of {counted(len(table), 'problem')}. {weighted}")
     if (table["verdict"] == KEEP_DEFAULT).any():
         say(
             console,
@@ -53,10 +51,13 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
     if waiting := int((table["verdict"] == NOT_TUNED).sum()):
         say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
     for row in table[table["reason"] != ""].head(5).itertuples():
-        say(console, f"{row.m}×{row.n}×{row.k} {row.dtype}: {row.reason}.", "yellow")
+        say(console, f"{row.m}×{row.n}×{row.k} {row.dtype} {row.layout}, batch {row.batch}: {row.reason}.", "yellow")
 
 
 def print_check(console: Console, table: pd.DataFrame) -> None:
+    if table.empty:
+        say(console, "The plan has no pick.")
+        return
     shown = _problem_columns(table) | {
         "default µs": table["default_us"],
         "pick µs": table["best_us"],
@@ -65,13 +66,18 @@ def print_check(console: Console, table: pd.DataFrame) -> None:
         "verdict": table["verdict"],
         "reason": table["reason"],
     }
+    if not table["reason"].any():
+        del shown["reason"]
     print_table(console, pd.DataFrame(shown), STYLES)
-    counts = [f"{count:,} {verdict}" for verdict, count in table["verdict"].value_counts().items()]
-    say(console, f"{counted(len(table), 'pick')}: {listed(counts, 8)}." if counts else "The plan has no pick.")
+    counts = [
+        f"{count:,} {'hold' if verdict == 'holds' and count > 1 else verdict}"
+        for verdict, count in table["verdict"].value_counts().items()
+    ]
+    say(console, f"{counted(len(table), 'pick')}: {listed(counts, 8)}.")
 
 
 def print_explanation(console: Console, found: Any) -> None:
-    """`found` is an api.tuning.Explanation."""
+    """`found` is an api.explaining.Explanation."""
     problem: Problem = found.problem
     table, default = found.table, found.table.iloc[0]
     labels = signature_labels([*table["kernel"], *found.switches["kernel"]])
@@ -116,7 +122,10 @@ def _decoded(signature: str) -> str:
 
 def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
     shapes = pd.Series([f"{m}×{n}×{k}" for m, n, k in table[["m", "n", "k"]].to_numpy()], table.index)
-    return {"m×n×k": shapes, "batch": table["batch"], "type": table["dtype"] + " " + table["layout"]}
+    # Only where rows would otherwise look alike, since the table is wide as it is.
+    alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
+    telling = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
+    return {"m×n×k": shapes, "batch": table["batch"], "type": table["dtype"] + " " + table["layout"]} | telling
 
 
 def _speedups(values: "pd.Series[float]") -> list[str]:

@@ -11,8 +11,10 @@ from explorer.codegen.source import fits
 from explorer.model.algo import Algo, Generated
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError, InputError
-from explorer.model.plan import Entry, Pick, Rules, StoredPlan
+from explorer.model.measurements import FAILED, LOST, REFUSED, SKIPPED, WRONG
+from explorer.model.plan import FASTER, KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Entry, Pick, Rules, StoredPlan
 from explorer.model.problem import MAX_SIZE, Problem
+from explorer.model.spec import CACHES
 from explorer.model.version import __version__
 from explorer.runs.folder import NONSENSE, cause_of
 
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MOST_BYTES = 256 << 20
+_VERDICTS = (FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED, REFUSED, SKIPPED, FAILED, LOST, WRONG)
 _WAYS: dict[str, Any] = {"algo": Algo, "generated": Generated}
 
 
@@ -32,10 +35,8 @@ def read_plan(path: Path) -> StoredPlan:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     try:
         data = json.loads(text)
-        if data["plan_format"] <= FORMAT:
-            entries = tuple(_entry(entry) for entry in data["entries"])
-            environment = _typed(Environment(**data["environment"]))
-            return StoredPlan(environment, _typed(Rules(**data["rules"])), entries, tuple(map(str, data["notes"])))
+        if _natural(data["plan_format"], least=1) <= FORMAT:
+            return _plan(data)
     except NONSENSE as error:
         raise InputError(f"{path} is damaged, or is no plan: {cause_of(error)}") from error
     raise InputError(
@@ -53,15 +54,16 @@ def write_plan(plan: StoredPlan, path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    new = path.with_name(f".{path.name}.{os.getpid()}.new")
+    target = Path(os.path.realpath(path))  # a link stays a link
+    new = target.with_name(f".{target.name}.{os.getpid()}.new")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with new.open("w", encoding="utf-8") as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
-            new.replace(path)
+            new.replace(target)
         finally:
             new.unlink(missing_ok=True)
     except OSError as error:
@@ -82,20 +84,57 @@ def _pick_json(pick: Pick | None) -> dict[str, Any] | None:
     return {kind: pick.way._asdict()} | {name: value for name, value in vars(pick).items() if name != "way"}
 
 
+def _plan(data: dict[str, Any]) -> StoredPlan:
+    if not (isinstance(data["entries"], list) and isinstance(data["notes"], list)):
+        raise TypeError("its entries and its notes must be lists")
+    rules = _typed(Rules(**data["rules"]))
+    if math.isnan(rules.min_gain):
+        raise ValueError("min_gain is no number")
+    if rules.cache not in CACHES:
+        raise ValueError(f"the cache state {rules.cache!r} is unknown")
+    entries = []
+    for number, entry in enumerate(data["entries"], 1):
+        try:
+            entries.append(_entry(entry))
+        except NONSENSE as error:
+            raise ValueError(f"entry {number}: {cause_of(error)}") from error
+    return StoredPlan(_typed(Environment(**data["environment"])), rules, tuple(entries), tuple(map(str, data["notes"])))
+
+
 def _entry(data: dict[str, Any]) -> Entry:
-    problem = Problem(**data["problem"])
-    batches = data["batches"] and tuple(map(_natural, data["batches"]))
-    if batches is not None and not (len(batches) == 2 and 1 <= batches[0] <= problem.batch <= batches[1]):
-        raise ValueError("a range of batch counts does not hold its problem")
-    times: dict[str, Any] = {
-        name: math.nan if data[name] is None else data[name] for name in ("default_us", "floor_us")
-    }
-    picks: dict[str, Any] = {name: data[name] and _pick(data[name]) for name in ("best", "best_cublas")}
-    if any(pick and isinstance(pick.way, Generated) and not fits(problem, pick.way) for pick in picks.values()):
+    read: dict[str, Any] = {"problem": Problem(**data["problem"]), "verdict": data["verdict"]}
+    read["batches"] = None if data["batches"] is None else tuple(map(_natural, data["batches"]))
+    read |= {name: _time(name, data[name]) for name in ("default_us", "floor_us")}
+    read |= {name: None if data[name] is None else _pick(data[name]) for name in ("best", "best_cublas")}
+    entry = _typed(Entry(**data | read))
+    _check(entry)
+    return entry
+
+
+def _check(entry: Entry) -> None:
+    problem, batches = entry.problem, entry.batches
+    if entry.verdict not in _VERDICTS:
+        raise ValueError(f"the verdict {entry.verdict!r} is unknown")
+    if entry.verdict in (FASTER, ONE_ALGO) and not entry.best:
+        raise ValueError(f"the verdict is {entry.verdict}, but there is no pick")
+    if entry.best_cublas and not isinstance(entry.best_cublas.way, Algo):
+        raise ValueError("best_cublas is no algo")
+    generated = entry.best.way if entry.best and isinstance(entry.best.way, Generated) else None
+    if generated and not fits(problem, generated):
         raise ValueError("a generated kernel's settings do not fit its problem")
-    if batches and not (picks["best"] and isinstance(picks["best"].way, Generated)):
-        raise ValueError("only a generated kernel has a range of batch counts")
-    return _typed(Entry(**{**data, **times, **picks, "problem": problem, "batches": batches}))
+    if batches is not None:
+        if not generated:
+            raise ValueError("only a generated kernel has a range of batch counts")
+        most = 1 if problem.api == "gemm" else MAX_SIZE
+        if not (len(batches) == 2 and 1 <= batches[0] <= problem.batch <= batches[1] <= most):
+            raise ValueError("a range of batch counts does not fit its problem")
+
+
+def _time(name: str, value: Any) -> float:
+    """A floor may round to 0, but the default's time is divided by."""
+    if value is not None and (type(value) not in (int, float) or (name == "default_us" and value == 0)):
+        raise ValueError(f"{name} is no time")
+    return math.nan if value is None else float(value)
 
 
 def _pick(data: dict[str, Any]) -> Pick:
@@ -108,17 +147,18 @@ def _pick(data: dict[str, Any]) -> Pick:
     return _typed(Pick(way, **{name: value for name, value in data.items() if name != kind} | samples))
 
 
-def _natural(value: Any) -> int:
-    if type(value) is not int or not 0 <= value <= MAX_SIZE:
-        raise ValueError(f"{value!r} is not a whole number from 0 to {MAX_SIZE}")
+def _natural(value: Any, least: int = 0) -> int:
+    if type(value) is not int or not least <= value <= MAX_SIZE:
+        raise ValueError(f"{value!r} is not a whole number from {least} to {MAX_SIZE}")
     return value
 
 
 def _typed(value: T) -> T:
     """Its plain fields are checked, since some end up in generated code."""
     for name, kind in type(value).__annotations__.items():
-        if kind in (str, int, float, bool) and not isinstance(
-            getattr(value, name), (int, float) if kind is float else kind
-        ):
+        field = getattr(value, name)
+        if kind in (str, int, float, bool) and type(field) not in ((int, float) if kind is float else (kind,)):
             raise TypeError(f"{name} has the wrong type")
+        if kind in (int, float) and (field < 0 or field == math.inf):
+            raise ValueError(f"{name} is {field}")
     return value

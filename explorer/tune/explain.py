@@ -16,7 +16,7 @@ from explorer.model.plan import NOT_TUNED, Entry
 from explorer.model.problem import MAX_SIZE, Problem
 from explorer.model.workload import Use
 from explorer.space.tiles import Tiling, tiling
-from explorer.tune.remedies import NO_COPY, Remedy, remedies, resized, single
+from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, resized, single
 from explorer.tune.tuner import Tuner
 
 REACH = {"m": 128, "n": 128, "k": 64, "batch": 4096}  # points probed on either side
@@ -51,6 +51,8 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
         raise ExplorerError(f"the default call does not run ({entry.verdict}): {entry.reason}")
     lines = {name: _line(tuner, problem, name) for name in REACH if name != "batch" or problem.api != "gemm"}
     options = [*_best_of_each_kind(tuner, entry), *_nearest_larger(tuner, entry, lines)]
+    # Before tuning times it again, since the remedies were held against this time.
+    default = Option("default", entry.default_kernel, entry.default_us, 1.0)
     entry = tuner.tune(entry)
     for pick in filter(None, (entry.best, entry.best_cublas)):
         is_algo = isinstance(pick.way, Algo)
@@ -58,7 +60,6 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
         options.append(
             Option(f"algo {pick.way.text}" if is_algo else "generated kernel", pick.kernel, pick.us, pick.speedup, asks)
         )
-    default = Option("default", entry.default_kernel, entry.default_us, 1.0)
     switches = [switch for name, line in lines.items() for switch in _nearest_switches(problem, name, line)]
     return Findings(entry, _tiling(tuner, entry), switches, [default, *sorted(options, key=lambda x: -x.speedup)])
 
@@ -94,9 +95,7 @@ def _nearest_larger(tuner: Tuner, entry: Entry, lines: dict[str, dict[int, str]]
             firsts.setdefault(line[value], value)
         for value in [value for value in firsts.values() if value][:LARGER_TRIED]:
             asks = f"Run the larger problem{', with zeros along k,' * (name == 'k')} and ignore the rest. {NO_COPY}"
-            option = _measured(
-                tuner, entry, single(f"grow {name} to {value}", resized(entry.problem, **{name: value}), asks)
-            )
+            option = _measured(tuner, entry, single(f"grow {name} to {value}", grown(entry.problem, name, value), asks))
             if option and option.speedup > 1 + max(tuner.rules.min_gain, 0.05):
                 yield option
                 break
@@ -118,4 +117,5 @@ def _measured(tuner: Tuner, entry: Entry, remedy: Remedy) -> Option | None:
     if any(timing.status != OK for timing in timings) or any(x.status != OK for x in tuner.device.verify(trials)):
         return None
     us = math.fsum(count * timing.us for (count, _), timing in zip(remedy.calls, timings, strict=True))
-    return Option(remedy.option, next(tuner.device.inspect(trials)).signature, us, entry.default_us / us, remedy.asks)
+    kernel = next(tuner.device.inspect(trials[:1])).signature
+    return Option(remedy.option, kernel, us, entry.default_us / us, remedy.asks)

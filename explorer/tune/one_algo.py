@@ -15,6 +15,7 @@ from explorer.tune.tuner import Tuner
 
 MOST_RIVALS = 32
 MOST_TRIES = 3
+NONE_SERVES = "no one algo serves its whole axis"
 
 
 def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -27,22 +28,31 @@ def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
     return [sorted(axis, key=lambda entry: (entry.problem.n, entry.problem.batch)) for axis in axes.values()]
 
 
+def is_settled(entry: Entry) -> bool:
+    return entry.verdict == ONE_ALGO or entry.reason == NONE_SERVES
+
+
+def span(axis: Sequence[Entry]) -> str:
+    """How the axis's note names it."""
+    first, last = axis[0].problem, axis[-1].problem
+    return f"{_named(first)} to {_named(last)} {first.dtype} {first.layout}"
+
+
 def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
     """The axis's entries under the algo that takes the least count × time over it, and a sentence on its cost."""
-    first, last = axis[0].problem, axis[-1].problem
-    where = f"{_named(first)} to {_named(last)} {first.dtype} {first.layout}"
+    where = span(axis)
     for algo in list(_by_total_time(tuner, axis))[:MOST_TRIES]:
         picks = [prove(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
         if all(isinstance(pick, Pick) for pick in picks):
             shared = [
-                replace(entry, verdict=ONE_ALGO, best=pick, default_us=pick.default_us)
+                replace(entry, verdict=ONE_ALGO, reason="", best=pick, default_us=pick.default_us)
                 for entry, pick in zip(axis, picks, strict=True)
                 if isinstance(pick, Pick)
             ]
             ours, free, default = _total(shared), _total(axis), sum(x.count * x.default_us for x in shared)
-            cost = f"{ours / default - 1:+.1%} time against the default, {ours / free - 1:+.1%} against a pick a size"
+            cost = f"{ours / default - 1:+z.1%} time against the default, {ours / free - 1:+z.1%} against a pick a size"
             return shared, f"One algo, {algo.text}, for {where}: {cost}; {_bits(tuner, axis, algo)}."
-    unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason="no one algo serves its whole axis") for entry in axis]
+    unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason=NONE_SERVES) for entry in axis]
     return unpicked, f"No algo that was tried serves all of {where}, so those keep the default call."
 
 

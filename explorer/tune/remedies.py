@@ -32,7 +32,13 @@ def remedies(problem: Problem) -> Iterator[Remedy]:
 def resized(problem: Problem, **sizes: int) -> Problem:
     """With these sizes, packed; an operand that was shared still is."""
     shared: dict[str, Any] = {name: 0 if getattr(problem, name) == 0 else None for name in ("stride_a", "stride_b")}
-    return replace(problem, lda=None, ldb=None, ldc=None, stride_c=None, **{**shared, **sizes})
+    fields: dict[str, Any] = {"lda": None, "ldb": None, "ldc": None, "stride_c": None, **shared, **sizes}
+    return replace(problem, **fields)
+
+
+def grown(problem: Problem, name: str, size: int) -> Problem:
+    """A longer batch leaves each matrix as it lies."""
+    return replace(problem, batch=size) if name == "batch" else resized(problem, **{name: size})
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:
@@ -75,10 +81,10 @@ def _folded(problem: Problem) -> Iterator[Remedy]:
         asks = "No data moves." if in_place else f"The Bs and the Cs must lie side by side. {NO_COPY}"
         yield single("fold the batch into n", folded, f"Make one {folded.shape} call. {asks}")
     if batch > 1 and problem.stride_b == 0 and problem.stride_a != 0 and m * batch <= MAX_SIZE:
-        folded = replace(whole, m=m * batch)
-        yield single(
-            "fold the batch into m", folded, f"Make one {folded.shape} call, with the As and the Cs stacked. {NO_COPY}"
-        )
+        folded = replace(whole, m=m * batch, ldb=problem.ldb)
+        bias = ", and the bias repeated" * ("bias" in problem.epilogue)
+        asks = f"Make one {folded.shape} call, with the As and the Cs stacked{bias}. {NO_COPY}"
+        yield single("fold the batch into m", folded, asks)
 
 
 def _split(problem: Problem) -> Iterator[Remedy]:
@@ -95,7 +101,9 @@ def _layouts(problem: Problem) -> Iterator[Remedy]:
     for layout in ("NN", "NT", "TN", "TT") if "C" not in problem.layout else ():
         if turned := [name for name, old, new in zip("AB", problem.layout, layout, strict=True) if old != new]:
             asks = f"Store {' and '.join(turned)} transposed. {NO_COPY}"
-            yield single(f"layout {layout}", replace(resized(problem), layout=layout), asks, "layout")
+            packed = resized(problem)
+            moved = {name: getattr(packed, name) for x in turned for name in (f"ld{x.lower()}", f"stride_{x.lower()}")}
+            yield single(f"layout {layout}", replace(problem, layout=layout, **moved), asks, "layout")
 
 
 def _workspace(problem: Problem) -> Iterator[Remedy]:

@@ -1,0 +1,29 @@
+"""Checking a plan on this machine."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from explorer.api.devices import PathArg, open_gpu
+from explorer.cliffs.plans import LEADING, OPTIONS
+from explorer.cliffs.points import OPTIONAL_INTEGERS
+from explorer.gpu.live import TIMEOUT_S
+from explorer.model.plan import PLAN_IDENTITY
+from explorer.runs.plans import read_plan
+from explorer.tune.check import Recheck, recheck
+
+
+def check_plan(plan: PathArg, *, cublas: PathArg | None = None, timeout: float = TIMEOUT_S) -> pd.DataFrame:
+    """Verify and time each pick again. `attrs["stale"]` tells why the plan would not be applied on this machine."""
+    stored = read_plan(Path(plan))
+    with open_gpu(cublas, timeout) as device:
+        rows = [
+            entry.problem.as_dict()
+            | {"count": entry.count}
+            | recheck(device, entry, entry.pick, stored.rules)._asdict()
+            for entry in stored.entries
+            if entry.pick
+        ]
+    table = pd.DataFrame(rows, columns=[*LEADING, "count", *Recheck._fields, *OPTIONS]).astype(OPTIONAL_INTEGERS)
+    table.attrs["stale"] = "; ".join(stored.environment.differences(device.environment, PLAN_IDENTITY))
+    return table

@@ -1,0 +1,121 @@
+import os
+from dataclasses import replace
+
+import pytest
+
+from explorer import Problem
+from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.source import declines, fits, instance, stagings, template
+from explorer.model.algo import Generated
+
+SPREAD = [
+    Problem(5, 5, 5, 1000),
+    Problem(1, 1, 1, 1000, dtype="f64"),
+    Problem(32, 32, 32, 1000, dtype="f64", layout="TN"),
+    Problem(7, 1, 13, 1000, layout="TT", alpha=-0.5, beta=2),
+    Problem(2, 2, 2, 1000, dtype="c128", layout="CN"),
+    Problem(3, 9, 4, 1000, dtype="c64", layout="NC", beta=1),
+    Problem(16, 16, 16, 1000, dtype="f16"),
+    Problem(17, 9, 5, 1000, dtype="bf16", layout="NT", out_dtype="f32"),
+    Problem(3, 3, 3, 1000, dtype="bf16", align=2),
+    Problem(10, 10, 10, 1000, lda=12, ldb=11, ldc=16, stride_c=200),
+    Problem(20, 4, 20, 1000, stride_a=0),
+    Problem(6, 5, 4, 1000, api="pointer-array"),
+]
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError):
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip("NVRTC is not installed")
+    return nvrtc
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_the_template_compiles(nvrtc, architecture):
+    made = [instance(problem, first_settings(problem)[0]) for problem in SPREAD]
+    source = template() + "".join(each.definition for each in made)
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", f"-arch={architecture}".encode()])
+        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        nvrtc.nvrtcGetProgramLog(program, log)
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+        binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        nvrtc.nvrtcGetCUBIN(program, binary)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    assert [each.name for each in made if each.name.encode() not in binary] == []
+
+
+@pytest.mark.parametrize(
+    ("problem", "why"),
+    [
+        (Problem(8, 8, 8, dtype="i8"), "its types"),
+        (Problem(16, 16, 16, dtype="e4m3"), "its types"),
+        (Problem(8, 8, 8, dtype="f16", dtype_b="bf16"), "its types"),
+        (Problem(8, 8, 8, out_dtype="f64"), "its types"),
+        (Problem(8, 8, 8, epilogue="bias"), "it is no plain product"),
+        (Problem(1, 1, 8, layout="TN", api="dot"), "it is no plain product"),
+        (Problem(65, 1, 1), "its matrices are too large"),
+        (Problem(49, 48, 48), "its matrices are too large"),
+        (Problem(48, 48, 48, dtype="c128"), "its matrices do not fit shared memory"),
+    ],
+)
+def test_what_is_declined(problem, why):
+    assert declines(problem).startswith(why)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64", "c64", "c128", "f16", "bf16"])
+def test_every_size_up_to_32_has_settings(dtype):
+    for sizes in [(1, 1, 1), (2, 2, 2), (1, 32, 32), (32, 1, 32), (32, 32, 1), (31, 31, 31), (32, 32, 32)]:
+        problem = Problem(*sizes, 1000, dtype=dtype)
+        first = first_settings(problem)[0]
+        for way in (first, *other_blocks(problem, first), *other_threads(problem, first)):
+            assert instance(problem, way).shared_bytes <= 64 << 10
+
+
+@pytest.mark.parametrize(
+    ("fields", "group", "widths"),
+    [
+        ({}, 4, [16, 16, 16]),
+        ({}, 2, [8, 8, 8]),
+        ({}, 3, [4, 4, 4]),
+        ({"align": 8}, 4, [8, 8, 8]),
+        ({"lda": 8}, 4, [4, 16, 16]),
+        ({"m": 4, "lda": 8, "ldc": 6}, 4, [16, 16, 8]),
+        ({"m": 4, "stride_a": 22}, 4, [8, 16, 16]),
+        ({"stride_b": 0}, 4, [16, 4, 16]),
+        ({"api": "pointer-array"}, 4, [4, 4, 4]),
+        ({"dtype": "f16", "align": 2}, 8, [2, 2, 2]),
+    ],
+)
+def test_a_copy_is_as_wide_as_alignment_and_gaps_allow(fields, group, widths):
+    problem = Problem(**{"m": 5, "n": 5, "k": 5, "batch": 100} | fields)
+    assert [each.width for each in stagings(problem, group, 16)] == widths
+
+
+def test_staging_pads_columns_that_would_share_banks_and_holds_a_shared_operand_once():
+    staged = stagings(Problem(16, 3, 5, 100, stride_b=0), 2, 16)
+    assert [each[1:] for each in staged] == [(20, 0, 800), (5, 800, 860), (20, 864, 1344)]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"matrices": 0}, {"matrices": 999}, {"tile_m": 6}, {"tile_m": 0, "tile_n": 0}, {"threads": 48}, {"width": 3}],
+)
+def test_settings_that_do_not_fit(changes):
+    way = Generated(4, 5, 1, 64, 16)
+    assert (fits(SPREAD[0], way), fits(SPREAD[0], way._replace(**changes))) == (True, False)
+
+
+def test_one_kernel_serves_every_batch_count_and_no_other_problem():
+    problem, way = SPREAD[0], Generated(4, 5, 1, 64, 16)
+    assert instance(replace(problem, batch=7), way) == instance(problem, way)
+    assert instance(replace(problem, beta=1), way).name != instance(problem, way).name
