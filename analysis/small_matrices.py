@@ -17,6 +17,7 @@ import torch
 import explorer
 from analysis import rivals, triton_bmm
 
+HEADLINE = [(dim, dtype) for dtype in ("f32", "f64") for dim in (5, 10, 20)]
 OPERAND_BYTES = 300e6
 MOST_BATCH = 2_000_000  # below dim 5, where the slowest algos would take seconds a call
 
@@ -60,36 +61,50 @@ def measure(dim: int, dtype: str, batch: int, plan: explorer.Plan, algos: explor
     return {"dim": dim, "dtype": dtype, "batch": batch, **{f"{name}_us": us[name] for name in calls}} | {
         "triton_us": min(us[name] for name in tritons),
         "bytes": explorer.Problem(dim, dim, dim, batch, dtype).bytes,
-        "tuning_s": row["seconds"],
         "kernel": row["kernel"] if row["candidate"] == "generated" else explorer.decode_kernel(row["kernel"]).label,
     }
 
 
-def main(dims: str = "2:32", types: str = ",".join(rivals.TYPES)) -> None:
-    pairs = [(dim, dtype) for dtype in types.split(",") for dim in explorer.parse_axis(dims)]
-    problems = [(5, "f32", 100_000), *((dim, dtype, batch_of(dim, dtype)) for dim, dtype in pairs)]
-    with multiprocessing.get_context("spawn").Pool(min(os.cpu_count() or 1, 15)) as pool:
-        pool.map(triton_bmm.compile_ahead, pairs, chunksize=1)
+def tuned(problems: list[tuple[int, str, int]]) -> explorer.Plan:
     with tempfile.TemporaryDirectory() as folder:
         shapes = Path(folder, "shapes.csv")
         shapes.write_text("m,n,k,dtype,batch\n" + "".join(f"{d},{d},{d},{t},{b}\n" for d, t, b in problems))
-        plan = explorer.tune_plan(shapes, out=Path(folder, "plan.json"), budget=3600)
-    algos, bandwidth = cublas_only(plan), copy_bandwidth()
-    table = pd.DataFrame([measure(*problem, plan, algos) for problem in problems])
-    table["floor_us"] = (table.pop("bytes") / bandwidth).round(3)
-    table["x_floor"] = (table["plan_us"] / table["floor_us"]).round(3)
-    table.to_csv(rivals.RESULTS / "small_matrices.csv", index=False)
-    print(table.to_string())
+        return explorer.tune_plan(shapes, out=Path(folder, "plan.json"), budget=3600)
+
+
+def summary(table: pd.DataFrame) -> dict[str, object]:
     large, peers = table[1:], table[["default_us", "best_algo_us", "torch_bmm_us", "triton_us"]].min(axis=1)
-    result = {
-        "environment": str(plan.environment),
-        "copy_tb_s": round(bandwidth / 1e6, 3),
+    return {
+        "problems": len(large),
         "x_floor_geometric_mean": round(statistics.geometric_mean(large["x_floor"]), 3),
         "by_type": large.groupby("dtype")["x_floor"].agg(statistics.geometric_mean).round(3).to_dict(),
         "worst_against_the_best_peer": round((table["plan_us"] / peers).max(), 3),
         "dim_5_batch_100000_speedup": round(table["default_us"][0] / table["plan_us"][0], 1),
     }
-    rivals.report("small_matrices", result)
+
+
+def main(dims: str = "2:32", types: str = ",".join(rivals.TYPES)) -> None:
+    first = [(5, "f32", 100_000), *((dim, dtype, batch_of(dim, dtype)) for dim, dtype in HEADLINE)]
+    rest = [
+        [(dim, dtype, batch_of(dim, dtype)) for dim in explorer.parse_axis(dims) if (dim, dtype) not in HEADLINE]
+        for dtype in types.split(",")
+    ]
+    rows, bandwidth, result = [], copy_bandwidth(), {}
+    with multiprocessing.get_context("spawn").Pool(max((os.cpu_count() or 1) // 3, 1)) as pool:
+        pool.starmap_async(triton_bmm.compile_ahead, [x[:2] for group in (first, *rest) for x in group], chunksize=1)
+        # Written after each group, so that a run which is cut short leaves what it has.
+        for group in (first, *rest):
+            plan = tuned(group)
+            algos = cublas_only(plan)
+            rows += [measure(*problem, plan, algos) for problem in group]
+            table = pd.DataFrame(rows)
+            table["floor_us"] = (table.pop("bytes") / bandwidth).round(3)
+            table["x_floor"] = (table["plan_us"] / table["floor_us"]).round(3)
+            table.to_csv(rivals.RESULTS / "small_matrices.csv", index=False)
+            if group is first:
+                result = {"environment": str(plan.environment), "copy_tb_s": round(bandwidth / 1e6, 3)}
+                result["headline_tuning_s"] = plan.table["seconds"].tolist()
+            rivals.report("small_matrices", result | summary(table))
 
 
 if __name__ == "__main__":

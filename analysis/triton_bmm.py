@@ -1,12 +1,15 @@
 """A Triton kernel for small square batched products, as a rival, with a few settings to choose from."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import torch
 import triton
 import triton.language as tl
 
 from analysis.rivals import TYPES, Call
+
+_FAILURES = (triton.CompilationError, triton.OutOfResources, RuntimeError)
 
 
 @triton.jit
@@ -39,12 +42,12 @@ def _bmm(a, b, c, batch, D: tl.constexpr, P: tl.constexpr, G: tl.constexpr, DOT:
         tl.store(c + at + 1, im, rows & cols)
 
 
-def variants(dim: int) -> Iterator[Call]:
+def _settings(dim: int) -> Iterator[tuple[int, int, bool]]:
     """A loop over k, and tl.dot where the matrices are near its least size; each with small and large blocks."""
     for dot in (False, True)[: 1 + (dim > 8)]:
         padded = triton.next_power_of_2(dim)
         for outputs in (1024, 4096):
-            yield _launcher(dim, padded, outputs // padded**2, dot)
+            yield padded, outputs // padded**2, dot
 
 
 def _launcher(dim: int, padded: int, group: int, dot: bool) -> Call:
@@ -59,15 +62,19 @@ def working(dim: int, dtype: str) -> list[Call]:
     """The variants that compile and give the right result. Triton keeps what it compiled on disk."""
     a, b, out = torch.randn(3, 16, dim, dim, dtype=TYPES[dtype], device="cuda")
     found = []
-    for call in variants(dim):
+    for call in (_launcher(dim, *settings) for settings in _settings(dim)):
         try:
             call(a, b, out.zero_())
-        except (triton.CompilationError, triton.OutOfResources, RuntimeError):
+        except _FAILURES:
             continue
         if (out - a @ b).norm() < 0.02 * out.norm():
             found.append(call)
     return found
 
 
-def compile_ahead(problem: tuple[int, str]) -> int:
-    return len(working(*problem))
+def compile_ahead(dim: int, dtype: str) -> None:
+    """Launches nothing, so it can run in another process while the GPU is being timed."""
+    whole = TYPES[dtype]
+    for padded, group, dot in _settings(dim):
+        with suppress(*_FAILURES):
+            _bmm.warmup(*[whole.to_real()] * 3, 16, dim, padded, group, dot, 1 + whole.is_complex, grid=(1,))

@@ -53,4 +53,4 @@ class RecordedSpace:
 
     def screen(self, trials, cache, default_us, leader_us):
         self.screened += len(trials)
-        return (Timing((self._screen[trial.algo],)) for trial in trials)
+        return (Timing((self._screen[x.algo] * x.problem.batch / self.problem.batch,)) for x in trials)

@@ -12,6 +12,7 @@ from explorer.model.problem import GEMM_APIS, Matrix, Problem
 MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
 MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
 MOST_ALIGNMENT = 16
+_REGISTERS_AN_SM, _SHARED_BYTES_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 228 << 10, 16
 
 ELEMENTS = {
     "f32": "Plain<float>",
@@ -116,11 +117,19 @@ def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> I
     name = f"explorer_small_{problem.dtype}_m{problem.m}n{problem.n}k{problem.k}_t{tile}_g{way.matrices}_h{digest}"
     definition = (
         f"struct {name}_problem {{\n{body}\n}};\n\n"
-        f"{linkage} __global__ void __launch_bounds__({way.threads})\n"
+        f"{linkage} __global__ void __launch_bounds__({way.threads}, {_least_blocks(problem, way, staged[-1].end)})\n"
         f"{name}(const void *a, const void *b, void *c, long long batch) {{\n"
         f"    small_gemm::run<{name}_problem>(a, b, c, batch);\n}}\n"
     )
     return Instance(name, definition, staged[-1].end)
+
+
+def _least_blocks(problem: Problem, way: Generated, shared_bytes: int) -> int:
+    """Left alone, the compiler takes so many registers to hoist loads that too few blocks share an SM."""
+    on_tensor_cores = math.ceil(problem.m / 16) * math.ceil(problem.n / 8) * 4
+    sums = way.tile_m * way.tile_n * max(problem.matrices[0].dtype.size // 4, 1) or on_tensor_cores
+    by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * way.threads)
+    return max(min(by_registers, _SHARED_BYTES_AN_SM // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
 
 
 @cache

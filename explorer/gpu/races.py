@@ -8,14 +8,15 @@ from functools import partial
 from explorer.gpu.card import Card
 from explorer.gpu.graphs import capturing
 from explorer.gpu.operands import Arena
-from explorer.gpu.timer import LAUNCH_US, LONG_CALL_US, Timer
+from explorer.gpu.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
 from explorer.model.algo import Trial, Way
 from explorer.model.measurements import Timing
 from explorer.model.problem import Problem
 
 SCREEN_US, MOST_SCREEN_CALLS = 200, 32
 ABANDON_FACTOR, ABANDON_SLACK_US = 2, 25  # a lone call on a flushed L2 also fetches its code
-LONG_CALL_ROUNDS = 5
+FAR_SLOWER = 4
+RACE_US, LEAST_ROUNDS = 60_000, 5  # long calls get fewer rounds
 
 
 class Races:
@@ -40,25 +41,28 @@ class Races:
 
     def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
         """In turns, each round beginning with another, so that drifting clocks and heat fall on all alike."""
-        timer = self._timer
+        timer, sets = self._timer, self._timer.sets(problem, cache)
         pace = timer.time(Trial(problem, ways[-1]), cache)
-        operands = self._arena.random(problem, timer.sets(problem, cache))
-        sets = [operands.sets[i % len(operands.sets)] for i in range(pace.calls)]
-        before = timer.flush_l2 if timer.needs_flush(problem, cache, pace.calls) else None
-        rounds = min(rounds, LONG_CALL_ROUNDS) if pace.us > LONG_CALL_US else rounds
+        operands = self._arena.random(problem, sets)
         with ExitStack() as stack:
-            works = []
+            works, calls, round_us = [], [], 0.0
             for way in ways:
                 call = stack.enter_context(self._card.prepared(Trial(problem, way), operands.extras))
-                works.append(stack.enter_context(timer.graph(call, sets)))
+                us = timer.estimate(partial(call, *operands.sets[0]))
+                # Close rivals get equal replays. One that is far slower would only waste time in so many calls.
+                far = us > FAR_SLOWER * pace.us + ABANDON_SLACK_US
+                calls.append(min(math.ceil(TARGET_US / us), pace.calls) if far else pace.calls)
+                works.append(
+                    stack.enter_context(timer.graph(call, [operands.sets[i % sets] for i in range(calls[-1])]))
+                )
+                round_us += calls[-1] * (us if far else pace.us)
             for work in works:
                 work()
+            rounds = min(rounds, max(int(RACE_US / round_us), LEAST_ROUNDS))
             order = [(first + i) % len(ways) for first in range(rounds) for i in range(len(ways))]
-            measured = timer.samples([works[index] for index in order], before)
+            before = timer.flush_l2 if timer.needs_flush(problem, cache, min(calls)) else None
+            measured = list(zip(order, timer.samples([works[index] for index in order], before), strict=True))
         return [
-            Timing(
-                tuple(round(us / pace.calls, 3) for us, x in zip(measured, order, strict=True) if x == index),
-                pace.calls,
-            )
-            for index in range(len(ways))
+            Timing(tuple(round(us / count, 3) for whose, us in measured if whose == index), count)
+            for index, count in enumerate(calls)
         ]

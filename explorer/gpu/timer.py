@@ -46,7 +46,7 @@ class Timer:
         operands = self._arena.random(trial.problem, sets)
         with self._card.prepared(trial, operands.extras) as call:
             self.warm_clocks()
-            estimate = self._estimate(partial(call, *operands.sets[0]))
+            estimate = self.estimate(partial(call, *operands.sets[0]))
             calls, samples = 0, []
             # An eager call overstates a short kernel, so the replay may prove too short and be made again.
             while (wanted := _calls_a_replay(estimate, sets)) > 1.5 * calls:
@@ -116,7 +116,7 @@ class Timer:
         buffer = self._arena.scratch("flush", blocks * BYTES_A_BLOCK)
         self._card.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
 
-    def _estimate(self, work: Work) -> float:
+    def estimate(self, work: Work) -> float:
         # The first call may load its kernel. The second is queued behind flushes, so the host's time stays out of it.
         work()
         self.flush_l2()

@@ -9,13 +9,15 @@ from explorer.model.plan import Pick
 from explorer.model.problem import Problem
 
 FINALISTS = 15
+LONG_US, LONG_FINALISTS = 500, 4  # the screen of so long a call is hardly noisy
 CHOOSING_ROUNDS, PROVING_ROUNDS = 5, 15
 WITHIN = 1.3  # of the leader's screening time; a slower one cannot win on noise
 
 
 def finalists(times: dict[Way, float], kind: type[Algo | Generated]) -> list[Algo | Generated]:
     ranked = sorted((way for way in times if isinstance(way, kind)), key=times.__getitem__)
-    return [way for way in ranked[:FINALISTS] if times[way] < WITHIN * times[ranked[0]]]
+    most = FINALISTS if not ranked or times[ranked[0]] < LONG_US else LONG_FINALISTS
+    return [way for way in ranked[:most] if times[way] < WITHIN * times[ranked[0]]]
 
 
 def choose(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from explorer.model.algo import Algo, Family, Trial, Way
@@ -14,6 +15,7 @@ from explorer.space.configurations import AUTOMATIC, IN_COMPUTE_TYPE, SINGLE, ba
 from explorer.space.faults import known_fault
 
 MOST_CANDIDATES = 280
+STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
 FIRST_TILES = 3  # of every algo ID, to see which IDs are worth more
 LEADING_TILES, RIVAL_TILES = 80, 12
 RIVAL = 1.25  # an ID whose best is within this factor of the leader's
@@ -27,15 +29,19 @@ class Screen:
     def __init__(self, device: TuningDevice, problem: Problem, cache: str, default_us: float) -> None:
         self.device, self.problem, self._cache, self._default_us = device, problem, cache, default_us
         self.times: dict[Way, float] = {}  # infinite if it failed to run
+        # A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
+        # a long call's algos are screened on a part of it.
+        part = max(int(problem.batch * STAND_IN_US / default_us), LEAST_STAND_IN_BATCH)
+        self._stand_in = replace(problem, batch=part) if 2 * part <= problem.batch else problem
 
     def measure(self, ways: Iterable[Way]) -> None:
         fresh = [way for way in dict.fromkeys(ways) if way not in self.times]
-        trials = [Trial(self.problem, way) for way in fresh]
-        leader_us = min([self._default_us, *self.times.values()])
-        for way, timing in zip(
-            fresh, self.device.screen(trials, self._cache, self._default_us, leader_us), strict=True
-        ):
-            self.times[way] = timing.us if timing.status == OK else math.inf
+        problem = self._stand_in if all(isinstance(way, Algo) for way in fresh) else self.problem
+        share, leader_us = problem.batch / self.problem.batch, min([self._default_us, *self.times.values()])
+        trials = [Trial(problem, way) for way in fresh]
+        timings = self.device.screen(trials, self._cache, share * self._default_us, share * leader_us)
+        for way, timing in zip(fresh, timings, strict=True):
+            self.times[way] = timing.us / share if timing.status == OK else math.inf
 
     def ranked(self) -> list[Way]:
         return sorted((way for way, us in self.times.items() if us < math.inf), key=self.times.__getitem__)
