@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
-from explorer.gpu.driver import has_driver
+from explorer.gpu.driver import has_driver as has_driver
 from explorer.gpu.libraries import find_pair
-from explorer.gpu.live import LiveDevice
+from explorer.gpu.live import LiveDevice as LiveDevice
 from explorer.model.device import Device
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.grid import Grid
@@ -19,13 +19,13 @@ PathArg = str | PathLike[str]
 
 
 def open_gpu(cublas: PathArg | None, timeout: float) -> LiveDevice:
-    _check_timeout(timeout)
+    check_timeout(timeout)
     if not has_driver():
         raise ExplorerError("this needs a GPU, and there is no NVIDIA driver")
     return LiveDevice(None if cublas is None else Path(cublas), timeout)
 
 
-def _check_timeout(timeout: float) -> None:
+def check_timeout(timeout: float) -> None:
     if not 0 < timeout < math.inf:
         raise InputError(f"the timeout is {timeout:g} s, but must be above 0")
 
@@ -35,11 +35,15 @@ def open_device(
     grids: Sequence[Grid], replay: PathArg | None, cublas: PathArg | None, timeout: float
 ) -> Iterator[Device]:
     """The GPU; or a recording, if one is named or there is no NVIDIA driver. A GPU that fails is never replayed."""
-    _check_timeout(timeout)
+    check_timeout(timeout)
     if replay is None and has_driver():
         with open_gpu(cublas, timeout) as live:
             yield live
-        return
+    else:
+        yield open_replay(grids, replay, cublas)
+
+
+def open_replay(grids: Sequence[Grid], replay: PathArg | None, cublas: PathArg | None) -> ReplayDevice:
     if cublas is not None:
         find_pair(Path(cublas))
         raise InputError(
@@ -53,4 +57,4 @@ def open_device(
                 "the bundled recording holds explorer sweep batched --dim 5,10,20"
             )
         raise ExplorerError(f"these points are not recorded in {replay}")
-    yield device
+    return device

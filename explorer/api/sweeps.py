@@ -1,20 +1,25 @@
 """The sweeps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from explorer.api.devices import PathArg, open_device
+from explorer.api.pools import open_pool
 from explorer.api.reports import check_out, write_figures
 from explorer.cliffs.analysis import Analysis, check_threshold
+from explorer.cluster.choice import Gpus
 from explorer.gpu.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
+from explorer.model.environment import Environment
 from explorer.model.errors import InputError, unknown
 from explorer.model.grid import Grid
-from explorer.model.spec import Spec
+from explorer.model.spec import Points, Spec
 from explorer.runs.writer import check_destination, default_folder, writing
 from explorer.sweep.loop import Progress, Sweep
 from explorer.sweep.options import PROBLEM_OPTIONS, check_convention
@@ -43,6 +48,8 @@ class Settings:
     replay: PathArg | None = None
     cublas: PathArg | None = None
     timeout: float = TIMEOUT_S
+    gpus: Gpus | None = None
+    cluster: str | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
@@ -124,7 +131,9 @@ def _sweep(kind: str, sizes: dict[str, Any], keywords: dict[str, Any]) -> Analys
     return run_sweep(kind, grids_of(kind, sizes | options, settings.convention), settings)
 
 
-def run_sweep(kind: str, grids: Sequence[Grid], settings: Settings, name: str = "") -> Analysis:
+def run_sweep(
+    kind: str, grids: Sequence[Grid], settings: Settings, name: str = "", points: Points | None = None
+) -> Analysis:
     spec = Spec(
         kind,
         tuple(grids),
@@ -136,16 +145,30 @@ def run_sweep(kind: str, grids: Sequence[Grid], settings: Settings, name: str = 
         host=settings.host or kind == "dot",
         bits=settings.bits,
         trace=settings.trace,
+        points=points,
     )
     budget = BUDGETS_S.get(kind, DEFAULT_BUDGET_S) if settings.budget is None else settings.budget
     if settings.out is not None:
         check_destination(Path(settings.out), spec)
-    with open_device(grids, settings.replay, settings.cublas, settings.timeout) as device:
-        place = (spec, device.environment, device.replayed)
+    with _open(grids, settings) as (environment, replayed, sweep):
+        place = (spec, environment, replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
-            Sweep(device, writer, budget, settings.progress).run()
+            sweep(writer, budget, settings.progress).run()
     analysis = Analysis(writer.run, folder, settings.threshold)
     if settings.figures:
         write_figures(analysis, folder, settings.progress)
     return analysis
+
+
+@contextmanager
+def _open(grids: Sequence[Grid], settings: Settings) -> Iterator[tuple[Environment, bool, Callable[..., Sweep]]]:
+    """The environment, whether it is replayed, and the loop that measures there."""
+    if settings.gpus is None and settings.cluster is None:
+        with open_device(grids, settings.replay, settings.cublas, settings.timeout) as device:
+            yield device.environment, device.replayed, partial(Sweep, device)
+        return
+    with open_pool(settings.gpus, settings.cluster, settings.cublas, settings.timeout, grids, settings.replay) as pool:
+        from explorer.cluster.sweep import PooledSweep  # imports Dask
+
+        yield pool.environment, pool.replayed, partial(PooledSweep, pool)

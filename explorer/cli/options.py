@@ -80,8 +80,13 @@ CONVENTION: Flags = {
 }
 CUBLAS: Flags = {"cublas": _flag("Device", "DIR", "Load cuBLAS and cuBLASLt from this folder.")}
 GPU: Flags = {**CUBLAS, "timeout": _flag("Device", "SECONDS", "A call that takes longer has hung. Default: 30.", float)}
+CLUSTER: Flags = {
+    "gpus": _flag("Device", "all|0,1", "Share the work among these GPUs of this machine."),
+    "cluster": _flag("Device", "ADDRESS", "Share it among the workers of this Dask scheduler, one for each GPU."),
+}
 DEVICE: Flags = {
     **GPU,
+    **CLUSTER,
     "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
 }
 SEARCH: Flags = {

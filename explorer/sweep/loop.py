@@ -9,7 +9,8 @@ import numpy as np
 
 from explorer.cliffs import ceilings
 from explorer.cliffs.maps import Maps
-from explorer.model.device import Device
+from explorer.model.device import Device, Stretch
+from explorer.model.grid import Grid
 from explorer.model.measurements import NOT_RECORDED, OK, Answer, Candidates
 from explorer.model.run import UNPROBED, Key
 from explorer.runs.writer import Writer
@@ -39,7 +40,7 @@ class Sweep:
         timed = [key for key, timing in run.timings.items() if key.algo is None and timing.status == OK]
         self._ask("verify", device.verify, schedule.verify_points(spec, maps), run.checks)
         if spec.cap:
-            complete = all(self._algos(key) for key in timed) and complete
+            complete = self._all_algos(timed) and complete
         if spec.bits:
             self._ask("bits", device.bits, schedule.bits_points(spec, maps, run.timings), run.bits)
         if spec.host:
@@ -56,13 +57,22 @@ class Sweep:
     def _probe(self) -> None:
         done, total = 0, self._run.spec.size
         self._progress("probe", done, total)
-        for number, grid in enumerate(self._run.spec.grids):
-            start = int(np.count_nonzero(self._run.maps[number] != UNPROBED))
-            for stretches in self._device.probe(grid, start, grid.size):
+        spans = [
+            (grid, int(np.count_nonzero(selections != UNPROBED)), grid.size)
+            for grid, selections in zip(self._run.spec.grids, self._run.maps, strict=True)
+        ]
+        answers = self._probes(spans)
+        for number, (grid, start, stop) in enumerate(spans):
+            while start < stop:
+                stretches = next(answers)
                 self._writer.add_probe(number, start, stretches)
                 start += sum(length for length, _ in stretches)
                 self._progress("probe", done + start, total)
             done += grid.size
+
+    def _probes(self, spans: list[tuple[Grid, int, int]]) -> Iterator[list[Stretch]]:
+        for span in spans:
+            yield from self._device.probe(*span)
 
     def _peaks(self) -> None:
         grids = self._run.spec.grids
@@ -77,7 +87,7 @@ class Sweep:
         """Whether the budget lasted."""
         keys = [key for key in keys if key not in self._run.timings]
         total = len(self._run.timings) + len(keys)
-        answers = self._record(partial(self._device.time, cache=self._run.spec.cache), keys)
+        answers = self._timings(keys)
         for key in keys:
             if self._spent_s >= self._budget_s and not to_the_end:
                 return False
@@ -85,6 +95,12 @@ class Sweep:
             self._spent_s += self._run.timings[key].seconds if key in self._run.timings else 0
             self._progress("time", len(self._run.timings), total)
         return True
+
+    def _timings(self, keys: list[Key]) -> Iterator[None]:
+        return self._record(partial(self._device.time, cache=self._run.spec.cache), keys)
+
+    def _all_algos(self, points: list[Key]) -> bool:
+        return all(self._algos(point) for point in points)
 
     def _algos(self, point: Key) -> bool:
         """All of a point's algos or none, since the best of some would mislead. Whether the budget lasted."""
@@ -109,6 +125,9 @@ class Sweep:
             some = keys[first : first + TRIALS_AT_ONCE]
             subjects = [self._run.trial(key) if key.before is None else self._run.pair(key) for key in some]
             for key, answer in zip(some, question(subjects), strict=True):
-                if answer.status != NOT_RECORDED:
-                    self._writer.add(key, answer)
+                self._keep(key, answer)
                 yield
+
+    def _keep(self, key: Key, answer: Answer) -> None:
+        if answer.status != NOT_RECORDED:
+            self._writer.add(key, answer)

@@ -1,0 +1,80 @@
+"""What runs inside a Dask worker: it holds one device, alive from task to task."""
+
+import asyncio
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, NamedTuple
+
+from distributed import get_worker
+
+from explorer.model.environment import Environment
+from explorer.model.errors import ExplorerError, InputError
+
+RELEASE_S = 3  # how long the coordinator waits for a device to close
+
+
+class Recipe(NamedTuple):
+    """How a worker comes by its device."""
+
+    open: Callable[[], AbstractContextManager[Any]]
+    visible_gpus: Callable[[], list[str]] = list
+
+
+class Badge(NamedTuple):
+    """Comes with every result, since a worker may join, or open its device again, at any time."""
+
+    worker: str
+    gpu: str  # its UUID; empty in a replay
+    environment: Environment
+    replayed: bool
+
+
+class _Station:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()  # a worker may have several threads, but its GPU times one thing at a time
+        self._stack = ExitStack()
+        self.job, self.gpu = "", ""
+        self.device: Any = None
+
+    def open(self, job: str, recipe: Recipe) -> None:
+        self.close()
+        self.device = self._stack.enter_context(recipe.open())
+        self.job, self.gpu = job, "".join(recipe.visible_gpus()[:1])
+
+    def close(self) -> None:
+        self.job, self.device = "", None
+        self._stack.close()
+
+
+_station = _Station()
+
+
+def perform(job: str, order: bytes) -> bytes:
+    """Bytes go both ways, since Dask would look for tasks and keys inside tuples and lists."""
+    recipe, task, piece = pickle.loads(order)
+    worker = get_worker().address
+    with _station.lock:
+        try:
+            if _station.job != job:
+                _station.open(job, recipe)
+            device = _station.device
+            return pickle.dumps((Badge(worker, _station.gpu, device.environment, device.replayed), task(device, piece)))
+        except ExplorerError as error:
+            # Its subclasses take other arguments, and would not unpickle.
+            kind = InputError if isinstance(error, InputError) else ExplorerError
+            raise kind(f"on the worker at {worker}: {error}") from None
+
+
+async def release(job: str) -> None:
+    """Frees the GPU once the running task ends. In a thread, since this is called on the worker's event loop."""
+
+    def close() -> None:
+        with _station.lock:
+            if _station.job == job:
+                _station.close()
+
+    closing = threading.Thread(target=close, daemon=True)
+    closing.start()
+    await asyncio.to_thread(closing.join, RELEASE_S)
