@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from explorer.model.version import __version__
 
 if TYPE_CHECKING:
+    from explorer.api.again import sweep_again
     from explorer.api.checking import check_plan
+    from explorer.api.comparing import compare_runs
     from explorer.api.doctor import doctor
     from explorer.api.explaining import Explanation, explain
     from explorer.api.export import export_plan
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from explorer.api.tuning import tune_plan
     from explorer.apply.plan import Plan, load_plan
     from explorer.cliffs.analysis import Analysis
+    from explorer.cliffs.compare.comparison import Comparison
     from explorer.model.axis import parse_axis
     from explorer.model.errors import ExplorerError, InputError
     from explorer.model.kernels import Kernel, decode_kernel
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Analysis",
+    "Comparison",
     "Explanation",
     "ExplorerError",
     "InputError",
@@ -41,6 +45,7 @@ __all__ = [
     "Recording",
     "__version__",
     "check_plan",
+    "compare_runs",
     "decode_kernel",
     "doctor",
     "explain",
@@ -54,6 +59,7 @@ __all__ = [
     "read_kernels",
     "read_shapes",
     "record",
+    "sweep_again",
     "sweep_algos",
     "sweep_batched",
     "sweep_dot",
@@ -66,7 +72,9 @@ __all__ = [
 
 # Imported on first use, so that `explorer --help` and the worker process start without pandas.
 _HOMES = {
+    "api.again": ("sweep_again",),
     "api.checking": ("check_plan",),
+    "api.comparing": ("compare_runs",),
     "api.doctor": ("doctor",),
     "api.explaining": ("Explanation", "explain"),
     "api.export": ("export_plan",),
@@ -85,6 +93,7 @@ _HOMES = {
     "api.tuning": ("tune_plan",),
     "apply.plan": ("Plan", "load_plan"),
     "cliffs.analysis": ("Analysis",),
+    "cliffs.compare.comparison": ("Comparison",),
     "model.axis": ("parse_axis",),
     "model.errors": ("ExplorerError", "InputError"),
     "model.kernels": ("Kernel", "decode_kernel"),

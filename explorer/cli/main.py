@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import export, inputs, machine, record, runs, sweep, tuning
+from explorer.cli import compare, export, inputs, machine, record, runs, sweep, tuning
 from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
@@ -26,6 +26,7 @@ app.add_typer(sweep.app, name="sweep")
 for _command in (
     runs.cliffs,
     runs.report,
+    compare.compare,
     inputs.shapes,
     inputs.kernels,
     tuning.explain,

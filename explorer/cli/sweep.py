@@ -110,6 +110,20 @@ def workload(files: FilesArgument, format: FormatFlag = Format.TABLE, **flags: A
     run_and_print(explorer.sweep_workload, format, files=files, **given(flags))
 
 
+@app.command(cls=GroupedHelp)
+@with_flags({name: flag for name, flag in RUN.items() if name not in ("cache", "budget")})
+def again(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or 'bundled'.", show_default=False)],
+    workspace: Annotated[str | None, typer.Option(metavar="BYTES", help="In place of RUN's, as in 0 or 1MiB.")] = None,
+    sm_count: Annotated[str | None, typer.Option(metavar="N", help="In place of RUN's SM count target.")] = None,
+    budget: Annotated[float | None, typer.Option(metavar="SECONDS", help="For timing. Default: no limit.")] = None,
+    format: FormatFlag = Format.TABLE,
+    **flags: Any,
+) -> None:
+    """Time the points that RUN timed, on this GPU and library, for explorer compare."""
+    run_and_print(explorer.sweep_again, format, run=run, workspace=workspace, sm_count=sm_count, budget=budget, **flags)
+
+
 def run_and_print(function: Callable[..., "explorer.Analysis"], format: Format, **arguments: Any) -> None:
     from explorer.cli import output
     from explorer.report.summary import print_summary

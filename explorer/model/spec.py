@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from explorer.model.axis import format_axis, parse_axis
 from explorer.model.errors import unknown
 from explorer.model.grid import Grid
 
 CACHES = ("cold", "hot")
 TRACES = ("auto", "regions", "none")
 CONVENTIONS = ("blas", "torch")
+
+Points = tuple[tuple[int, ...], ...]  # for each grid, some of its points, ascending
 
 
 @dataclass(frozen=True)
@@ -26,19 +29,24 @@ class Spec:
     host: bool = False
     bits: bool = False
     trace: str = "auto"
+    points: Points | None = None  # to be timed, and no others; with None, the schedule chooses
 
     def __post_init__(self) -> None:
         if self.cache not in CACHES:
             raise unknown("cache state", self.cache, CACHES)
         if self.trace not in TRACES:
             raise unknown("choice of points to trace", self.trace, TRACES)
+        if self.points is not None and not _fit(self.points, self.grids):
+            raise ValueError("the points to be timed are not those of its grids")
 
     @property
     def size(self) -> int:
         return sum(grid.size for grid in self.grids)
 
     def as_json(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "points"}
+        if self.points is not None:
+            values["points"] = [format_axis(points) for points in self.points]
         return values | {"grids": [grid.as_json() for grid in self.grids]}
 
     @classmethod
@@ -48,4 +56,12 @@ class Spec:
             raise ValueError("the sweep has no points")
         for grid in grids:
             grid.check()
-        return cls(**{**data, "grids": grids})
+        texts = data.get("points")
+        points = None if texts is None else tuple(parse_axis(text, "points", least=0) if text else () for text in texts)
+        return cls(**{**data, "grids": grids, "points": points})
+
+
+def _fit(points: Points, grids: tuple[Grid, ...]) -> bool:
+    return len(points) == len(grids) and all(
+        max(own, default=0) < grid.size for own, grid in zip(points, grids, strict=True)
+    )

@@ -29,9 +29,11 @@ def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iter
     """Rounds of points, coarse to fine. The caller adds each round's results to `timings` before taking the next.
 
     Only the results of earlier rounds are read, so a resumed or replayed run asks for the very same points.
+    Points that the spec lists come in the usual order too, so that each meets the card about as warm as it first did.
     """
-    grids = [_Schedule(grid, signatures) for grid, signatures in zip(spec.grids, maps.of_grid, strict=True)]
-    for stage in ("coarse", "medium", "leading", "fine", "steps", "switches", "rest", "steps"):
+    listed = spec.points or (None,) * len(spec.grids)
+    grids = [_Schedule(*each) for each in zip(spec.grids, maps.of_grid, listed, strict=True)]
+    for stage in ("coarse", "medium", "leading", "fine", "steps", "switches", "rest", "steps", "listed"):
         while keys := [Key(number, point) for number, grid in enumerate(grids) for point in grid.ask(stage)]:
             yield keys
             for key in keys:
@@ -93,20 +95,24 @@ def bits_points(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> list[K
 
 
 class _Schedule:
-    def __init__(self, grid: Grid, signatures: np.typing.NDArray[np.int32]) -> None:
+    def __init__(self, grid: Grid, signatures: np.typing.NDArray[np.int32], listed: tuple[int, ...] | None) -> None:
         self._grid = grid
         self._walks = [Walk(grid, signatures, axis) for axis in range(len(grid.axes))]
-        self._asked = np.zeros(grid.size, bool)
+        self._listed: Indices = np.array(listed or (), np.int64)
+        self._wanted = np.full(grid.size, listed is None)
+        self._wanted[self._listed] = True
         self.times = Times.empty(grid)
 
     def ask(self, stage: str) -> list[int]:
         """The stage's points that no earlier one asked for."""
         points = self._points(stage)
-        points = points[~self._asked[points]]
-        self._asked[points] = True
+        points = points[self._wanted[points]]
+        self._wanted[points] = False
         return list(dict.fromkeys(points.tolist()))
 
     def _points(self, stage: str) -> Indices:
+        if stage == "listed":
+            return _scattered(self._listed)
         if stage == "rest":
             return _scattered(np.arange(self._grid.size)) if self._grid.size <= SMALL_GRID else _NONE
         if stage == "steps":

@@ -1,0 +1,19 @@
+"""Two stored runs side by side, without a GPU."""
+
+from explorer.api.devices import PathArg
+from explorer.api.reports import check_out, open_run
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.compare.comparison import Comparison
+
+
+def compare_runs(
+    a: PathArg | Analysis, b: PathArg | Analysis, *, threshold: float = 5.0, out: PathArg | None = None
+) -> Comparison:
+    """Run `b` against the baseline `a`. `threshold` is the least change of time that counts, in percent.
+
+    With `out`, a heatmap of the ratio and compare.html are written into that folder.
+    """
+    check_out(out)
+    first, second = (run if isinstance(run, Analysis) else open_run(run) for run in (a, b))
+    comparison = Comparison(first, second, threshold)
+    return comparison

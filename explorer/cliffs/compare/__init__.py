@@ -1,0 +1,1 @@
+"""Two runs side by side: A, the baseline, and B."""

@@ -1,0 +1,45 @@
+"""The summary that `compare` prints."""
+
+from rich.console import Console
+
+from explorer.cliffs.compare.comparison import Comparison
+from explorer.cliffs.compare.verdicts import REGRESSIONS
+from explorer.report.changes import words
+from explorer.report.text import say
+
+MOST_POINTS = 6
+MOST_SWITCHES = 3
+
+
+def print_comparison(console: Console, comparison: Comparison, points: bool = True) -> None:
+    """Without `points`, only what goes with a table of them that is printed elsewhere."""
+    for source, replayed in words.sources(comparison):
+        say(console, source, "bold yellow" if replayed else "bold")
+    say(console, words.differences(comparison))
+    console.print()
+    say(console, words.tally(comparison), "bold" if comparison.regressions.empty else "bold red")
+    for text in filter(None, [words.total(comparison), words.kernels(comparison)]):
+        say(console, text)
+    if points:
+        _print_points(console, comparison)
+        _print_switches(console, comparison)
+    for warning in words.warnings(comparison):
+        say(console, warning, "yellow")
+
+
+def _print_points(console: Console, comparison: Comparison) -> None:
+    if rows := words.worst(comparison, MOST_POINTS):
+        console.print()
+        for row in rows:
+            style = "red" if row["verdict"] in REGRESSIONS else ""
+            say(console, f"{row['verdict']:>8} {words.mark(row):>6}  {words.point(row)}", style)
+            say(console, " " * 17 + words.point_kernels(comparison, row))
+        say(console, "Sizes are cuBLAS's m×n×k. --format csv gives every point, with kernel names in full.", "dim")
+        console.print()
+
+
+def _print_switches(console: Console, comparison: Comparison) -> None:
+    if text := words.switches(comparison):
+        say(console, text)
+    for row in comparison.switches.head(MOST_SWITCHES).to_dict("records"):
+        say(console, "  " + words.switch(comparison, row))

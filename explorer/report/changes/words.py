@@ -1,0 +1,109 @@
+"""A comparison in sentences, for the terminal, the figure and the page alike."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from explorer.cliffs.compare.comparison import Comparison
+from explorer.cliffs.compare.moves import CHANGES, MOVED
+from explorer.cliffs.compare.sides import UNTIMED
+from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS, SLOWER, UNCLEAR
+from explorer.report.text import counted, listed, multiple, number
+
+Row = dict[Any, Any]
+
+
+def sources(comparison: Comparison) -> list[tuple[str, bool]]:
+    """Whose measurements each run holds, and whether it is a replay."""
+    runs = {"A": comparison.a, "B": comparison.b}
+    return [(f"{side}: {each.folder.name}. {each.run.source}", each.replayed) for side, each in runs.items()]
+
+
+def differences(comparison: Comparison) -> str:
+    told = [f"{name} {a or '–'} → {b or '–'}" for name, a, b in comparison.differences.itertuples(index=False)]
+    return f"Differs: {listed(told, 8)}." if told else "The environments and settings are the same."
+
+
+def tally(comparison: Comparison) -> str:
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in comparison.counts.items() if count)
+    return f"{counted(len(comparison.points), 'point')}: {counts} (threshold {comparison.threshold:g}%)."
+
+
+def total(comparison: Comparison) -> str:
+    if comparison.compared.empty:
+        return "No two times can be compared."
+    a, b = comparison.total_us
+    points = counted(len(comparison.compared), "compared point")
+    return f"Count × time over {points}: {number(a)} → {number(b)} µs ({b / a - 1:+.1%})."
+
+
+def kernels(comparison: Comparison) -> str:
+    same = comparison.points["same_kernel"].dropna()
+    if same.all():
+        return "Same kernel at every common point." if len(same) else ""
+    changed = comparison.points[comparison.points["verdict"] == SLOWER]["same_kernel"].sum()
+    slower = f" Same kernel at {changed:,} of the slower ones." if changed else ""
+    return f"Another kernel at {(~same).sum():,} of {counted(len(same), 'common point')}.{slower}"
+
+
+def switches(comparison: Comparison) -> str:
+    if not comparison.grids:
+        has_axes = any(grid.axes for grid in comparison.a.run.spec.grids)
+        return "Switches are not compared: the runs did not probe the same grids." * has_axes
+    counts = comparison.switches["change"].value_counts()
+    told = ", ".join(f"{counts[change]:,} {change}" for change in CHANGES if change in counts)
+    grids = sum(bool(grid.axes) for grid in comparison.a.run.spec.grids)
+    where = f" in the {len(comparison.grids)} of {grids} grids that both probed" * (len(comparison.grids) < grids)
+    return f"Switches{where}: {told}." if told else f"No switch moved, came or went{where}."
+
+
+def switch(comparison: Comparison, row: Row) -> str:
+    side = "a" if pd.notna(row["at_a"]) else "b"
+    between = " | ".join(comparison.labels[row[f"kernel_{end}_{side}"]] for end in ("before", "after"))
+    place = f"from {row['at_a']} to {row['at_b']}" if row["change"] == MOVED else f"at {row[f'at_{side}']}"
+    return f"{_sizes(row)}: {between} {row['change']} {place} along {row['axis']}"
+
+
+def worst(comparison: Comparison, most: int) -> list[Row]:
+    """Each kind of regression gets its share; without any, the changes that are too doubtful to count, or gains."""
+    points = comparison.points
+    if kinds := sum(comparison.counts[verdict] > 0 for verdict in REGRESSIONS):
+        return comparison.regressions.groupby("verdict").head(max(most // kinds, 1)).to_dict("records")
+    doubtful = points[(points["verdict"] == UNCLEAR) & (points["ratio"] >= 1 + comparison.threshold / 100)]
+    gains = points[points["verdict"] == FASTER][::-1]
+    return pd.concat([doubtful.head(most // 2), gains.head(most // 2)]).to_dict("records")
+
+
+def mark(row: Row) -> str:
+    ratio = row["ratio"]
+    return "" if math.isnan(ratio) else ("↑" if ratio > 1 else "↓") + multiple(max(ratio, 1 / ratio))
+
+
+def point(row: Row) -> str:
+    calls = f", {counted(row['count'], 'call')}" * (row["count"] > 1)
+    times = f"{number(row['us_a'])} → {number(row['us_b'])} µs"
+    return f"{_sizes(row)} {row['dtype']} {row['layout']}{calls}: {times}" + f" ({row['reason']})" * bool(row["reason"])
+
+
+def point_kernels(comparison: Comparison, row: Row) -> str:
+    a, b = (comparison.labels[row[name]] or "no kernel" for name in ("kernel_a", "kernel_b"))
+    return f"same kernel: {a}" if row["kernel_a"] and a == b else f"{a} → {b}"
+
+
+def warnings(comparison: Comparison) -> Iterator[str]:
+    points = comparison.points
+    if lone := int(points[["status_a", "status_b"]].eq(UNTIMED).any(axis=1).sum()):
+        yield f"Only one run timed {counted(lone, 'point')}; explorer sweep again RUN gives two runs the same points."
+    both = points[points["ratio"].isna() & points["us_a"].notna() & points["us_b"].notna()]
+    for reason, count in both.loc[both["verdict"] == UNCLEAR, "reason"].value_counts().head(2).items():
+        yield f"Unclear at {counted(count, 'point')}: {reason}."
+    if comparison.a.run.spec.cap or comparison.b.run.spec.cap:
+        yield "Of an algo sweep, only the default call is compared."
+    for side, analysis in (("A", comparison.a), ("B", comparison.b)):
+        yield from (f"{side}: {warning}" for warning in analysis.quality.warnings)
+
+
+def _sizes(row: Row) -> str:
+    return f"{row['m']}×{row['n']}×{row['k']}" + f" batch {row['batch']}" * (row["batch"] > 1)
