@@ -2,21 +2,26 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.api.arguments import Shape, rules_of, uses_of
 from explorer.api.devices import PathArg, open_gpu
 from explorer.api.inputs import Files
+from explorer.api.pools import open_pool
 from explorer.apply.plan import Plan
+from explorer.cluster.choice import Gpus
 from explorer.gpu.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
+from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.measurements import LOST, SKIPPED
-from explorer.model.plan import PLAN_IDENTITY, Entry, StoredPlan
+from explorer.model.plan import PLAN_IDENTITY, Entry, Rules, StoredPlan
+from explorer.runs.plan_lock import locked
 from explorer.runs.plans import read_plan, write_plan
 from explorer.sweep.loop import Progress
 from explorer.tune.one_algo import axes_of, is_settled, one_algo, span
@@ -45,6 +50,8 @@ def tune_plan(
     convention: str = "blas",
     cublas: PathArg | None = None,
     timeout: float = TIMEOUT_S,
+    gpus: Gpus | None = None,
+    cluster: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Plan:
@@ -57,23 +64,47 @@ def tune_plan(
         raise InputError(f"the budget is {budget:g} s, but must be 0 or more")
     uses, notes = uses_of(files, shape, batch, tokens, tp, fused, convention, options)
     path = Path(out)
-    earlier = read_plan(path) if path.exists() else None
-    if earlier and earlier.rules != rules:
-        raise InputError(f"{path} was tuned under other rules: repeat its command to resume it, or give another --out")
-    with open_gpu(cublas, timeout) as device:
-        if earlier and (differences := earlier.environment.differences(device.environment, PLAN_IDENTITY)):
-            raise InputError(f"{path} was tuned elsewhere (this is {'; '.join(differences)}): give another --out")
-        tuner = Tuner(device, rules)
-        with _saving(earlier or StoredPlan(device.environment, rules), path) as draft:
-            # Memory that was short, or a worker that died, need not be so again.
-            done = {problem: entry for problem, entry in draft.entries.items() if entry.verdict not in (SKIPPED, LOST)}
-            for entry in tune_all(tuner, uses, done, budget, progress or (lambda *_: None)):
-                draft.add(entry)
-            if one_algo:
-                _share_algos(tuner, draft)
-    plan = Plan(read_plan(path), path)
+    with locked(path):
+        earlier = read_plan(path) if path.exists() else None
+        if earlier and earlier.rules != rules:
+            raise InputError(
+                f"{path} was tuned under other rules: repeat its command to resume it, or give another --out"
+            )
+        with _open(rules, gpus, cluster, cublas, timeout) as search:
+            if earlier and (differences := earlier.environment.differences(search.environment, PLAN_IDENTITY)):
+                raise InputError(f"{path} was tuned elsewhere (this is {'; '.join(differences)}): give another --out")
+            with _saving(earlier or StoredPlan(search.environment, rules), path) as draft:
+                # Memory that was short, or a worker that died, need not be so again.
+                done = {problem: x for problem, x in draft.entries.items() if x.verdict not in (SKIPPED, LOST)}
+                for entry in search.tune_all(uses, done, budget, progress or (lambda *_: None)):
+                    draft.add(entry)
+                if one_algo:
+                    _share_algos(search, draft)
+        plan = Plan(read_plan(path), path)
     plan.notes += notes
     return plan
+
+
+class _Search(NamedTuple):
+    environment: Environment
+    tune_all: Callable[..., Iterator[Entry]]
+    one_algo: Callable[[list[Entry]], tuple[list[Entry], str]]
+
+
+@contextmanager
+def _open(
+    rules: Rules, gpus: Gpus | None, cluster: str | None, cublas: PathArg | None, timeout: float
+) -> Iterator[_Search]:
+    if gpus is None and cluster is None:
+        with open_gpu(cublas, timeout) as device:
+            tuner = Tuner(device, rules)
+            yield _Search(device.environment, partial(tune_all, tuner), partial(one_algo, tuner))
+        return
+    with open_pool(gpus, cluster, cublas, timeout) as pool:
+        from explorer.cluster.tuning import PooledTuner  # imports Dask
+
+        pooled = PooledTuner(pool, rules)
+        yield _Search(pool.environment, pooled.tune_all, pooled.one_algo)
 
 
 class _Draft:
@@ -103,12 +134,12 @@ def _saving(plan: StoredPlan, path: Path) -> Iterator[_Draft]:
         draft.save()
 
 
-def _share_algos(tuner: Tuner, draft: _Draft) -> None:
+def _share_algos(search: _Search, draft: _Draft) -> None:
     """Over the whole plan, since sizes that are added to an axis must share its algo too."""
     for axis in axes_of(list(draft.entries.values())):
         settled = [entry for entry in axis if is_settled(entry)]
         if len(axis) > max(len(settled), 1):
-            entries, note = one_algo(tuner, axis)
+            entries, note = search.one_algo(axis)
             outdated = [old for old in draft.notes if settled and f" {span(settled)}" in old][:1]
             draft.notes = [*(old for old in draft.notes if old not in outdated), note]
             draft.entries |= {entry.problem: entry for entry in entries}

@@ -6,6 +6,7 @@ import typer
 
 import explorer
 from explorer.cli.options import (
+    CLUSTER,
     CONVENTION,
     GPU,
     MODEL,
@@ -23,7 +24,7 @@ REGRESSION = 3
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
 
 
-@with_flags(SEARCH, PROBLEM, MODEL, CONVENTION, GPU)
+@with_flags(SEARCH, PROBLEM, MODEL, CONVENTION, GPU, CLUSTER)
 def tune(
     files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", show_default=False)] = None,
     shape: Annotated[

@@ -1,0 +1,77 @@
+"""Tuning over a pool. One problem is one piece, so its candidates and its default call race on one GPU."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import chain
+
+from explorer.cluster.device import cut
+from explorer.cluster.pool import Pool
+from explorer.model.algo import Algo, Generated
+from explorer.model.device import TuningDevice
+from explorer.model.plan import NOT_TUNED, Entry, Rules
+from explorer.model.problem import Problem
+from explorer.model.workload import Use
+from explorer.sweep.loop import Progress
+from explorer.tune.one_algo import one_algo
+from explorer.tune.tuner import Tuner
+
+Finalists = dict[Problem, list[Algo | Generated]]
+
+BASELINES_A_PIECE = 16
+
+
+class PooledTuner:
+    def __init__(self, pool: Pool, rules: Rules) -> None:
+        self._pool, self._rules = pool, rules
+        self._finalists: Finalists = {}
+
+    def tune_all(
+        self, uses: Sequence[Use], done: Mapping[Problem, Entry], budget_s: float, progress: Progress
+    ) -> Iterator[Entry]:
+        """What `tune.tuner.tune_all` yields, in its order. The budget counts the seconds of all GPUs together."""
+        new = cut([use for use in uses if use.problem not in done], BASELINES_A_PIECE)
+        baselines = chain.from_iterable(self._pool.map(partial(_baselines, self._rules), new))
+        entries = []
+        for number, use in enumerate(uses):
+            progress("baseline", number, len(uses))
+            earlier = done.get(use.problem)
+            entries.append(replace(earlier, count=use.count, name=use.name) if earlier else next(baselines))
+            yield entries[-1]
+        spent_s = math.fsum(entry.seconds for entry in entries)
+        waiting = sorted((x for x in entries if x.verdict == NOT_TUNED), key=lambda x: -x.count * x.default_us)
+        results = self._pool.map(partial(_tune, self._rules), waiting)
+        for number in range(len(waiting)):
+            if spent_s >= budget_s:
+                return
+            progress("tune", number, len(waiting))
+            tuned, finalists = next(results)
+            self._finalists |= finalists
+            spent_s += tuned.seconds
+            yield tuned
+
+    def one_algo(self, axis: list[Entry]) -> tuple[list[Entry], str]:
+        finalists = {entry.problem: self._finalists.get(entry.problem, []) for entry in axis}
+        return next(self._pool.map(partial(_one_algo, self._rules, finalists), [axis]))
+
+
+@lru_cache(maxsize=1)
+def _tuner(device: TuningDevice, rules: Rules) -> Tuner:
+    """Kept from task to task, with the ceilings that it has measured."""
+    return Tuner(device, rules)
+
+
+def _baselines(rules: Rules, device: TuningDevice, uses: Sequence[Use]) -> list[Entry]:
+    return [_tuner(device, rules).baseline(use) for use in uses]
+
+
+def _tune(rules: Rules, device: TuningDevice, entry: Entry) -> tuple[Entry, Finalists]:
+    tuner = _tuner(device, rules)
+    return tuner.tune(entry), {entry.problem: tuner.finalists.pop(entry.problem, [])}
+
+
+def _one_algo(rules: Rules, finalists: Finalists, device: TuningDevice, axis: list[Entry]) -> tuple[list[Entry], str]:
+    tuner = _tuner(device, rules)
+    tuner.finalists |= finalists
+    return one_algo(tuner, axis)
