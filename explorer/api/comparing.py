@@ -1,9 +1,12 @@
 """Two stored runs side by side, without a GPU."""
 
+from pathlib import Path
+
 from explorer.api.devices import PathArg
 from explorer.api.reports import check_out, open_run
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.comparison import Comparison
+from explorer.model.errors import ExplorerError
 
 
 def compare_runs(
@@ -16,4 +19,16 @@ def compare_runs(
     check_out(out)
     first, second = (run if isinstance(run, Analysis) else open_run(run) for run in (a, b))
     comparison = Comparison(first, second, threshold)
+    if out is not None:
+        comparison.files = _write(comparison, Path(out))
     return comparison
+
+
+def _write(comparison: Comparison, folder: Path) -> list[Path]:
+    from explorer.report.changes.files import write_comparison  # seaborn takes a second to import
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return write_comparison(comparison, folder)
+    except OSError as error:
+        raise ExplorerError(f"cannot write the comparison to {folder}: {error.strerror}") from error

@@ -65,7 +65,7 @@ def _changes(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
     stayed = a.merge(b)["point"]
     a, b = (side[~side["point"].isin(stayed)].set_index("point", drop=False).rename_axis(None) for side in (a, b))
     moved = _nearest(a, b).merge(_nearest(b, a), left_on=["point", "other"], right_on=["other", "point"])
-    from_a, to_b = moved["point_x"].to_numpy(np.int64), moved["point_y"].to_numpy(np.int64)
+    from_a, to_b = pd.Index(moved["point_x"]), pd.Index(moved["point_y"])
     left_a, left_b = a.drop(index=from_a), b.drop(index=to_b)
     both = left_a.index.intersection(left_b.index)
     parts = [

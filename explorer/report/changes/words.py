@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from explorer.cliffs.compare.comparison import Comparison
-from explorer.cliffs.compare.moves import CHANGES, MOVED
+from explorer.cliffs.compare.moves import CAME, CHANGES, MOVED
 from explorer.cliffs.compare.sides import UNTIMED
 from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS, SLOWER, UNCLEAR
 from explorer.report.text import counted, listed, multiple, number
@@ -18,7 +18,7 @@ Row = dict[Any, Any]
 def sources(comparison: Comparison) -> list[tuple[str, bool]]:
     """Whose measurements each run holds, and whether it is a replay."""
     runs = {"A": comparison.a, "B": comparison.b}
-    return [(f"{side}: {each.folder.name}. {each.run.source}", each.replayed) for side, each in runs.items()]
+    return [(f"{side} ({each.folder.name}): {each.run.source}", each.replayed) for side, each in runs.items()]
 
 
 def differences(comparison: Comparison) -> str:
@@ -60,7 +60,7 @@ def switches(comparison: Comparison) -> str:
 
 
 def switch(comparison: Comparison, row: Row) -> str:
-    side = "a" if pd.notna(row["at_a"]) else "b"
+    side = "b" if row["change"] == CAME else "a"
     between = " | ".join(comparison.labels[row[f"kernel_{end}_{side}"]] for end in ("before", "after"))
     place = f"from {row['at_a']} to {row['at_b']}" if row["change"] == MOVED else f"at {row[f'at_{side}']}"
     return f"{_sizes(row)}: {between} {row['change']} {place} along {row['axis']}"
@@ -106,4 +106,4 @@ def warnings(comparison: Comparison) -> Iterator[str]:
 
 
 def _sizes(row: Row) -> str:
-    return f"{row['m']}×{row['n']}×{row['k']}" + f" batch {row['batch']}" * (row["batch"] > 1)
+    return f"{row['m']}×{row['n']}×{row['k']}" + (f" batch {row['batch']}" if row["batch"] > 1 else "")

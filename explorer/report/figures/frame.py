@@ -19,15 +19,15 @@ def begin(analysis: Analysis, title: str, shown: int, maps: int = 0) -> Sheet:
     source = "" if run.replayed else f"{run.source}. "
     sheet.paragraph(f"{source}{sentences.subject(analysis)}. {sentences.convention(analysis)}", NORMAL)
     if run.replayed:
-        _notice(sheet, run.source)
+        notice(sheet, run.source)
     if not run.finished:
-        _notice(sheet, "The run is unfinished.")
+        notice(sheet, "The run is unfinished.")
     lines = sum(len(grid.axes) <= 1 for grid in run.spec.grids)
     if shown < (grids := lines if maps else len(run.spec.grids)):
         which = "those with the worst findings" if 0 < shown < lines else "this figure is for grids with one axis"
-        _notice(sheet, f"Showing {shown} of {grids:,} grids: {which}.")
+        notice(sheet, f"Showing {shown} of {grids:,} grids: {which}.")
     if 0 < maps < count_planes(analysis):
-        _notice(sheet, f"Showing {maps} of {count_planes(analysis):,} maps: those with the worst findings.")
+        notice(sheet, f"Showing {maps} of {count_planes(analysis):,} maps: those with the worst findings.")
     sheet.y += 0.12
     return sheet
 
@@ -39,7 +39,7 @@ def end(sheet: Sheet, notes: Sequence[str]) -> Figure:
     return sheet.finish()
 
 
-def _notice(sheet: Sheet, text: str) -> None:
+def notice(sheet: Sheet, text: str) -> None:
     top = sheet.y + 0.06
     sheet.y = top + 0.04
     sheet.paragraph(text, NORMAL, INK)

@@ -1,6 +1,8 @@
 """How slow: a tile at each timed point, coloured by its time as a multiple of the floor."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -51,17 +53,19 @@ def _notes(heat: Heat | None, bands: bool) -> list[str]:
 def _paint(heat: Heat | None, sheet: Sheet, strip: Strip) -> None:
     if heat and len(strip.line.timed):
         points, shares = strip.line.timed["point"].to_numpy(), heat.share(strip.line.timed[heat.column].to_numpy())
-        _fill(sheet, strip.box, *_tiles(strip, points), shares, slowest=True)
+        fill_tiles(sheet, strip.box, *tile_edges(strip, points), shares, slowest=True, colour=palette.slowness())
         if not strip.zoomed:
             _bands(sheet, strip, strip.line.values[points], shares)
     _switches(sheet, strip)
 
 
-def _fill(sheet: Sheet, box: Box, left: Floats, right: Floats, shares: Floats, slowest: bool) -> None:
+def fill_tiles(
+    sheet: Sheet, box: Box, left: Floats, right: Floats, shares: Floats, slowest: bool, colour: Callable[[Floats], Any]
+) -> None:
     """Where tiles overlap, the slowest or the fastest shows."""
     order = np.argsort(-shares if slowest else shares, kind="stable")
     shown = [i for i in order[distinct(left[order], right[order])][::-1] if right[i] > box.left and left[i] < box.right]
-    colours = palette.slowness()(shares)
+    colours = colour(shares)
     sheet.fill([(box._replace(left=left[i], right=max(right[i], left[i] + PIXEL)), colours[i]) for i in shown])
 
 
@@ -74,7 +78,7 @@ def _bands(sheet: Sheet, strip: Strip, values: Indices, shares: Floats) -> None:
         x, box, each = strip.scale(values[inside]), strip.box, strip.box.height / LAYERS
         for layer in range(1, LAYERS, 2):
             part = box._replace(top=box.top + layer * each, bottom=box.top + (layer + 1) * each)
-            _fill(sheet, part, x - PIXEL, x + PIXEL, shares[inside], slowest=False)
+            fill_tiles(sheet, part, x - PIXEL, x + PIXEL, shares[inside], slowest=False, colour=palette.slowness())
 
 
 def _switches(sheet: Sheet, strip: Strip) -> None:
@@ -87,7 +91,7 @@ def _switches(sheet: Sheet, strip: Strip) -> None:
     )
 
 
-def _tiles(strip: Strip, points: Indices) -> tuple[Floats, Floats]:
+def tile_edges(strip: Strip, points: Indices) -> tuple[Floats, Floats]:
     """Each reaches at most halfway to the next timed point, and never past its region or the probed values."""
     left, right = strip.line.cells(strip.scale)
     if strip.zoomed:

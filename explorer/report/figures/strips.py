@@ -36,7 +36,8 @@ class Zoom(NamedTuple):
 Painter = Callable[[Sheet, Strip], None]
 
 
-def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter) -> None:
+def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter, findings: bool = True) -> None:
+    """Without `findings`, the run's cliffs are not called out."""
     zooms = dict(zip(LETTERS, _zooms(lines), strict=False))
     names = [sheet.width(line.label, NORMAL, bold=True) for line in lines]
     left = MARGIN + min(max([0.6, *names]), 2.6) + 0.15
@@ -44,11 +45,13 @@ def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter) -> None:
         alike = list(group)
         scale = Scale.of(name, np.unique(np.concatenate([line.values for line in alike])), left, WIDTH - MARGIN - 0.15)
         for line in alike:
-            sheet.y += LANE if line.findings else 0.12
+            sheet.y += LANE if findings and line.findings else 0.12
             strip = Strip(
                 line, scale, Box(scale.left, scale.right, sheet.y, sheet.y + (0.56 if len(lines) < 6 else 0.32))
             )
             _row(sheet, strip, paint)
+            if findings:
+                draw_callouts(sheet, scale, line.findings, strip.box.top)
             _letters(sheet, strip, zooms)
         _axis(sheet, scale, {line.step for line in alike})
     if zooms:
@@ -56,12 +59,11 @@ def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter) -> None:
 
 
 def _row(sheet: Sheet, strip: Strip, paint: Painter) -> None:
-    line, scale, box, _ = strip
+    line, box = strip.line, strip.box
     sheet.fill([(box, UNKNOWN)])
     paint(sheet, strip)
     _bits(sheet, strip)
     sheet.text(MARGIN, box.middle, sheet.fit(line.label, box.left - MARGIN - 0.1, NORMAL, True), NORMAL, bold=True)
-    draw_callouts(sheet, scale, line.findings, box.top)
     sheet.y = box.bottom
 
 

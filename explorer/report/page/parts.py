@@ -42,6 +42,11 @@ class Column(NamedTuple):
     cells: list[Cell]
 
 
+class Picture(NamedTuple):
+    png: str  # in base64
+    description: str
+
+
 @dataclass(frozen=True)
 class Section:
     anchor: str
@@ -52,6 +57,7 @@ class Section:
     atlas: Json | None = None
     table: Sequence[Column] = ()
     facts: Sequence[tuple[str, str]] = ()
+    pictures: Sequence[Picture] = ()
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,8 @@ def _entries(planes: Sequence[Plane]) -> list[Entry]:
 def _paint(heat: Heat | None, groups: Groups, sheet: Sheet, facet: Facet) -> None:
     image: Image = rgb([palette.UNKNOWN, palette.NO_KERNEL])[(facet.codes == NO_KERNEL).astype(np.uint8)]
     if heat and len(facet.plane.timed):
-        shares = _tiles(facet, heat)
+        timed = facet.plane.timed
+        shares = spread_tiles(facet, timed["point"].to_numpy(), heat.share(timed[heat.column].to_numpy()))
         image[shares >= 0] = palette.slowness()(shares[shares >= 0], bytes=True)[:, :3]
     switches, tiles = edges(facet.codes), edges(groups.of_code[facet.codes])
     # The more switches there are, the fainter, or they would be all that one sees.
@@ -67,10 +68,9 @@ def _paint(heat: Heat | None, groups: Groups, sheet: Sheet, facet: Facet) -> Non
     mark_bits(sheet, facet)
 
 
-def _tiles(facet: Facet, heat: Heat) -> Floats:
+def spread_tiles(facet: Facet, points: Indices, shares: Floats) -> Floats:
     """Each pixel's place on the colour scale, or -1 where no timed point is near."""
-    timed = facet.plane.timed
-    (columns, rows), shares = facet.plane.cells(timed["point"].to_numpy()), heat.share(timed[heat.column].to_numpy())
+    columns, rows = facet.plane.cells(points)
     cells = np.full(facet.plane.points.shape, -1, np.float32)
     cells[rows, columns] = shares
     raster, codes = facet.plain(_slowest(_slowest(cells, facet.up).T, facet.across).T), facet.plain(facet.plane.codes)
