@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
+from typing import Any
 
 from explorer.cluster.device import cut
 from explorer.cluster.pool import Pool
@@ -57,7 +58,7 @@ class PooledTuner:
 
 
 @lru_cache(maxsize=1)
-def _tuner(device: TuningDevice, rules: Rules) -> Tuner:
+def _tuner(device: Any, rules: Rules) -> Tuner:
     """Kept from task to task, with the ceilings that it has measured."""
     return Tuner(device, rules)
 
