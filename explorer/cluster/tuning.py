@@ -1,11 +1,10 @@
 """Tuning over a pool. One problem is one piece, so its candidates and its default call race on one GPU."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
-from typing import Any
 
 from explorer.cluster.device import cut
 from explorer.cluster.pool import Pool
@@ -57,10 +56,8 @@ class PooledTuner:
         return next(self._pool.map(partial(_one_algo, self._rules, finalists), [axis]))
 
 
-@lru_cache(maxsize=1)
-def _tuner(device: Any, rules: Rules) -> Tuner:
-    """Kept from task to task, with the ceilings that it has measured."""
-    return Tuner(device, rules)
+# Kept from task to task, with the ceilings that it has measured.
+_tuner: Callable[..., Tuner] = lru_cache(maxsize=1)(Tuner)
 
 
 def _baselines(rules: Rules, device: TuningDevice, uses: Sequence[Use]) -> list[Entry]:
