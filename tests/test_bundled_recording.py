@@ -7,6 +7,7 @@ import pytest
 from rich.console import Console
 
 import explorer
+from explorer.cli.main import run
 from explorer.report.summary import print_summary
 from explorer.runs.folder import BUNDLED, read_run
 from tests.made import rows
@@ -63,3 +64,10 @@ def test_the_summary_and_the_line_that_names_the_folder_are_under_40_lines(main_
 @pytest.mark.parametrize("name", ["run.json", "records.jsonl"])
 def test_the_recording_holds_no_absolute_path(name):
     assert re.findall(r'["\s]/\w[^"]*', (BUNDLED / name).read_text(encoding="utf-8")) == []
+
+
+def test_the_summary_ends_with_the_gap_to_the_floor_and_the_command_that_closes_it(capsys):
+    assert run(["cliffs", "bundled"]) == 0
+    *_, gap, command = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(r"At its best, cuBLAS takes 2\.\d× to \d\d× the floor. To close the gap:", gap)
+    assert command == "  explorer tune --shape 5x5x5 --shape 10x10x10 --shape 20x20x20 --batch 100000"

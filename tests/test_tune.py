@@ -57,7 +57,6 @@ def test_a_wrong_candidate_is_never_picked(gpu):
     assert plan.table["reason"][0] == "1/0/1/0/0/0/0/0/0 was turned down (wrong: a fake fault)"
 
 
-@pytest.mark.xfail(reason="the finalists are cut off near a leader that is not yet verified", strict=True)
 def test_a_wrong_candidate_far_ahead_does_not_hide_a_right_one(gpu):
     gpu.shares[CHEAT] = 0.1
     assert picks(tune_plan(shape=LARGE)) == [QUICK]

@@ -78,19 +78,17 @@ class Torch:
         return int(array.data_ptr())
 
     def device(self, *arrays: Any) -> int | None:
+        device: int = arrays[0].get_device()
         for x in arrays:
-            dense = type(x) in self._plain and x.layout == self._torch.strided and not x.is_nested
-            if (
-                not (dense and x.is_cuda)
-                or x.is_conj()
-                or x.is_neg()
-                or x.get_device() != self._torch.cuda.current_device()
-            ):
+            if type(x) not in self._plain or not x.is_cuda or x.get_device() != device:
                 return None
-        return int(arrays[0].get_device())
+            if x.layout is not self._torch.strided or x.is_nested or x.is_conj() or x.is_neg():
+                return None
+        return device if device == self._torch._C._cuda_getDevice() else None
 
     def stream(self, device: int) -> int:
-        return int(self._torch.cuda.current_stream(device).cuda_stream)
+        # As Triton does: torch.cuda.current_stream takes as long as the launch.
+        return int(self._torch._C._cuda_getCurrentRawStream(device))
 
     def compute(self, array: Any) -> str:
         if array.dtype not in (self._torch.float32, self._torch.complex64):

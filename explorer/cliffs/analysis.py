@@ -11,7 +11,7 @@ from explorer.cliffs.ceilings import curves_table, peaks_table
 from explorer.cliffs.findings import Finding, find
 from explorer.cliffs.jumps import THRESHOLD
 from explorer.cliffs.maps import Maps
-from explorer.cliffs.points import pivot_table, points_table
+from explorer.cliffs.points import gaps_table, pivot_table, points_table
 from explorer.cliffs.quality import Quality, assess
 from explorer.cliffs.switches import CLIFF, STEP, regions_table, switches_table
 from explorer.cliffs.workload import workload_table
@@ -70,6 +70,11 @@ class Analysis:
     def bands(self) -> pd.DataFrame:
         """One row a band."""
         return self._found[1]
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """One row a grid that stays far from its floor."""
+        return gaps_table(self.points)
 
     @cached_property
     def pivot(self) -> pd.DataFrame:

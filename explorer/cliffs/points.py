@@ -10,6 +10,7 @@ from explorer.model.measurements import OK, WRONG, Peak, Selection
 from explorer.model.problem import FIELDS, Problem
 from explorer.model.run import Key, Run
 
+FAR_FROM_FLOOR, LAUNCH_US, TYPICAL_BATCH = 1.5, 3, 100_000
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
 _LEADING = ("m", "n", "k", "batch", "dtype", "layout")
 _MEASURED = (
@@ -54,6 +55,18 @@ def points_table(run: Run) -> pd.DataFrame:
         "point": "int64",
     }
     return table.astype(OPTIONAL_INTEGERS | numbers)
+
+
+def gaps_table(points: pd.DataFrame) -> pd.DataFrame:
+    """For each grid that never comes near its floor, its largest timed point up to a typical batch count.
+
+    `x_floor` is the least of the whole grid. One whose floors are all shorter than a launch says nothing of a gap.
+    """
+    timed = points[(points["status"] == OK) & points["x_floor"].notna()]
+    by_grid = timed.groupby("grid")
+    timed = timed.assign(x_floor=by_grid["x_floor"].transform("min"))
+    far = timed[(timed["x_floor"] >= FAR_FROM_FLOOR) & (by_grid["floor_us"].transform("max") >= LAUNCH_US)]
+    return far[(far["batch"] <= TYPICAL_BATCH) | ~far["grid"].duplicated()].drop_duplicates("grid", keep="last")
 
 
 def pivot_table(points: pd.DataFrame) -> pd.DataFrame:

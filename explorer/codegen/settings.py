@@ -11,6 +11,7 @@ from explorer.model.problem import Problem
 
 BLOCK_BYTES = 18 << 10  # about a dozen such blocks share an SM
 TILES_TRIED = 6
+PREFETCH_KIB = (0, 1024, 4096)
 MOST_SUM_BYTES = 256  # of a thread's registers
 LEAST_THREADS, MOST_THREADS = 64, 256
 _BANKS = 32
@@ -33,7 +34,17 @@ def first_settings(problem: Problem) -> list[Generated]:
 def other_blocks(problem: Problem, way: Generated) -> list[Generated]:
     """The same tile with fewer or more matrices a block."""
     sizes = (BLOCK_BYTES // 4, BLOCK_BYTES // 2, 2 * BLOCK_BYTES)
-    return _fitting(problem, (_sized(problem, (way.tile_m, way.tile_n), size) for size in sizes))
+    sized = [_sized(problem, (way.tile_m, way.tile_n), size) for size in sizes]
+    return _fitting(problem, [each._replace(pad=way.pad, prefetch=way.prefetch) for each in sized])
+
+
+def other_staging(problem: Problem, way: Generated) -> list[Generated]:
+    """The same block with its operands prefetched, or padded otherwise."""
+    is_padded = any(
+        x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, way.width), problem.matrices, strict=True)
+    )
+    pads = (0, 16, 32) if is_padded else (way.pad,)
+    return _fitting(problem, [way._replace(pad=pad, prefetch=kib) for pad in pads for kib in PREFETCH_KIB])
 
 
 def other_threads(problem: Problem, way: Generated) -> list[Generated]:

@@ -134,6 +134,21 @@ struct Operand {
         if (step > 1 && e < elements) move_one<In, sizeof(Element)>(memory, data, first, e);
     }
 
+    // Has a later block's matrices brought into the L2. Where the arithmetic is long, few blocks are loading at any
+    // moment, and shared memory alone cannot keep enough bytes on their way.
+    template <int Group, int Threads> __device__ static void prefetch(const void *data, long long first) {
+        if constexpr (dense) {
+            constexpr int bytes = Group * Stride * sizeof(Element) / 16 * 16;
+            const unsigned long long start = (unsigned long long)((const Element *)data + first * Stride) / 16 * 16;
+#if __CUDA_ARCH__ >= 900
+            if (bytes > 0 && threadIdx.x == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#else
+            for (int at = 32 * threadIdx.x; at < bytes; at += 32 * Threads)
+                asm volatile("prefetch.global.L2 [%0];" ::"l"(start + at));
+#endif
+        }
+    }
+
     template <bool In, int Bytes>
     __device__ static void move_one(char *memory, const void *data, long long first, unsigned e) {
         const unsigned column = e / Rows, matrix = column / Cols;
@@ -244,6 +259,10 @@ template <typename P> __device__ void run(const void *a, const void *b, void *c,
     P::A::template move<true, P::group, P::threads>(memory, a, first, count);
     P::B::template move<true, P::group, P::threads>(memory, b, first, count);
     if constexpr (P::beta != 0) P::C::template move<true, P::group, P::threads>(memory, c, first, count);
+    if (P::ahead > 0 && first + P::ahead + P::group <= batch) {
+        P::A::template prefetch<P::group, P::threads>(a, first + P::ahead);
+        P::B::template prefetch<P::group, P::threads>(b, first + P::ahead);
+    }
     await_fetches();
     if constexpr (P::tile_m == 0)
         multiply_by_warps<P>(memory, count);

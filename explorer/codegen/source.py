@@ -61,21 +61,23 @@ def fits(problem: Problem, way: Generated) -> bool:
     """Whether these settings make a valid kernel. A plan's are checked too, since a file can be edited."""
     if declines(problem) or way.width not in (2, 4, 8, 16) or way.threads % 32 or not 32 <= way.threads <= 1024:
         return False
+    if way.pad not in (0, 16, 32):
+        return False
     on_tensor_cores = (way.tile_m, way.tile_n) == (0, 0) and problem.dtype in ("f16", "bf16")
     tiled = 1 <= way.tile_m <= min(problem.m, 16) and 1 <= way.tile_n <= min(problem.n, 16)
     return (
         (on_tensor_cores or tiled)
         and way.matrices >= 1
-        and stagings(problem, way.matrices, way.width)[-1].end <= MOST_SHARED_BYTES
+        and stagings(problem, way.matrices, way.width, way.pad)[-1].end <= MOST_SHARED_BYTES
     )
 
 
-def stagings(problem: Problem, group: int, width: int) -> list[Staging]:
+def stagings(problem: Problem, group: int, width: int, pad: int = MOST_ALIGNMENT) -> list[Staging]:
     found, offset = [], 0
     for matrix in problem.matrices:
         size = matrix.dtype.size
         # Columns a multiple of 64 bytes apart would meet in a few of the 32 banks.
-        pitch = matrix.rows + (MOST_ALIGNMENT // size if matrix.rows * size % 64 == 0 and matrix.cols > 1 else 0)
+        pitch = matrix.rows + (pad // size if matrix.rows * size % 64 == 0 and matrix.cols > 1 else 0)
         end = offset + (group if matrix.stride else 1) * matrix.cols * pitch * size
         found.append(Staging(max(_width(problem, matrix, group, width), size), pitch, offset, end))
         offset = math.ceil(end / MOST_ALIGNMENT) * MOST_ALIGNMENT
@@ -98,17 +100,20 @@ def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> I
     """The same for every batch count. Only numbers and words of fixed tables go into it."""
     if not fits(problem, way):
         raise ValueError(f"{way.text} does not fit this problem")
-    staged = stagings(problem, way.matrices, way.width)
+    staged = stagings(problem, way.matrices, way.width, way.pad)
     indirect = str(problem.api == "pointer-array").lower()
     lines = [
         f"    using {letter} = small_gemm::Operand<small_gemm::{ELEMENTS[x.dtype.name]}, '{operation}', "
         f"{x.rows}, {x.cols}, {x.ld}, {x.stride}, {indirect}, {each.width}, {each.pitch}, {each.offset}>;"
         for letter, operation, x, each in zip("ABC", f"{problem.layout}N", problem.matrices, staged, strict=True)
     ]
+    largest = max(matrix.rows * matrix.cols * matrix.dtype.size for matrix in problem.matrices[:2])
+    ahead = math.ceil(1024 * way.prefetch / largest / way.matrices) * way.matrices
     lines += [
         f"    static constexpr int m = {problem.m}, n = {problem.n}, k = {problem.k};",
         f"    static constexpr double alpha = {problem.alpha!r}, beta = {problem.beta!r};",
         f"    static constexpr int group = {way.matrices}, threads = {way.threads};",
+        f"    static constexpr long long ahead = {ahead};",
         f"    static constexpr int tile_m = {way.tile_m}, tile_n = {way.tile_n};",
     ]
     body = "\n".join(lines)

@@ -10,6 +10,7 @@ import pynvml
 T = TypeVar("T")
 
 _THROTTLES = {0x04: "power cap", 0x08: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_HELD_DOWN = 0.94  # of the highest clock
 _CLOCKS_EVERY_S = 0.02
 _PROCESSES_EVERY_S = 0.5
 
@@ -29,6 +30,7 @@ class Monitor:
             pynvml.nvmlInit()
             stack.callback(pynvml.nvmlShutdown)
             self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+        self._max_sm_mhz: int = self.read(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM, default=0)
         self._last = Conditions()
         self._clocks_due = self._processes_due = 0.0
 
@@ -40,6 +42,10 @@ class Monitor:
 
     def sm_mhz(self) -> int:
         return self.read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM, default=0)
+
+    def is_held_down(self) -> bool:
+        now = self.conditions()
+        return bool(now.throttle) and now.sm_mhz < _HELD_DOWN * self._max_sm_mhz
 
     def conditions(self) -> Conditions:
         """As of a moment ago: a query can cost as much as timing a point."""

@@ -29,6 +29,7 @@ LAUNCH_US = 5  # what events add to one eager call
 SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
 QUIET = 0.01  # more samples are taken while the noise is above this
 WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
+RECOVERY_S = 1.0
 BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
 
 Work = Callable[[], None]
@@ -39,6 +40,7 @@ class Timer:
         self._card, self._arena, self._monitor = card, arena, monitor
         self._events: list[cupy.cuda.Event] = []
         self._busy_at = -math.inf
+        self._recovers = True
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began = time.perf_counter()
@@ -102,6 +104,7 @@ class Timer:
 
     def warm_clocks(self) -> None:
         """An idle card lowers its clocks, and takes a while under load to raise them again."""
+        self._await_recovery()
         if time.monotonic() - self._busy_at < COOLS_AFTER_S:
             return
         spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
@@ -109,6 +112,13 @@ class Timer:
         until = time.monotonic() + WARM_UP_S
         while time.monotonic() < until:
             self.sample(spin, 4)
+
+    def _await_recovery(self) -> None:
+        """After a large product the power limit holds the clock down for a while, which would slow the next point."""
+        until = time.monotonic() + RECOVERY_S
+        while self._recovers and self._monitor.is_held_down():
+            self._recovers = time.monotonic() < until  # a card that is always held down is not waited for again
+            time.sleep(0.01)
 
     def flush_l2(self) -> None:
         """By reading: writing would leave dirty lines for the timed call to pay for."""

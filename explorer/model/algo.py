@@ -38,6 +38,8 @@ class Generated(NamedTuple):
     tile_n: int
     threads: int
     width: int  # of a load in bytes, where the operand allows it
+    pad: int = 16  # bytes between two columns in shared memory, where they would meet in a few banks
+    prefetch: int = 0  # how far ahead a block has operands brought into the L2, in KiB of each
 
     @property
     def text(self) -> str:

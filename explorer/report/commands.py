@@ -1,7 +1,7 @@
 """The command line that measures some problems again."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from explorer.model.grid import SIZE_AXES
@@ -29,6 +29,14 @@ def remeasure(run: Run, row: Mapping[str, Any]) -> str:
             del values["batch"]
         words = ["shape", *flags(values | {row["axis"]: both})]
     return shlex.join(["explorer", "sweep", *words, *(["--cache", "hot"] if run.spec.cache == "hot" else [])])
+
+
+def tune_command(problems: Sequence[Problem]) -> str:
+    """For problems that differ in their sizes alone."""
+    shapes = dict.fromkeys(f"{problem.m}x{problem.n}x{problem.k}" for problem in problems)
+    batches = ",".join(map(str, sorted({problem.batch for problem in problems})))
+    words = [word for shape in shapes for word in ("--shape", shape)]
+    return shlex.join(["explorer", "tune", *words, *flags({"batch": batches} | options(problems[0]))])
 
 
 def options(problem: Problem) -> dict[str, Any]:

@@ -9,13 +9,16 @@ from rich.text import Text
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
+from explorer.model.run import Key
 from explorer.report import comparisons, inputs, sentences
+from explorer.report.commands import options, tune_command
 from explorer.report.text import counted, multiple, printable, say
 
 MOST_FINDINGS = 9
 LEAST_FOR_EACH_GRID = 2
 MOST_FAULTS = 5
 MOST_GRIDS = 24
+MOST_SHAPES = 8
 
 
 def print_summary(console: Console, analysis: Analysis) -> None:
@@ -39,6 +42,19 @@ def print_summary(console: Console, analysis: Analysis) -> None:
     if spec.bits:
         comparisons.print_bits(console, analysis)
     print_notes(console, analysis)
+    if spec.kind == "batched":
+        _print_gap(console, analysis)
+
+
+def _print_gap(console: Console, analysis: Analysis) -> None:
+    """How far from the floor the library stays where launching no longer counts, and the way to close that."""
+    gaps = analysis.gaps
+    if not gaps.empty:
+        problems = [analysis.run.trial(Key(*place)).problem for place in gaps[["grid", "point"]].to_numpy().tolist()]
+        alike = [problem for problem in problems if options(problem) == options(problems[0])][:MOST_SHAPES]
+        ends = dict.fromkeys(multiple(x) for x in (gaps["x_floor"].min(), gaps["x_floor"].max()))
+        say(console, f"At its best, cuBLAS takes {' to '.join(ends)} the floor. To close the gap:")
+        console.print(f"  {tune_command(alike)}", style="bold", markup=False, soft_wrap=True)
 
 
 def _print_grids(console: Console, analysis: Analysis) -> None:

@@ -1,14 +1,12 @@
 """From a search's noisy ranking to a pick that is verified, and proven on samples that did not choose it."""
 
-from collections.abc import Sequence
-
 from explorer.model.algo import Algo, Generated, Trial, Way
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, Answer
 from explorer.model.plan import Pick
 from explorer.model.problem import Problem
 
-FINALISTS = 15
+FINALISTS, MOST_HEATS = 15, 3
 LONG_US, LONG_FINALISTS = 500, 4  # the screen of so long a call is hardly noisy
 CHOOSING_ROUNDS, PROVING_ROUNDS = 5, 15
 WITHIN = 1.3  # of the leader's screening time; a slower one cannot win on noise
@@ -21,17 +19,23 @@ def finalists(times: dict[Way, float], kind: type[Algo | Generated]) -> list[Alg
 
 
 def choose(
-    device: TuningDevice, problem: Problem, ways: Sequence[Algo | Generated], cache: str
+    device: TuningDevice, problem: Problem, times: dict[Way, float], kind: type[Algo | Generated], cache: str
 ) -> tuple[Pick | None, list[str]]:
-    """The fastest of them that is right, and why each faster one was turned down."""
-    timings = device.race(problem, ways, cache, CHOOSING_ROUNDS) if ways else []
-    ran = sorted((timing.us, index) for index, timing in enumerate(timings) if timing.status == OK)
+    """The fastest of its kind that is right, and why each faster one was turned down.
+
+    A wrong candidate can be far ahead because it skips work, so those behind it get their turn.
+    """
     rejected: list[str] = []
-    for _, index in ran:
-        proof = prove(device, problem, ways[index], cache)
-        if isinstance(proof, Pick):
-            return proof, rejected
-        rejected.append(f"{ways[index].text} was turned down ({proof.status}: {proof.reason})")
+    times = dict(times)
+    for _ in range(MOST_HEATS):
+        ways = finalists(times, kind)
+        timings = device.race(problem, ways, cache, CHOOSING_ROUNDS) if ways else []
+        for _, index in sorted((timing.us, index) for index, timing in enumerate(timings) if timing.status == OK):
+            proof = prove(device, problem, ways[index], cache)
+            if isinstance(proof, Pick):
+                return proof, rejected
+            rejected.append(f"{ways[index].text} was turned down ({proof.status}: {proof.reason})")
+        times = {way: us for way, us in times.items() if way not in ways}
     return None, rejected
 
 

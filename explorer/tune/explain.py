@@ -53,7 +53,7 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     options = [*_best_of_each_kind(tuner, entry), *_nearest_larger(tuner, entry, lines)]
     # Before tuning times it again, since the remedies were held against this time.
     default = Option("default", entry.default_kernel, entry.default_us, 1.0)
-    entry = tuner.tune(entry)
+    entry = tuner.tune(entry, ranges=False)
     for pick in filter(None, (entry.best, entry.best_cublas)):
         is_algo = isinstance(pick.way, Algo)
         asks = f"Apply a plan from explorer tune{' --only cublas' * (pick is entry.best_cublas)}. No data moves."

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.settings import first_settings, other_blocks, other_staging, other_threads
 from explorer.codegen.source import declines
 from explorer.model.algo import Generated, Trial
 from explorer.model.device import TuningDevice
@@ -18,12 +18,12 @@ MOST_RANGE_BYTES = 2 << 30
 
 
 def search_settings(screen: Screen) -> None:
-    """The tile first, then the matrices a block, then the threads and the width of the loads."""
+    """The tile first, then the matrices a block, their staging, the threads and the width of the loads."""
     problem = screen.problem
     if declines(problem):
         return
     screen.measure(first_settings(problem))
-    for vary in (other_blocks, other_threads):
+    for vary in (other_blocks, other_staging, other_threads):
         leaders = [way for way in screen.ranked() if isinstance(way, Generated)][:LEADERS]
         screen.measure(other for way in leaders for other in vary(problem, way))
 

@@ -44,15 +44,15 @@ class Tuner:
         self._peaks |= zip(names, self.device.peaks(names), strict=True)
         return round(floor(problem, self._peaks)[0], 3)
 
-    def tune(self, entry: Entry) -> Entry:
+    def tune(self, entry: Entry, ranges: bool = True) -> Entry:
         began, problem = time.perf_counter(), entry.problem
         screen, rules = Screen(self.device, problem, self.rules.cache, entry.default_us), self.rules
         if rules.only != "cublas" and not rules.one_algo:
             search_settings(screen)  # first, since an algo far behind it is then abandoned after one call
         AlgoSearch(screen, rules).run()
         self.finalists[problem] = finalists(screen.times, Algo)
-        algo, rejected = choose(self.device, problem, self.finalists[problem], rules.cache)
-        kernel, more = choose(self.device, problem, finalists(screen.times, Generated), rules.cache)
+        algo, rejected = choose(self.device, problem, screen.times, Algo, rules.cache)
+        kernel, more = choose(self.device, problem, screen.times, Generated, rules.cache)
         # At a tie the algo wins, since it needs no compiler where the plan is applied.
         best = kernel if kernel and (not algo or kernel.speedup > algo.speedup * (1 + rules.min_gain)) else algo
         gains = bool(best and best.gains(rules.min_gain))
@@ -64,7 +64,7 @@ class Tuner:
             best=best,
             best_cublas=algo if algo is not best else None,
             batches=batch_range(self.device, problem, best.way, rules)
-            if gains and best and isinstance(best.way, Generated)
+            if ranges and gains and best and isinstance(best.way, Generated)
             else None,
             candidates=len(screen.times),
             seconds=round(time.perf_counter() - began, 3),

@@ -4,7 +4,7 @@ import pytest
 
 import explorer
 from explorer import Problem
-from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.settings import first_settings, other_blocks, other_staging, other_threads
 from explorer.codegen.source import declines
 from explorer.model.algo import Generated, Trial
 
@@ -31,6 +31,8 @@ def small_trial(rng):
         fields["align"] = max(rng.choice([2, 4, 8, 256, 256]), problem.matrices[2].dtype.size)
     problem = Problem(m, n, k, problem.batch, **fields)
     first = rng.choice(first_settings(problem)[:3])
+    first = rng.choice(other_staging(problem, first) or [first])
+    first = first._replace(prefetch=min(first.prefetch, rng.choice([1, 16])))  # near enough for these batches
     return Trial(problem, rng.choice([first, *other_blocks(problem, first), *other_threads(problem, first)]))
 
 
