@@ -10,7 +10,7 @@ from explorer.model.algo import Generated
 from explorer.model.problem import Problem
 
 BLOCK_BYTES = 18 << 10  # about a dozen such blocks share an SM
-TILES_TRIED = 6
+TILES_TRIED = 10
 PREFETCH_KIB = (0, 1024, 4096)
 MOST_SUM_BYTES = 256  # of a thread's registers
 LEAST_THREADS, MOST_THREADS = 64, 256
@@ -27,7 +27,7 @@ def first_settings(problem: Problem) -> list[Generated]:
     ]
     ranked = sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
     if problem.dtype in ("f16", "bf16") and problem.m * problem.n >= 36:
-        ranked = [(0, 0), *ranked[: TILES_TRIED - 1]]
+        ranked = [(0, 0), (0, 1), (0, 3), *ranked[: TILES_TRIED - 3]]
     return _fitting(problem, (_sized(problem, tile, BLOCK_BYTES) for tile in ranked))
 
 

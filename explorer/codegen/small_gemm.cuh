@@ -220,25 +220,30 @@ __device__ inline void mma(float (&sum)[4], unsigned a0, unsigned a1, unsigned b
 }
 
 // For 16-bit types, whose arithmetic would outlast their loads from about 12×12×12 on. A warp takes a matrix.
+// Which terms and columns a lane holds is free, so long as A, B and C agree. Where columns lie almost a multiple of 64
+// bytes apart, neighbouring ones meet in the same banks: tile_n then spreads the lanes along k (bit 0) and n (bit 1).
 template <typename P> __device__ void multiply_by_warps(char *memory, int count) {
     constexpr int down = (P::m + 15) / 16, across = (P::n + 7) / 8;
+    constexpr int steps = (P::k + 7) / 8;
     const int line = threadIdx.x % 32 / 4, pair = threadIdx.x % 4 * 2;  // a lane's place in each fragment
+    const auto column = [](int block, int within) { return P::tile_n & 2 ? within * across + block : 8 * block + within; };
     for (int matrix = threadIdx.x / 32; matrix < count; matrix += P::threads / 32) {
         const auto *a = P::A::staged(memory, matrix), *b = P::B::staged(memory, matrix);
         float sums[down][across][4] = {};
 #pragma unroll
-        for (int p = 0; p < P::k; p += 8) {
+        for (int step = 0; step < steps; step++) {
+            const int p = P::tile_n & 1 ? pair * steps + 2 * step : 8 * step + pair;
             unsigned x[2 * down], y[across];
 #pragma unroll
-            for (int i = 0; i < 2 * down; i++) x[i] = pair_along_k<typename P::A, true, P::m, P::k>(a, 8 * i + line, p + pair);
+            for (int i = 0; i < 2 * down; i++) x[i] = pair_along_k<typename P::A, true, P::m, P::k>(a, 8 * i + line, p);
 #pragma unroll
-            for (int j = 0; j < across; j++) y[j] = pair_along_k<typename P::B, false, P::n, P::k>(b, 8 * j + line, p + pair);
+            for (int j = 0; j < across; j++) y[j] = pair_along_k<typename P::B, false, P::n, P::k>(b, column(j, line), p);
 #pragma unroll
             for (int i = 0; i < down * across; i++) mma(sums[i % down][i / down], x[i % down * 2], x[i % down * 2 + 1], y[i / down], a);
         }
 #pragma unroll
         for (int i = 0; i < down * across * 4; i++) {
-            const int block = i / 4, r = block % down * 16 + i % 4 / 2 * 8 + line, c = block / down * 8 + pair + i % 2;
+            const int block = i / 4, r = block % down * 16 + i % 4 / 2 * 8 + line, c = column(block / down, pair + i % 2);
             if (r < P::m && c < P::n) finish<P>(P::C::staged(memory, matrix)[P::C::index(r, c)], sums[block % down][block / down][i % 4]);
         }
     }

@@ -63,7 +63,7 @@ def fits(problem: Problem, way: Generated) -> bool:
         return False
     if way.pad not in (0, 16, 32):
         return False
-    on_tensor_cores = (way.tile_m, way.tile_n) == (0, 0) and problem.dtype in ("f16", "bf16")
+    on_tensor_cores = way.tile_m == 0 and way.tile_n < 4 and problem.dtype in ("f16", "bf16")
     tiled = 1 <= way.tile_m <= min(problem.m, 16) and 1 <= way.tile_n <= min(problem.n, 16)
     return (
         (on_tensor_cores or tiled)
@@ -117,7 +117,7 @@ def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> I
         f"    static constexpr int tile_m = {way.tile_m}, tile_n = {way.tile_n};",
     ]
     body = "\n".join(lines)
-    tile = f"{way.tile_m}x{way.tile_n}" if way.tile_m else "mma"
+    tile = f"{way.tile_m}x{way.tile_n}" if way.tile_m else f"mma{way.tile_n}"
     digest = hashlib.sha256(body.encode()).hexdigest()[:8]
     name = f"explorer_small_{problem.dtype}_m{problem.m}n{problem.n}k{problem.k}_t{tile}_g{way.matrices}_h{digest}"
     definition = (

@@ -35,7 +35,7 @@ class Generated(NamedTuple):
 
     matrices: int  # that one block multiplies
     tile_m: int  # of C, for one thread; 0 for the tensor cores, on which a warp takes a matrix
-    tile_n: int
+    tile_n: int  # on the tensor cores, how the lanes are spread
     threads: int
     width: int  # of a load in bytes, where the operand allows it
     pad: int = 16  # bytes between two columns in shared memory, where they would meet in a few banks

@@ -30,7 +30,7 @@ def small_trial(rng):
     if fields["api"] == "strided":
         fields["align"] = max(rng.choice([2, 4, 8, 256, 256]), problem.matrices[2].dtype.size)
     problem = Problem(m, n, k, problem.batch, **fields)
-    first = rng.choice(first_settings(problem)[:3])
+    first = rng.choice(first_settings(problem)[:5])
     first = rng.choice(other_staging(problem, first) or [first])
     first = first._replace(prefetch=min(first.prefetch, rng.choice([1, 16])))  # near enough for these batches
     return Trial(problem, rng.choice([first, *other_blocks(problem, first), *other_threads(problem, first)]))
