@@ -98,13 +98,17 @@ def _open(
     if gpus is None and cluster is None:
         with open_gpu(cublas, timeout) as device:
             tuner = Tuner(device, rules)
-            yield _Search(device.environment, partial(tune_all, tuner), partial(one_algo, tuner))
+            yield _Search(
+                device.environment,
+                partial(tune_all, partial(map, tuner.baseline), partial(map, tuner.tune)),
+                partial(one_algo, tuner),
+            )
         return
     with open_pool(gpus, cluster, cublas, timeout) as pool:
         from explorer.cluster.tuning import PooledTuner  # imports Dask
 
         pooled = PooledTuner(pool, rules)
-        yield _Search(pool.environment, pooled.tune_all, pooled.one_algo)
+        yield _Search(pool.environment, partial(tune_all, pooled.baselines, pooled.tunings), pooled.one_algo)
 
 
 class _Draft:

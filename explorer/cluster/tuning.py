@@ -1,8 +1,6 @@
 """Tuning over a pool. One problem is one piece, so its candidates and its default call race on one GPU."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain
 
@@ -10,10 +8,9 @@ from explorer.cluster.device import cut
 from explorer.cluster.pool import Pool
 from explorer.model.algo import Algo, Generated
 from explorer.model.device import TuningDevice
-from explorer.model.plan import NOT_TUNED, Entry, Rules
+from explorer.model.plan import Entry, Rules
 from explorer.model.problem import Problem
 from explorer.model.workload import Use
-from explorer.sweep.loop import Progress
 from explorer.tune.one_algo import one_algo
 from explorer.tune.tuner import Tuner
 
@@ -27,28 +24,12 @@ class PooledTuner:
         self._pool, self._rules = pool, rules
         self._finalists: Finalists = {}
 
-    def tune_all(
-        self, uses: Sequence[Use], done: Mapping[Problem, Entry], budget_s: float, progress: Progress
-    ) -> Iterator[Entry]:
-        """What `tune.tuner.tune_all` yields, in its order. The budget counts the seconds of all GPUs together."""
-        new = cut([use for use in uses if use.problem not in done], BASELINES_A_PIECE)
-        baselines = chain.from_iterable(self._pool.map(partial(_baselines, self._rules), new))
-        entries = []
-        for number, use in enumerate(uses):
-            progress("baseline", number, len(uses))
-            earlier = done.get(use.problem)
-            entries.append(replace(earlier, count=use.count, name=use.name) if earlier else next(baselines))
-            yield entries[-1]
-        spent_s = math.fsum(entry.seconds for entry in entries)
-        waiting = sorted((x for x in entries if x.verdict == NOT_TUNED), key=lambda x: -x.count * x.default_us)
-        results = self._pool.map(partial(_tune, self._rules), waiting)
-        for number in range(len(waiting)):
-            if spent_s >= budget_s:
-                return
-            progress("tune", number, len(waiting))
-            tuned, finalists = next(results)
+    def baselines(self, uses: list[Use]) -> Iterator[Entry]:
+        return chain.from_iterable(self._pool.map(partial(_baselines, self._rules), cut(uses, BASELINES_A_PIECE)))
+
+    def tunings(self, entries: list[Entry]) -> Iterator[Entry]:
+        for tuned, finalists in self._pool.map(partial(_tune, self._rules), entries):
             self._finalists |= finalists
-            spent_s += tuned.seconds
             yield tuned
 
     def one_algo(self, axis: list[Entry]) -> tuple[list[Entry], str]:

@@ -72,26 +72,31 @@ class Tuner:
 
 
 def tune_all(
-    tuner: Tuner,
+    baselines: Callable[[list[Use]], Iterator[Entry]],
+    tunings: Callable[[list[Entry]], Iterator[Entry]],
     uses: Sequence[Use],
     done: Mapping[Problem, Entry],
     budget_s: float,
     progress: Callable[[str, float, float], None],
 ) -> Iterator[Entry]:
-    """Each entry as it is made or improved. `done` holds those of an earlier start, whose time counts."""
-    entries = []
+    """Each entry as it is made or improved. `done` holds those of an earlier start, whose time counts.
+
+    `baselines` and `tunings` answer lazily and in order, from one GPU or from many.
+    """
+    entries, fresh = [], baselines([use for use in uses if use.problem not in done])
     for number, use in enumerate(uses):
         progress("baseline", number, len(uses))
         entries.append(
-            replace(done[use.problem], count=use.count, name=use.name) if use.problem in done else tuner.baseline(use)
+            replace(done[use.problem], count=use.count, name=use.name) if use.problem in done else next(fresh)
         )
         yield entries[-1]
     spent_s = math.fsum(entry.seconds for entry in entries)
     waiting = sorted((entry for entry in entries if entry.verdict == NOT_TUNED), key=lambda x: -x.count * x.default_us)
-    for number, entry in enumerate(waiting):
+    results = tunings(waiting)
+    for number in range(len(waiting)):
         if spent_s >= budget_s:
             return
         progress("tune", number, len(waiting))
-        tuned = tuner.tune(entry)
+        tuned = next(results)
         spent_s += tuned.seconds
         yield tuned
