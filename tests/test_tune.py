@@ -258,7 +258,7 @@ def test_check(gpu, capsys, share, wrong, verdict, status):
 def test_check_verifies_both_ends_of_a_range(gpu):
     tune_plan(shape="5x5x5", batch=1000)
     gpu.is_wrong = lambda problem, way: problem.batch == 4000 and isinstance(way, Generated)
-    assert rows(check_plan("plan.json"), "verdict", "reason") == [("wrong", "a fake fault")]
+    assert rows(check_plan("plan.json"), "verdict", "reason") == [("wrong", "a fake fault"), ("holds", "")]
 
 
 def test_check_on_another_library_says_so_and_launches_no_known_fault(gpu, capsys):

@@ -8,9 +8,10 @@ from explorer.api.devices import PathArg, open_gpu
 from explorer.cliffs.plans import LEADING, OPTIONS
 from explorer.cliffs.points import OPTIONAL_INTEGERS
 from explorer.gpu.live import TIMEOUT_S
+from explorer.model.algo import Algo
 from explorer.model.plan import PLAN_IDENTITY
 from explorer.runs.plans import read_plan
-from explorer.tune.check import Recheck, recheck
+from explorer.tune.check import Recheck, picks_in_use, recheck
 
 
 def check_plan(plan: PathArg, *, cublas: PathArg | None = None, timeout: float = TIMEOUT_S) -> pd.DataFrame:
@@ -19,11 +20,12 @@ def check_plan(plan: PathArg, *, cublas: PathArg | None = None, timeout: float =
     with open_gpu(cublas, timeout) as device:
         rows = [
             entry.problem.as_dict()
-            | {"count": entry.count}
-            | recheck(device, entry, entry.pick, stored.rules)._asdict()
+            | {"count": entry.count, "candidate": "algo" if isinstance(pick.way, Algo) else "generated"}
+            | recheck(device, entry, pick, stored.rules)._asdict()
             for entry in stored.entries
-            if entry.pick
+            for pick in picks_in_use(entry, stored.rules)
         ]
-    table = pd.DataFrame(rows, columns=[*LEADING, "count", *Recheck._fields, *OPTIONS]).astype(OPTIONAL_INTEGERS)
+    columns = [*LEADING, "count", *Recheck._fields, *OPTIONS, "candidate"]
+    table = pd.DataFrame(rows, columns=columns).astype(OPTIONAL_INTEGERS)
     table.attrs["stale"] = "; ".join(stored.environment.differences(device.environment, PLAN_IDENTITY))
     return table

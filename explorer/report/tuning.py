@@ -59,6 +59,7 @@ def print_check(console: Console, table: pd.DataFrame) -> None:
         say(console, "The plan has no pick.")
         return
     shown = _problem_columns(table) | {
+        **({"candidate": table["candidate"]} if (table["candidate"] != "algo").any() else {}),
         "default µs": table["default_us"],
         "pick µs": table["best_us"],
         "planned": _speedups(table["planned_speedup"]),

@@ -24,11 +24,17 @@ class Recheck(NamedTuple):
     reason: str = ""
 
 
+def picks_in_use(entry: Entry, rules: Rules) -> list[Pick]:
+    """The entry's pick, and the algo that an export runs in place of a generated kernel."""
+    return list(dict.fromkeys(filter(None, (entry.pick, entry.cublas_pick(rules.min_gain)))))
+
+
 def recheck(device: TuningDevice, entry: Entry, pick: Pick, rules: Rules) -> Recheck:
     failed = Recheck(pick.speedup, math.nan, math.nan, math.nan, REFUSED)
     if isinstance(pick.way, Algo) and (fault := known_fault(entry.problem, pick.way, device.environment)):
         return failed._replace(reason=f"in this library, {fault}")
-    ends = [Trial(replace(entry.problem, batch=batch), pick.way) for batch in entry.batches or ()]
+    batches = None if isinstance(pick.way, Algo) else entry.batches  # an algo serves its own count alone
+    ends = [Trial(replace(entry.problem, batch=batch), pick.way) for batch in batches or ()]
     for answer in (*device.verify(ends), fresh := prove(device, entry.problem, pick.way, rules.cache)):
         if not isinstance(answer, Pick) and answer.status != OK:
             return failed._replace(verdict=answer.status, reason=answer.reason)
