@@ -38,6 +38,9 @@ for _command in (
 ):
     app.command(cls=GroupedHelp)(_command)
 app.command(cls=GroupedHelp, context_settings=record.SETTINGS)(record.record)
+# A summary that is not given is cut off at the end of its line; one that is given is wrapped.
+for _info in (*app.registered_commands, *sweep.app.registered_commands):
+    _info.short_help = (_info.callback.__doc__ or "").partition("\n")[0]
 
 
 def _print_version(asked: bool) -> None:

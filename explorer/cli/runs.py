@@ -31,6 +31,7 @@ def cliffs(
     """List the cliffs of a run. Needs no GPU."""
     from explorer.cli import output
     from explorer.report import summary, tables
+    from explorer.report.text import say
 
     analysis = explorer.open_run(run, threshold=threshold)
     if format != Format.TABLE:
@@ -47,7 +48,10 @@ def cliffs(
             *["bits_changed"] * analysis.run.spec.bits,
         ]
         summary.print_heading(screen, analysis)
-        tables.print_table(screen, labelled[columns], _STYLES)
+        if switches.empty:
+            say(screen, "The run has no switch or step.")
+        else:
+            tables.print_table(screen, labelled[columns], _STYLES)
         summary.print_notes(screen, analysis)
     else:
         summary.print_summary(output.console(), analysis)

@@ -1,5 +1,6 @@
 """Tells a file's kind from its content, and hands it to its reader."""
 
+import re
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,7 @@ FORMATS = (
     Format("tunableop", "a TunableOp file"),
     Format("table", "a table of shapes"),
 )
+_PLAN = re.compile(r'\s*\{\s*"plan_format"')
 _LACKS = {
     "read_shapes": "names kernels but no GEMM's sizes: try explorer kernels, or get the shapes with explorer record",
     "read_kernels": "names no kernel that ran: try explorer shapes",
@@ -76,6 +78,8 @@ def _read(function: str, source: Source, *arguments: Any) -> Any:
 def _format(source: Source) -> Format:
     if not source.head_text.strip():
         raise source.error("it is empty")
+    if _PLAN.match(source.head_text):
+        raise source.error("it is a plan: explorer check verifies it, and explorer export --to csv lists its problems")
     for format in FORMATS:
         if import_module(f"explorer.readers.{format.module}").recognises(source):
             return format

@@ -19,6 +19,8 @@ class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
+            if path.is_dir():
+                raise InputError(f"{path} is a folder: name a file in it, or for a run try explorer cliffs")
             if not path.is_file():
                 raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
             self.size = path.stat().st_size

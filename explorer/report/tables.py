@@ -1,20 +1,21 @@
 """A DataFrame as a terminal table, CSV or JSON."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import TextIO
 
 import pandas as pd
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from explorer.report.text import number, printable
+from explorer.report.text import number, printable, wrapped
 
 MOST_ROWS = 2000  # of a terminal table
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _EXACT = ("alpha", "beta")  # part of a problem, which must read back as it was
 _ROWS_AT_ONCE = 20_000
+_LONGEST_WORD = 32  # a path or a kernel's whole name may be cut
 
 
 def write_csv(table: pd.DataFrame, file: TextIO) -> None:
@@ -35,18 +36,67 @@ def write_json(table: pd.DataFrame, file: TextIO) -> None:
 
 
 def print_table(console: Console, table: pd.DataFrame, styles: Mapping[str, str] | None = None) -> None:
-    """`styles` colours the cells that hold certain words."""
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, column in table.items():
-        numeric = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-        shown.add_column(
-            Text(printable(name)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric
-        )
-    for row in table.head(MOST_ROWS).itertuples(index=False):
-        shown.add_row(*(Text(cell, style=(styles or {}).get(cell, "")) for cell in map(_cell, row)))
-    console.print(shown)
+    """`styles` colours the cells that hold certain words. A table that is too wide becomes a paragraph for each row."""
+    names = [printable(name) for name in table.columns]
+    rows = [
+        [Text(cell, style=(styles or {}).get(cell, "")) for cell in map(_cell, row)]
+        for row in table.head(MOST_ROWS).itertuples(index=False)
+    ]
+    right = [pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind) for kind in table.dtypes]
+    columns = [{name, *(row[index].plain for row in rows)} for index, name in enumerate(names)]
+    for gap in (2, 1):
+        if widths := _widths(columns, console.width - gap * (len(names) - 1)):
+            lines = _lines(console, [Text(name, "bold") for name in names], widths, right, gap, heading=True)
+            lines.append(Text(("-" if console.options.ascii_only else "─") * (sum(widths) + gap * (len(names) - 1))))
+            lines += (line for row in rows for line in _lines(console, row, widths, right, gap))
+            break
+    else:
+        lines = [line for row in rows for line in _paragraph(names, row, console.width)]
+    console.print(Text("\n").join(lines), soft_wrap=True)
     if len(table) > MOST_ROWS:
         console.print(f"And {len(table) - MOST_ROWS:,} more rows; --format csv gives all.", style="dim")
+
+
+def _widths(columns: list[set[str]], room: int) -> list[int]:
+    """Each column's share of the room, or nothing if that would cut words and numbers in two."""
+    widths = [max(1, *map(cell_len, column)) for column in columns]
+    longest_words = (max(cell_len(word) for cell in column for word in cell.split(" ")) for column in columns)
+    least = [min(max(word, 1), _LONGEST_WORD) for word in longest_words]
+    if sum(least) > room:
+        return []
+    widths = [min(width, room) for width in widths]
+    while sum(widths) > room:
+        widths[max(range(len(widths)), key=lambda index: widths[index] - least[index])] -= 1
+    return widths
+
+
+def _lines(
+    console: Console, row: list[Text], widths: list[int], right: list[bool], gap: int, heading: bool = False
+) -> list[Text]:
+    cells = [wrapped(console, cell, width) for cell, width in zip(row, widths, strict=True)]
+    if heading:
+        cells = [[Text()] * (max(map(len, cells)) - len(cell)) + cell for cell in cells]
+    lines = []
+    for parts in zip_longest(*cells, fillvalue=Text()):
+        line = Text()
+        for part, width, is_right in zip(parts, widths, right, strict=True):
+            spare = " " * (width - part.cell_len)
+            line.append(spare * is_right).append(part).append(spare * (not is_right) + " " * gap)
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def _paragraph(names: list[str], row: list[Text], width: int) -> list[Text]:
+    lines = [Text()]
+    for name, cell in zip(names, row, strict=True):
+        if cell.plain:
+            pair = Text.assemble((f"{name} " if name else "", "dim"), cell)
+            if lines[-1] and lines[-1].cell_len + 2 + pair.cell_len > width:
+                lines.append(Text("  ") + pair)
+            else:
+                lines[-1].append("  " * bool(lines[-1])).append(pair)
+    return lines
 
 
 def _as_text(value: object) -> object:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -17,7 +18,19 @@ def printable(text: object) -> str:
 
 
 def say(console: "Console", text: str, style: str = "") -> None:
-    console.print(printable(text), style=style or None, markup=False, highlight=False, emoji=False)
+    whole = console.render_str(printable(text), style=style, markup=False, highlight=False, emoji=False)
+    for line in wrapped(console, whole, console.width):
+        console.print(line, soft_wrap=True)
+
+
+def wrapped(console: "Console", text: "Text", width: int) -> list["Text"]:
+    """Without the space that rich leaves at each break."""
+    if text.cell_len <= width:
+        return [text]
+    lines = list(text.wrap(console, width))
+    for line in lines:
+        line.rstrip()
+    return lines
 
 
 def number(value: float) -> str:
