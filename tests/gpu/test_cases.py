@@ -1,0 +1,71 @@
+"""What people have met with cuBLAS, on the real library. All of it shares one worker."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import pytest
+
+import explorer
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def one_worker(device, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("explorer.api.devices.LiveDevice", lambda *_: nullcontext(device))
+
+
+def points_of(*sizes, **options):
+    found = explorer.sweep_shape(*sizes, cache="hot", figures=False, **options)
+    assert set(found.points["status"]) == {"ok"}, found.points["reason"].tolist()
+    return found.points
+
+
+def test_a_run_names_both_libraries_to_the_patch_and_the_card(device):
+    explorer.sweep_shape(dim=64, out="run", figures=False)
+    stored = explorer.open_run("run").environment
+    assert stored == device.environment
+    assert [version.count(".") for version in (stored.cublas_version, stored.cublaslt_version)] == [2, 2]
+    assert Path(stored.cublas_file).is_file()
+    assert Path(stored.cublaslt_file).is_file()
+    assert stored.sm_count > 0
+
+
+def test_a_million_tiny_products_are_right_in_each_layout_and_their_launches_are_counted():
+    points = points_of(3, 3, 3, 1_000_000, layout="NN,NT")
+    assert points["layout"].tolist() == ["NN", "NT"]
+    assert (points["launches"] >= 1).all()
+
+
+def test_the_workspace_is_an_axis():
+    points = points_of(128, 16, 16_384, dtype="bf16", layout="TN", workspace="0,1MiB,32MiB")
+    assert points["workspace"].tolist() == [0, 1 << 20, 32 << 20]
+
+
+def test_no_candidate_needs_more_workspace_than_the_limit():
+    limit = 4096
+    plan = explorer.tune_plan(shape="128x16x16384", dtype="bf16", layout="TN", workspace=limit, cache="hot")
+    (entry,) = plan.stored.entries
+    assert entry.best is not None
+    assert entry.best.workspace <= limit
+
+
+def test_the_sm_count_target_is_an_axis(device):
+    counts = [device.environment.sm_count // 4 * 2, device.environment.sm_count]
+    assert points_of(2048, 2048, 2048, dtype="bf16", layout="TN", sm_count=counts)["sm_count"].tolist() == counts
+
+
+def test_the_epilogue_is_an_axis():
+    points = points_of(64, 100_000, 64, dtype="f16", layout="TN", epilogue="none,bias")
+    assert points["epilogue"].tolist() == ["none", "bias"]
+
+
+def test_a_batch_with_a_shared_operand_is_measured_folded():
+    table = explorer.explain("1024x1x1024", 96, dtype="bf16", layout="TN", shared="a", cache="hot").table
+    assert table.set_index("option").loc["fold the batch into n", "us"] > 0
+
+
+def test_tiny_complex_products_get_a_generated_kernel_that_stays_above_the_floor():
+    found = explorer.explain("2x2x2", 10_000, dtype="c128")
+    assert found.table.set_index("option").loc["generated kernel", "us"] > found.floor_us > 0
