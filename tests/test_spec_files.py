@@ -52,9 +52,10 @@ def test_a_spec_as_people_save_it_is_the_clean_one(tmp_path, saved):
         (CLEAN + 'bits = "yes"', "bits must be true or false"),
         (CLEAN + 'cache = "warm"', "unknown cache state 'warm'"),
         (CLEAN + 'kind = "shapes"', "did you mean shape?"),
-        (CLEAN + "dim = 4", "give either --dim"),
+        (CLEAN + "dim = 4", "give either dim"),
+        (CLEAN.replace("8:32:8", "4:1"), ": bad m '4:1'"),
         ("m = 1:4", "line 1"),
-        ("", "give either --dim"),
+        ("", "give either dim"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )

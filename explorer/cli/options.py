@@ -52,7 +52,7 @@ RunArgument = Annotated[
 FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", show_default=False)]
 ThresholdFlag = Annotated[float, typer.Option(metavar="PERCENT", help="The least jump in time that is a cliff.")]
 
-_PROBLEM = "Problem (each takes a list)"
+_PROBLEM = "Problem (in a sweep, each takes a list)"
 PROBLEM: Flags = {
     "dtype": _flag(_PROBLEM, "TYPE", "f32 (default), f64, f16, bf16, c64, c128, e4m3, e5m2 or i8."),
     "dtype_b": _flag(_PROBLEM, "TYPE", "B's type, if not A's."),

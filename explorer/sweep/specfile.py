@@ -1,5 +1,6 @@
 """Sweep specs in TOML. docs/sweeps.md describes the keys."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,6 +27,7 @@ SIZES = {
     "algos": ("shape", "batch"),
     "dot": ("n",),
 }
+_FLAG_DASHES = re.compile(r"(?<![^ ])--(?=[a-z])")  # in a file, an option is a key
 _TYPE_NAMES = {str: "a string", bool: "true or false", int: "a number"}
 
 
@@ -61,7 +63,7 @@ def read_spec(name: str | Path, convention: str | None = None) -> SpecFile:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be") from error
     except (InputError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {_FLAG_DASHES.sub('', str(error))}") from error
 
 
 def _parse(name: str, document: dict[str, Any], convention: str | None) -> SpecFile:
