@@ -73,4 +73,4 @@ def test_one_tuned_kernel_serves_a_range_of_batch_counts(tmp_path):
     a, b = cupy.random.default_rng(0).random((2, 30_004, 5, 5), cupy.float32)
     assert cupy.allclose(plan.matmul(a, b), (a[..., None] * b[:, None]).sum(2), rtol=1e-5)
     assert plan.stats()[:2] == (1, 0)
-    assert explorer.check_plan(plan.path)["verdict"].tolist() == ["holds"]
+    assert explorer.check_plan(plan.path).set_index("candidate")["verdict"]["generated"] == "holds"
