@@ -113,7 +113,7 @@ def _conditions(run: Run) -> Iterator[str]:
     if run.environment.mixed_libraries:
         yield "cuBLAS and cuBLASLt come from different installs; see explorer doctor."
     if shared := sum(timing.other_processes > 0 for timing in timings):
-        yield f"Another process held the GPU while {_points(shared)} were timed; if it was busy, times are too long."
+        yield f"Another process held the GPU during the timing of {_points(shared)}; if it was busy, times are too long."
     lowered = (1 - NOISY) * run.environment.max_sm_mhz or float(
         "inf"
     )  # a card under load reports its power cap at once

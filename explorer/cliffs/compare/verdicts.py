@@ -16,6 +16,7 @@ THRESHOLD = 0.05
 DRIFT = 0.01  # the most that any of 1,756 small problems moved between two runs on an H200
 THROTTLED_DRIFT = 0.05  # under the power cap the clock moves faster than it can be read
 SAME_CALL_DOUBT = 0.05  # the same code on the same model of card: the machine is the likelier cause
+THROTTLED_SAME_CALL_DOUBT = 0.25  # between two H200s under the power cap, one kernel's time moved by up to 26%
 UNKNOWN_NOISE = 0.05  # of a time that is a single sample
 
 
@@ -70,10 +71,11 @@ def _noise(side: Side) -> float:
 
 
 def _drift(fast: Side, slow: Side) -> float:
-    drift = THROTTLED_DRIFT if fast.timing.throttle or slow.timing.throttle else DRIFT
+    throttled = bool(fast.timing.throttle or slow.timing.throttle)
+    drift = THROTTLED_DRIFT if throttled else DRIFT
     if slow.timing.throttle and fast.gpu == slow.gpu and 0 < slow.clock < fast.clock:
         drift += fast.clock / slow.clock - 1
-    return drift + SAME_CALL_DOUBT * _same_call(fast, slow)
+    return drift + (THROTTLED_SAME_CALL_DOUBT if throttled else SAME_CALL_DOUBT) * _same_call(fast, slow)
 
 
 def _same_call(a: Side, b: Side) -> bool:
