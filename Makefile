@@ -15,7 +15,7 @@ run: $(BASE)
 	$(BIN)/python -m explorer sweep batched --dim 5,10,20
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .

@@ -1,8 +1,7 @@
-"""A device that answers a search from a recorded space of algos (../shared/data/spaces)."""
+"""A device that answers a search from a recorded space of algos."""
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,8 +9,9 @@ from explorer import Problem, decode_kernel
 from explorer.model.algo import Algo, Family
 from explorer.model.measurements import Offer, Timing
 from tests.fakes import FAKE
+from tests.outside import SAMPLES
 
-FOLDER = Path(__file__).parents[2] / "shared" / "data" / "spaces"
+FOLDER = SAMPLES / "spaces"
 FIELDS = ["id", "tile", "splitk", "red", "swz", "custom", "stages", "inner", "cluster"]
 
 

@@ -38,7 +38,7 @@ def test_the_roofline_has_every_point_under_the_measured_roofs():
     memory, roof = lines.pop("memory"), lines.pop("f32")
     assert (name, others) == ("roofline", [])
     assert memory[:, 1] / memory[:, 0] == pytest.approx(4.61, abs=0.01)
-    assert roof[:, 1] == pytest.approx(65.7, abs=0.1)
+    assert roof[:, 1] == pytest.approx(recorded("bundled").run.peaks["f32"].measured / 1e12)
     assert sum(map(len, lines.values())) == 1756
     assert any("Replay of a recording: NVIDIA H200" in text for text in texts(figure))
     low, high = figure.axes[1].get_axes_locator()().intervaly

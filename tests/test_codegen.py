@@ -44,10 +44,10 @@ def test_the_template_compiles(nvrtc, architecture):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", f"-arch={architecture}".encode()])
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log)
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-        binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, binary)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -1,5 +1,4 @@
 from dataclasses import astuple
-from pathlib import Path
 
 import pytest
 
@@ -7,8 +6,9 @@ from explorer import Kernel, decode_kernel
 from explorer.model.kernels import signature_labels
 from explorer.model.names import kernel_name
 from tests.fakes import SMALL, TILED
+from tests.outside import SAMPLES
 
-HOPPER_NAMES = Path(__file__).parents[2] / "shared" / "data" / "recorded" / "hopper_kernel_names.txt"
+HOPPER_NAMES = SAMPLES / "recorded" / "hopper_kernel_names.txt"
 TENSORS = (
     "cublasGemvTensorStridedBatched<{0}>, cublasGemvTensorStridedBatched<{0}>, cublasGemvTensorStridedBatched<float>"
 )

@@ -12,9 +12,10 @@ from explorer.cli.main import run
 from explorer.model.errors import InputError
 from explorer.model.kernels import decode_kernel
 from explorer.model.names import kernel_name
+from tests.outside import SAMPLES
 
 OURS = Path(__file__).parent / "data" / "profiles"
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = SAMPLES
 SGEMM = "volta_sgemm_128x64_nn"
 NAMES = [SGEMM, "void gemv2N_kernel<int, int, float>(cublasGemvParams<float>)", "mine(float const *, int)"]
 PER_US = {"ns": 1e3, "us": 1, "ms": 1e-3, "s": 1e-6}

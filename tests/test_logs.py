@@ -15,10 +15,11 @@ from explorer.readers import cublas_log, formats
 from explorer.readers.logs import enums
 from explorer.readers.source import Source
 from tests.logs import BASE, api_call, api_gemm, api_record, lt_chunks, lt_line
+from tests.outside import SAMPLES
 from tests.problems import random_problems
 
 DATA = Path(__file__).parent / "data" / "logs"
-RECORDED = Path(__file__).parents[2] / "shared" / "data" / "recorded"
+RECORDED = SAMPLES / "recorded"
 PLAIN = Problem(8, 16, 32, api="gemm")
 
 

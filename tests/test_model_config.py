@@ -1,6 +1,5 @@
 import json
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,8 +10,9 @@ from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions, Use
 from explorer.readers import formats
 from explorer.readers.model_keys import ALIASES
+from tests.outside import SAMPLES
 
-PUBLIC = Path(__file__).parents[2] / "shared" / "data" / "public"
+PUBLIC = SAMPLES / "public"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 DENSE = {
     "model_type": "llama",

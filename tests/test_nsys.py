@@ -19,9 +19,10 @@ from explorer.model.problem import Problem
 from explorer.readers.nsys_export import LIMIT, REPORT_MAGIC
 from explorer.readers.nsys_pairs import parse_pairs
 from explorer.readers.nsys_ranges import NEVER, NO_RANGE, Nesting, Ranges
+from tests.outside import SAMPLES
 
 DATA = Path(__file__).parent / "data" / "nsys"
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = SAMPLES
 HOSTILE = "=SUM(A1) [bold]x[/bold]"
 SMALL, LARGE, OTHER = "ampere_sgemm_32x32_nn", "ampere_sgemm_128x128_nn", "fill"
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"

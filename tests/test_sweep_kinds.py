@@ -8,10 +8,13 @@ import pytest
 import explorer
 from explorer import InputError, Problem
 from explorer.cli.main import run
+from explorer.model.measurements import Timing
 from explorer.model.spec import Spec
+from explorer.model.workload import Use
 from explorer.runs.replay import ReplayDevice
-from explorer.sweep.specs import grids_of
-from tests.made import rows, sweep
+from explorer.sweep.specs import grids_of, overridden
+from explorer.tune.remedies import grown, room_along
+from tests.made import FakeDevice, rows, sweep
 
 RECORDED = Path(__file__).parents[1] / "analysis" / "runs"
 
@@ -116,3 +119,47 @@ def test_each_kind_replays_as_a_table_and_as_csv(tmp_path, capsys, command, name
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert len(table) == (count or len(explorer.open_run(RECORDED / name).algos.query("batch == 11849")))
     assert table[column].notna().any()
+
+
+def test_options_on_a_file_follow_the_convention():
+    (use,) = overridden([Use(Problem(8, 4, 16))], {"layout": "NT", "shared": "b"}, "torch")
+    assert use.problem == Problem(8, 4, 16, layout="TN", stride_a=0)
+
+
+def test_a_new_type_or_layout_drops_what_belonged_to_the_old():
+    fp8 = Problem(16, 16, 32, dtype="e4m3", layout="TN", fast_accum=True)
+    assert fp8.with_options(dtype="bf16") == Problem(16, 16, 32, dtype="bf16", layout="TN")
+    assert Problem(8, 8, 8, compute="tf32").with_options(dtype="f16") == Problem(8, 8, 8, dtype="f16")
+    assert Problem(8, 8, 32, lda=16, ldb=40).with_options(layout="TN") == Problem(8, 8, 32, layout="TN", ldb=40)
+
+
+def test_outputs_may_interleave_but_not_overlap():
+    assert Problem(8, 8, 8, 4, ldc=32, stride_c=8).stride_c == 8
+    with pytest.raises(InputError, match="would overlap"):
+        Problem(8, 8, 8, 4, stride_c=63)
+
+
+def test_a_pivot_does_not_merge_the_values_of_an_option():
+    with pytest.raises(InputError, match="each value of workspace"):
+        explorer.sweep_shape(dim="8,16", workspace="0,1MiB", pivot=True, replay="bundled")
+
+
+def test_a_resumed_sweep_tries_a_lost_point_again(tmp_path):
+    class Losing(FakeDevice):
+        def time(self, trials, cache):
+            return [Timing(status="lost", reason="killed") for _ in trials]
+
+    wanted = spec("batched", dim=8, batch="1:3")
+    assert set(sweep(tmp_path, wanted, Losing()).points["status"]) == {"lost"}
+    sweep(tmp_path, wanted)
+    assert set(explorer.open_run(tmp_path).points["status"]) == {"ok"}
+
+
+def test_a_replay_says_that_algos_are_not_recorded(tmp_path):
+    found = explorer.sweep_algos("10x10x10", "1,2", replay="bundled", out=tmp_path, figures=False)
+    assert "Algos are not recorded for these points." in found.quality.warnings
+
+
+def test_a_size_grows_within_its_padding():
+    padded = Problem(50257, 2048, 768, layout="TN", ldc=50264)
+    assert (room_along(padded, "m"), grown(padded, "n", 2050).ldc) == (50264, 50264)

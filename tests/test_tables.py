@@ -2,7 +2,6 @@ import gzip
 import io
 import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -16,8 +15,9 @@ from explorer.model.problem import LAYOUTS, Problem
 from explorer.model.workload import ReadOptions, Use, merged
 from explorer.readers import formats, sheets
 from explorer.report.tables import write_csv
+from tests.outside import SAMPLES
 
-PUBLIC = Path(__file__).parents[2] / "shared" / "data" / "public"
+PUBLIC = SAMPLES / "public"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 CLEAN = "m,n,k,batch,dtype,layout,count\n4096,16,1024,2,bf16,TN,3\n8,9,10,1,f32,NN,1\n"
 USES = [Use(Problem(4096, 16, 1024, 2, "bf16", "TN"), 3), Use(Problem(8, 9, 10))]

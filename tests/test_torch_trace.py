@@ -12,9 +12,10 @@ from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions
 from explorer.readers import formats
 from explorer.readers.torch_layout import Tensor, call_fields
+from tests.outside import SAMPLES
 
 MODEL = Path(__file__).parent / "data" / "profiles" / "torch_trace.json.gz"
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = SAMPLES
 KERNEL = "ampere_sgemm_128x64_tn"
 LT = {"api": "lt", "workspace": 1 << 20}
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside the checkout")

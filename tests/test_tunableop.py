@@ -8,8 +8,9 @@ from explorer import InputError, Problem
 from explorer.model.algo import Algo
 from explorer.model.workload import ReadOptions, Use
 from explorer.readers import formats
+from tests.outside import SAMPLES
 
-RECORDED = Path(__file__).parents[2] / "shared" / "data" / "recorded"
+RECORDED = SAMPLES / "recorded"
 TYPES = {"f32": "float", "f64": "double", "f16": "Half", "bf16": "BFloat16", "c64": "c10::complex<float>"}
 RESULTS = """Validator,PT_VERSION,2.14.0
 Validator,CUBLASLT_VERSION,130100

@@ -71,7 +71,7 @@ def living():
 
 @pytest.mark.parametrize(
     ("stop", "status", "message"),
-    [(signal.SIGINT, 130, "explorer: interrupted; the same command resumes the run"), (signal.SIGKILL, -9, "")],
+    [(signal.SIGINT, 130, "explorer: interrupted; the same command resumes it"), (signal.SIGKILL, -9, "")],
 )
 def test_a_stopped_sweep_leaves_no_worker_and_resumes(tmp_path, stop, status, message):
     options = ["--dim", "8", "--batch", "1:4000", "--no-figures", "--out", str(tmp_path)]

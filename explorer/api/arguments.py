@@ -46,7 +46,7 @@ def uses_of(
     uses, notes = [Use(problem) for problem in problems_of(shapes, batch, tokens, convention, options)], []
     if files:
         read = gather(files, tokens, tp, fused, convention)
-        uses, notes = merged([*uses, *overridden(read.uses, options)]), read.notes
+        uses, notes = merged([*uses, *overridden(read.uses, options, convention)]), read.notes
     if not 0 < len(uses) <= MAX_PROBLEMS:
         raise InputError(f"there are {len(uses):,} distinct problems, and a plan has 1 to {MAX_PROBLEMS:,}")
     return uses, notes

@@ -50,7 +50,7 @@ def sweep_workload(
     """Probe and time the problems of these files. `.workload` ranks them by count × time."""
     settings, options = Settings.split(keywords)
     shapes = gather(files, tokens, tp, fused, settings.convention)
-    analysis = run_sweep("workload", workload_grids(shapes.uses, options), settings)
+    analysis = run_sweep("workload", workload_grids(shapes.uses, options, settings.convention), settings)
     analysis.notes += shapes.notes
     return analysis
 

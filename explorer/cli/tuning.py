@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import explorer
+from explorer.cli.compare import REGRESSION
 from explorer.cli.options import (
     CLUSTER,
     CONVENTION,
@@ -20,7 +21,6 @@ from explorer.cli.options import (
     with_flags,
 )
 
-REGRESSION = 3
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
 
 

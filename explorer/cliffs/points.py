@@ -10,7 +10,7 @@ from explorer.model.measurements import OK, WRONG, Peak, Selection
 from explorer.model.problem import FIELDS, Problem
 from explorer.model.run import Key, Run
 
-FAR_FROM_FLOOR, LAUNCH_US, TYPICAL_BATCH = 1.5, 3, 100_000
+FAR_FROM_FLOOR, SHORTEST_KERNEL_US, TYPICAL_BATCH = 1.5, 3, 100_000
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
 _LEADING = ("m", "n", "k", "batch", "dtype", "layout")
 _MEASURED = (
@@ -65,7 +65,7 @@ def gaps_table(points: pd.DataFrame) -> pd.DataFrame:
     timed = points[(points["status"] == OK) & points["x_floor"].notna()]
     by_grid = timed.groupby("grid")
     timed = timed.assign(x_floor=by_grid["x_floor"].transform("min"))
-    far = timed[(timed["x_floor"] >= FAR_FROM_FLOOR) & (by_grid["floor_us"].transform("max") >= LAUNCH_US)]
+    far = timed[(timed["x_floor"] >= FAR_FROM_FLOOR) & (by_grid["floor_us"].transform("max") >= SHORTEST_KERNEL_US)]
     return far[(far["batch"] <= TYPICAL_BATCH) | ~far["grid"].duplicated()].drop_duplicates("grid", keep="last")
 
 

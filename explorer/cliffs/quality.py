@@ -79,6 +79,10 @@ def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
         yield "The budget ran out, so some points are not timed; a larger --budget on the same --out times more."
     elif run.replayed and run.spec.grids and not run.timings:
         yield f"Times are not recorded for these points with a {run.spec.cache} cache."
+    if run.replayed and run.timings and run.spec.cap and not run.candidates:
+        yield "Algos are not recorded for these points."
+    if run.replayed and run.spec.bits and not run.bits:
+        yield "Output bits are not recorded for these points."
     unprobed = Counter[tuple[str, str]]()
     for count, selection in zip(counts, run.selections, strict=True):
         if selection.status != OK:
@@ -113,10 +117,9 @@ def _conditions(run: Run) -> Iterator[str]:
     if run.environment.mixed_libraries:
         yield "cuBLAS and cuBLASLt come from different installs; see explorer doctor."
     if shared := sum(timing.other_processes > 0 for timing in timings):
-        yield f"Another process held the GPU during the timing of {_points(shared)}; if it was busy, times are too long."
-    lowered = (1 - NOISY) * run.environment.max_sm_mhz or float(
-        "inf"
-    )  # a card under load reports its power cap at once
+        yield f"Another process held the GPU at {_points(shared)}; if it was busy, times are too long."
+    # A card under load reports its power cap long before the clock falls.
+    lowered = (1 - NOISY) * run.environment.max_sm_mhz or float("inf")
     if throttled := [timing for timing in timings if timing.throttle and timing.sm_mhz < lowered]:
         why = Counter(timing.throttle for timing in throttled).most_common(1)[0][0]
         lowest = min(timing.sm_mhz for timing in throttled)

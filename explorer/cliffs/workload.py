@@ -21,7 +21,8 @@ def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
         for use in uses
     ]
     columns = [*_LEADING, *(name for name in FIELDS if name not in _LEADING), "name", "kernel", "algo"]
-    return pd.DataFrame(rows, columns=columns).astype(OPTIONAL_INTEGERS)
+    # By way of objects, since a column with gaps would pass through floats and round a huge stride.
+    return pd.DataFrame(rows, columns=columns, dtype=object).astype(OPTIONAL_INTEGERS).infer_objects()
 
 
 def algo_text(algo: Algo | None) -> str:

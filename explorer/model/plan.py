@@ -10,7 +10,7 @@ from explorer.model.measurements import noise
 from explorer.model.problem import Problem
 
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
-NOISE_SIGMAS = 2
+GAIN_SIGMAS = 2
 
 # A pick is valid for these alone. The driver does not change what an algo means.
 PLAN_IDENTITY = ("gpu", "sm_count", "cublaslt_version", "mps")
@@ -45,7 +45,7 @@ class Pick:
         return noise(tuple(a / b for a, b in zip(self.default_samples_us, self.samples_us, strict=True)))
 
     def gains(self, min_gain: float) -> bool:
-        return self.speedup - 1 > max(min_gain, NOISE_SIGMAS * self.noise)
+        return self.speedup - 1 > max(min_gain, GAIN_SIGMAS * self.noise)
 
 
 @dataclass(frozen=True)

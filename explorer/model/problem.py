@@ -114,6 +114,8 @@ class Problem:
                 self._set(f"ld{letter}", None if ld == rows else ld)
             if stride is not None:
                 stride = _whole(f"stride_{letter}", stride, int(letter == "c" and self.batch > 1), 1 << 62)
+                if letter == "c" and self.batch > 1 and stride < (rows if ld not in (None, rows) else rows * cols):
+                    raise InputError(f"stride_c is {stride}, so the batch's outputs would overlap")
                 packed = stride == (ld or rows) * cols or (self.batch == 1 and (stride > 0 or letter == "c"))
                 self._set(f"stride_{letter}", None if packed else stride)
 
@@ -188,7 +190,7 @@ class Problem:
         return {name: getattr(self, name) for name in FIELDS}
 
     def with_options(self, **options: Any) -> "Problem":
-        """With these fields changed. Those that had only followed from its type and epilogue follow the new ones."""
+        """With these fields changed. Those that belonged to its old type, epilogue or layout follow the new one."""
         plain = Problem(1, 1, 1, dtype=self.dtype, epilogue=self.epilogue)
         derived = ("dtype_b", "out_dtype", "compute", "scaling", "api")
         fields = {name: x for name, x in self.as_dict().items() if name not in derived or x != getattr(plain, name)}
@@ -196,6 +198,11 @@ class Problem:
             options.keys() & {"epilogue", "batch"} or DTYPES[options.get("dtype", "f32")].is_fp8
         ):
             del fields["api"]
+        if options.get("dtype", self.dtype) != self.dtype:
+            fields = {name: x for name, x in fields.items() if name not in (*derived[:4], "fast_accum")}
+        for letter, old, new in zip("ab", self.layout, options.get("layout", self.layout), strict=True):
+            if (old == "N") != (new == "N"):  # stored the other way round, and packed; what was shared still is
+                fields |= {f"ld{letter}": None, f"stride_{letter}": 0 if fields[f"stride_{letter}"] == 0 else None}
         return Problem(**fields | options)
 
     def as_pairs(self) -> str:

@@ -39,7 +39,7 @@ def print_summary(console: Console, analysis: Analysis) -> None:
         _print_grids(console, analysis)
     if spec.host:
         comparisons.print_host_costs(console, analysis)
-    if spec.bits:
+    if spec.bits and (analysis.run.bits or not analysis.replayed):
         comparisons.print_bits(console, analysis)
     print_notes(console, analysis)
     if spec.kind == "batched":

@@ -11,7 +11,7 @@ from explorer.cliffs import ceilings
 from explorer.cliffs.maps import Maps
 from explorer.model.device import Device, Stretch
 from explorer.model.grid import Grid
-from explorer.model.measurements import NOT_RECORDED, OK, Answer, Candidates
+from explorer.model.measurements import LOST, NOT_RECORDED, OK, SKIPPED, Answer, Candidates
 from explorer.model.run import UNPROBED, Key
 from explorer.runs.writer import Writer
 from explorer.sweep import schedule
@@ -29,6 +29,10 @@ class Sweep:
         self._progress = progress or (lambda *_: None)
         # A replay costs no GPU time, and gives all that was recorded.
         self._budget_s = np.inf if device.replayed else budget_s
+        if not device.replayed:  # memory that was short, or a worker that died, need not be so again
+            for answers in (self._run.timings, self._run.checks, self._run.peaks):
+                for key in [key for key, answer in answers.items() if answer.status in (SKIPPED, LOST)]:
+                    del answers[key]  # type: ignore[arg-type]
         self._spent_s = sum(timing.seconds for timing in self._run.timings.values())
 
     def run(self) -> None:

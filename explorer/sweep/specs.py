@@ -65,20 +65,20 @@ def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
     return grids
 
 
-def workload_grids(uses: Sequence[Use], options: Mapping[str, Any]) -> list[Grid]:
+def workload_grids(uses: Sequence[Use], options: Mapping[str, Any], convention: str = "blas") -> list[Grid]:
     """A grid of one point for each problem, the most work first, since the budget may not reach them all."""
-    uses = sorted(overridden(uses, options), key=lambda use: -use.count * use.problem.flops)
+    uses = sorted(overridden(uses, options, convention), key=lambda use: -use.count * use.problem.flops)
     if not 0 < len(uses) <= MAX_PROBLEMS:
         raise InputError(f"the files hold {len(uses):,} distinct problems, and a workload has 1 to {MAX_PROBLEMS:,}")
     return [Grid(use.problem.as_dict(), (), use.name, "", use.count, use.kernel, use.algo) for use in uses]
 
 
-def overridden(uses: Sequence[Use], options: Mapping[str, Any]) -> list[Use]:
-    """With problem options, always in blas terms, in place of what the files say. What ran then tells nothing."""
+def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str = "blas") -> list[Use]:
+    """With problem options in place of what the files say. What ran then tells nothing."""
     choices = parse_options(options)
     if several := [name for name, values in choices.items() if len(values) > 1]:
         raise InputError(f"--{several[0].replace('_', '-')} takes one value here, not a list")
-    fields = to_blas({name: values[0] for name, values in choices.items()}, "blas")
+    fields = to_blas({name: values[0] for name, values in choices.items()}, convention)
     return merged(Use(use.problem.with_options(**fields), use.count, use.name) if fields else use for use in uses)
 
 
@@ -115,7 +115,12 @@ def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: t
         if "dim" in fields:
             fields |= dict.fromkeys("mnk", fields.pop("dim"))
         grids.append(Grid(fields, blas_axes, label, series))
-        grids[-1].check()
+        try:
+            grids[-1].check()
+        except InputError as error:
+            raise InputError(
+                f"{error}{' (in blas terms, where A and B change places)' * (convention == 'torch')}"
+            ) from None
     return grids
 
 

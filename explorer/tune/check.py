@@ -7,7 +7,7 @@ from typing import NamedTuple
 from explorer.model.algo import Algo, Trial
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, REFUSED
-from explorer.model.plan import NOISE_SIGMAS, ONE_ALGO, Entry, Pick, Rules
+from explorer.model.plan import GAIN_SIGMAS, ONE_ALGO, Entry, Pick, Rules
 from explorer.space.faults import known_fault
 from explorer.tune.choose import prove
 
@@ -41,6 +41,6 @@ def recheck(device: TuningDevice, entry: Entry, pick: Pick, rules: Rules) -> Rec
     assert isinstance(fresh, Pick)
     # One algo for an axis may be slower by design, so it is held to what the plan promised.
     promised = min(pick.speedup, 1) if entry.verdict == ONE_ALGO else 1
-    slower = promised / fresh.speedup - 1 > max(TOLERATED, NOISE_SIGMAS * fresh.noise)
+    slower = promised / fresh.speedup - 1 > max(TOLERATED, GAIN_SIGMAS * fresh.noise)
     verdict = SLOWER if slower else HOLDS if entry.verdict == ONE_ALGO or fresh.gains(TOLERATED) else NO_GAIN
     return Recheck(pick.speedup, fresh.default_us, fresh.us, fresh.speedup, verdict)

@@ -30,6 +30,10 @@ def choose(
     for _ in range(MOST_HEATS):
         ways = finalists(times, kind)
         timings = device.race(problem, ways, cache, CHOOSING_ROUNDS) if ways else []
+        if timings and all(timing.status != OK for timing in timings):
+            rejected.append(
+                f"a race of {len(ways)} candidates did not finish ({timings[0].status}: {timings[0].reason})"
+            )
         for _, index in sorted((timing.us, index) for index, timing in enumerate(timings) if timing.status == OK):
             proof = prove(device, problem, ways[index], cache)
             if isinstance(proof, Pick):

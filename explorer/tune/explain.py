@@ -13,10 +13,10 @@ from explorer.model.grid import Axis, Grid
 from explorer.model.kernels import kernels_of
 from explorer.model.measurements import OK
 from explorer.model.plan import NOT_TUNED, Entry
-from explorer.model.problem import MAX_SIZE, Problem
+from explorer.model.problem import Problem
 from explorer.model.workload import Use
 from explorer.space.tiles import Tiling, tiling
-from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, resized, single
+from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, room_along, single
 from explorer.tune.tuner import Tuner
 
 REACH = {"m": 128, "n": 128, "k": 64, "batch": 4096}  # points probed on either side
@@ -72,8 +72,9 @@ def _tiling(tuner: Tuner, entry: Entry) -> Tiling | None:
 def _line(tuner: Tuner, problem: Problem, name: str) -> dict[int, str]:
     """The signature at each size near the problem's."""
     size = getattr(problem, name)
-    values = tuple(range(max(size - REACH[name], 1), min(size + REACH[name], MAX_SIZE) + 1))
-    fields = (problem if name == "batch" else resized(problem)).as_dict()
+    largest = min(size + REACH[name], room_along(problem, name))
+    values = tuple(range(max(size - REACH[name], 1), largest + 1))
+    fields = grown(problem, name, size).as_dict()
     grid = Grid({field: value for field, value in fields.items() if field != name}, (Axis(name, values),))
     stretches = [stretch for some in tuner.device.probe(grid, 0, grid.size) for stretch in some]
     signatures = np.repeat([selection.signature for _, selection in stretches], [length for length, _ in stretches])

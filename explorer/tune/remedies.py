@@ -37,8 +37,18 @@ def resized(problem: Problem, **sizes: int) -> Problem:
 
 
 def grown(problem: Problem, name: str, size: int) -> Problem:
-    """A longer batch leaves each matrix as it lies."""
-    return replace(problem, batch=size) if name == "batch" else resized(problem, **{name: size})
+    """Padded leading dimensions stay, and a longer batch leaves each matrix as it lies."""
+    if name == "batch":
+        return replace(problem, batch=size)
+    padded = {field: ld for field in ("lda", "ldb", "ldc") if (ld := getattr(problem, field))}
+    return resized(problem, **padded, **{name: size})
+
+
+def room_along(problem: Problem, name: str) -> int:
+    """The largest size that its padded leading dimensions have room for."""
+    rows = ("m" if problem.layout[0] == "N" else "k", "k" if problem.layout[1] == "N" else "n", "m")
+    limits = (ld for size, ld in zip(rows, (problem.lda, problem.ldb, problem.ldc), strict=True) if ld and size == name)
+    return min(limits, default=MAX_SIZE)
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:
