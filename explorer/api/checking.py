@@ -5,8 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.api.devices import PathArg, open_gpu
-from explorer.cliffs.plans import LEADING, OPTIONS
-from explorer.cliffs.points import OPTIONAL_INTEGERS
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.gpu.live import TIMEOUT_S
 from explorer.model.algo import Algo
 from explorer.model.plan import PLAN_IDENTITY

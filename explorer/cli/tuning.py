@@ -55,7 +55,7 @@ def tune(
     tuning.print_saving(notes, plan.stored, plan.table)
     for note in plan.notes:
         say(notes, note, "yellow")
-    say(notes, f"Sizes were read in the {flags['convention'] or 'blas'} convention, and are shown in blas.", "dim")
+    say(notes, _convention(flags), "dim")
     notes.print(printable(f"Plan: {plan.path}"), soft_wrap=True)
 
 
@@ -78,10 +78,9 @@ def explain(
     else:
         output.write_data(found.table, format)
     if flags["convention"] == "torch" or format != Format.TABLE:
-        convention = flags["convention"] or "blas"
         say(
             output.console(stderr=format != Format.TABLE),
-            f"Sizes were read in the {convention} convention, and are shown in blas.",
+            _convention(flags),
             "dim",
         )
 
@@ -104,3 +103,7 @@ def check(plan: PlanArgument, format: FormatFlag = Format.TABLE, **flags: Any) -
         say(output.console(stderr=format != Format.TABLE), text, "bold yellow")
     if stale or not table["verdict"].isin(["holds", "no gain"]).all():
         raise typer.Exit(REGRESSION)
+
+
+def _convention(flags: dict[str, Any]) -> str:
+    return f"Sizes were read in the {flags['convention'] or 'blas'} convention, and are shown in blas."

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.cliffs.points import COLUMNS, OPTIONAL_INTEGERS, timed_row
+from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, timed_row
 from explorer.model.algo import Algo
 from explorer.model.measurements import OK, WRONG, Candidate, Check
 from explorer.model.run import Key, Run
@@ -12,7 +12,7 @@ from explorer.model.run import Key, Run
 DEFAULT = "default"
 ALGO_COLUMNS = ("algo_id", *Algo._fields[1:])
 _OWN = ("candidate", *ALGO_COLUMNS, "workspace_needed", "heuristic_rank", "right", "best")
-_PLACE = ["m", "n", "k", "batch", "dtype", "layout", "label", "grid", "point"]
+_PLACE = [*LEADING, "label", "grid", "point"]
 
 
 def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:

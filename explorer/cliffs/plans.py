@@ -5,13 +5,10 @@ from typing import Any
 import pandas as pd
 
 from explorer.cliffs.algos import ALGO_COLUMNS
-from explorer.cliffs.points import OPTIONAL_INTEGERS
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.model.algo import Algo
 from explorer.model.plan import Entry, StoredPlan
-from explorer.model.problem import FIELDS
 
-LEADING = ("m", "n", "k", "batch", "dtype", "layout")
-OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
 _TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
 _PICK = ("default_kernel", "kernel", "candidate", *ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to")
 _SEARCH = ("tried_speedup", "candidates", "seconds")

@@ -12,15 +12,16 @@ from explorer.model.run import Key, Run
 
 FAR_FROM_FLOOR, SHORTEST_KERNEL_US, TYPICAL_BATCH = 1.5, 3, 100_000
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
-_LEADING = ("m", "n", "k", "batch", "dtype", "layout")
+LEADING = ("m", "n", "k", "batch", "dtype", "layout")
+OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
 _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
     *("launches", "source", "sm_mhz", "throttle", *HOST_COLUMNS),
 )
 COLUMNS = (
-    *_LEADING,
+    *LEADING,
     *_MEASURED,
-    *(name for name in FIELDS if name not in _LEADING),
+    *(name for name in FIELDS if name not in LEADING),
     "label",
     "series",
     "grid",

@@ -4,29 +4,22 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.cliffs.points import OPTIONAL_INTEGERS
-from explorer.model.algo import Algo
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.model.measurements import signature
-from explorer.model.problem import CHUNK, FIELDS
+from explorer.model.problem import CHUNK
 from explorer.model.run import Key, Run
 from explorer.model.workload import Use
-
-_LEADING = ("m", "n", "k", "batch", "dtype", "layout", "count")
 
 
 def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
     rows = [
         use.problem.as_dict()
-        | {"count": use.count, "name": use.name, "kernel": use.kernel, "algo": algo_text(use.algo)}
+        | {"count": use.count, "name": use.name, "kernel": use.kernel, "algo": use.algo.text if use.algo else ""}
         for use in uses
     ]
-    columns = [*_LEADING, *(name for name in FIELDS if name not in _LEADING), "name", "kernel", "algo"]
+    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo"]
     # By way of objects, since a column with gaps would pass through floats and round a huge stride.
     return pd.DataFrame(rows, columns=columns, dtype=object).astype(OPTIONAL_INTEGERS).infer_objects()
-
-
-def algo_text(algo: Algo | None) -> str:
-    return "" if algo is None else "/".join(map(str, algo))
 
 
 def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:

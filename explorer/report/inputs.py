@@ -4,6 +4,7 @@ import pandas as pd
 from rich.console import Console
 
 from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.points import LEADING
 from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import OK
 from explorer.model.problem import FIELDS, Problem
@@ -12,11 +13,10 @@ from explorer.report.tables import print_table
 from explorer.report.text import counted, multiple, number, say
 
 MOST_ROWS = 20
-_SIZES = ["m", "n", "k", "batch", "dtype", "layout"]
 
 
 def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
-    shown = shapes[[*_SIZES, "count"]].assign(options=_options(shapes), name=shapes["name"])
+    shown = shapes[[*LEADING, "count"]].assign(options=_options(shapes), name=shapes["name"])
     print_table(console, _without_blank_columns(shown))
     calls = counted(int(shapes["count"].sum()), "call")
     say(console, f"{counted(len(shapes), 'distinct problem')} in {calls}, shown in the blas convention.", "dim")

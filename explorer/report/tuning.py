@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from explorer.cliffs.plans import LEADING, OPTIONS
+from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.plan import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.model.problem import Problem
