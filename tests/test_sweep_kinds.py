@@ -126,6 +126,11 @@ def test_options_on_a_file_follow_the_convention():
     assert use.problem == Problem(8, 4, 16, layout="TN", stride_a=0)
 
 
+def test_a_torch_second_operands_type_leaves_the_first_as_the_file_has_it():
+    (use,) = overridden([Use(Problem(16, 16, 16, dtype="e4m3", layout="TN"))], {"dtype_b": "e5m2"}, "torch")
+    assert (use.problem.dtype, use.problem.dtype_b) == ("e5m2", "e4m3")
+
+
 def test_a_new_type_or_layout_drops_what_belonged_to_the_old():
     fp8 = Problem(16, 16, 32, dtype="e4m3", layout="TN", fast_accum=True)
     assert fp8.with_options(dtype="bf16") == Problem(16, 16, 32, dtype="bf16", layout="TN")

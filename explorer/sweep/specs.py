@@ -9,7 +9,7 @@ from explorer.model.axis import MAX_POINTS, AxisLike, parse_axis, parse_shape
 from explorer.model.convention import blas_name, to_blas
 from explorer.model.errors import InputError
 from explorer.model.grid import OPTION_AXES, SIZE_AXES, Axis, Grid
-from explorer.model.problem import DOT_APIS, GEMM_APIS
+from explorer.model.problem import DOT_APIS, GEMM_APIS, Problem
 from explorer.model.workload import Use, merged
 from explorer.sweep.options import Choices, parse_options
 
@@ -78,8 +78,14 @@ def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str 
     choices = parse_options(options)
     if several := [name for name, values in choices.items() if len(values) > 1]:
         raise InputError(f"--{several[0].replace('_', '-')} takes one value here, not a list")
-    fields = to_blas({name: values[0] for name, values in choices.items()}, convention)
-    return merged(Use(use.problem.with_options(**fields), use.count, use.name) if fields else use for use in uses)
+    given = {name: values[0] for name, values in choices.items()}
+
+    def changed(problem: Problem) -> Problem:
+        # Torch's first operand is blas's B. Where only the second's type is given, the first keeps the file's.
+        kept = {"dtype": problem.dtype_b} if convention == "torch" and "dtype_b" in given else {}
+        return problem.with_options(**to_blas(kept | given, convention))
+
+    return merged(Use(changed(use.problem), use.count, use.name) if given else use for use in uses)
 
 
 def size_label(grid: Grid) -> str:
