@@ -100,6 +100,10 @@ def in_turns(graphs: Mapping[str, torch.cuda.CUDAGraph], rounds: int) -> dict[st
 
 def race(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds: int = 21) -> dict[str, float]:
     """The median µs of each call, which takes one set of operands."""
+    return {name: round(statistics.median(us), 3) for name, us in samples(calls, sets, rounds).items()}
+
+
+def samples(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds: int) -> dict[str, list[float]]:
 
     def rotating(call: Call, times: int) -> torch.cuda.CUDAGraph:
         return captured(lambda: [call(*each) for each in sets * times])
@@ -108,7 +112,7 @@ def race(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds
     times = {name: math.ceil(LEAST_GRAPH_US / us[0]) for name, us in in_turns(graphs, 1).items()}
     graphs |= {name: rotating(call, times[name]) for name, call in calls.items() if times[name] > 1}
     measured = in_turns(graphs, rounds)
-    return {name: round(statistics.median(us) / len(sets) / times[name], 3) for name, us in measured.items()}
+    return {name: [each / len(sets) / times[name] for each in us] for name, us in measured.items()}
 
 
 def report(name: str, result: dict[str, Any]) -> None:

@@ -16,9 +16,11 @@ import torch
 
 import explorer
 from analysis import rivals, triton_bmm
+from explorer.model.measurements import noise
 
 HEADLINE = [(dim, dtype) for dtype in ("f32", "f64") for dim in (5, 10, 20)]
 OPERAND_BYTES = 300e6
+ROUNDS = 9
 MOST_BATCH = 2_000_000  # below dim 5, where the slowest algos would take seconds a call
 
 
@@ -56,10 +58,15 @@ def measure(dim: int, dtype: str, batch: int, plan: explorer.Plan, algos: explor
         "plan": plan.matmul,
     }
     tritons = {f"triton {number}": call for number, call in enumerate(triton_bmm.working(dim, dtype))}
-    us = rivals.race(calls | tritons, sets, rounds=5)
+    samples = rivals.samples(calls | tritons, sets, ROUNDS)
+    us = {name: round(statistics.median(each), 3) for name, each in samples.items()}
+    peer = min(us.keys() - {"plan"}, key=us.__getitem__)
+    ratios = [ours / theirs for ours, theirs in zip(samples["plan"], samples[peer], strict=True)]
     row = plan.table.query("m == @dim and dtype == @dtype and batch == @batch").iloc[0]
     return {"dim": dim, "dtype": dtype, "batch": batch, **{f"{name}_us": us[name] for name in calls}} | {
         "triton_us": min(us[name] for name in tritons),
+        "x_best_peer": round(statistics.median(ratios), 4),
+        "noise": round(noise(tuple(ratios)), 4),
         "bytes": explorer.Problem(dim, dim, dim, batch, dtype).bytes,
         "kernel": row["kernel"] if row["candidate"] == "generated" else explorer.decode_kernel(row["kernel"]).label,
     }
@@ -73,12 +80,13 @@ def tuned(problems: list[tuple[int, str, int]]) -> explorer.Plan:
 
 
 def summary(table: pd.DataFrame) -> dict[str, object]:
-    large, peers = table[1:], table[["default_us", "best_algo_us", "torch_bmm_us", "triton_us"]].min(axis=1)
+    large, behind = table[1:], table[table["x_best_peer"] - 1 > 2 * table["noise"]]
     return {
         "problems": len(large),
         "x_floor_geometric_mean": round(statistics.geometric_mean(large["x_floor"]), 3),
         "by_type": large.groupby("dtype")["x_floor"].agg(statistics.geometric_mean).round(3).to_dict(),
-        "worst_against_the_best_peer": round((table["plan_us"] / peers).max(), 3),
+        "worst_against_the_best_peer": table["x_best_peer"].max(),
+        "behind_a_peer_by_more_than_twice_the_noise": [f"{x.dtype} {x.dim}" for x in behind.itertuples()],
         "dim_5_batch_100000_speedup": round(table["default_us"][0] / table["plan_us"][0], 1),
     }
 

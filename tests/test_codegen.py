@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from explorer import Problem
-from explorer.codegen.settings import first_settings, other_blocks, other_threads
+from explorer.codegen.settings import first_settings, other_banks, other_blocks, other_loads
 from explorer.codegen.source import declines, fits, instance, stagings, template
 from explorer.model.algo import Generated
 
@@ -22,6 +22,11 @@ SPREAD = [
     Problem(20, 4, 20, 1000, stride_a=0),
     Problem(6, 5, 4, 1000, api="pointer-array"),
 ]
+ON_TENSOR_CORES = [
+    (Problem(31, 31, 31, 1000), Generated(1, 0, 3, 64, 128)),
+    (Problem(20, 9, 7, 1000, dtype="c64", layout="CC", beta=2), Generated(1, 0, 4, 128, 128)),
+    (Problem(32, 32, 32, 1000, dtype="bf16", beta=1), Generated(2, 0, 5, 64, 128, pad=0)),
+]
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +42,10 @@ def nvrtc():
     return nvrtc
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
 def test_the_template_compiles(nvrtc, architecture):
-    made = [instance(problem, first_settings(problem)[0]) for problem in SPREAD]
+    ways = [(problem, first_settings(problem)[0]) for problem in SPREAD] + ON_TENSOR_CORES
+    made = [instance(problem, way) for problem, way in ways]
     source = template() + "".join(each.definition for each in made)
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
     try:
@@ -77,7 +83,7 @@ def test_every_size_up_to_32_has_settings(dtype):
     for sizes in [(1, 1, 1), (2, 2, 2), (1, 32, 32), (32, 1, 32), (32, 32, 1), (31, 31, 31), (32, 32, 32)]:
         problem = Problem(*sizes, 1000, dtype=dtype)
         first = first_settings(problem)[0]
-        for way in (first, *other_blocks(problem, first), *other_threads(problem, first)):
+        for way in (first, *other_blocks(problem, first), *other_banks(problem, first), *other_loads(problem, first)):
             assert instance(problem, way).shared_bytes <= 64 << 10
 
 
@@ -101,14 +107,38 @@ def test_a_copy_is_as_wide_as_alignment_and_gaps_allow(fields, group, widths):
     assert [each.width for each in stagings(problem, group, 16)] == widths
 
 
+@pytest.mark.parametrize(
+    ("fields", "lines"),
+    [
+        ({}, [128, 128, 128]),
+        ({"align": 4}, [128, 128, 128]),
+        ({"m": 4, "k": 8}, [0, 128, 128]),  # A's groups begin on lines anyway
+        ({"lda": 8, "stride_b": 0, "stride_c": 26}, [0, 0, 0]),
+        ({"api": "pointer-array"}, [0, 0, 0]),
+    ],
+)
+def test_only_a_dense_operand_follows_the_cache_lines_and_has_room_to(fields, lines):
+    problem = Problem(**{"m": 5, "n": 5, "k": 5, "batch": 100} | fields)
+    staged = stagings(problem, 3, 128)
+    assert [each.line for each in staged] == lines
+    for each, matrix in zip(staged, problem.matrices, strict=True):
+        last_byte = each.line - each.width + 3 * matrix.rows * matrix.cols * 4 - 1
+        assert not each.line or (each.offset % 128, each.offset + (last_byte | 15) < each.end) == (0, True)
+
+
+def test_stored_settings_keep_their_kernel_name():
+    name = instance(Problem(5, 5, 5, 100_000), Generated(16, 3, 5, 64, 16)).name
+    assert name == "explorer_small_f32_m5n5k5_t3x5_g16_h4cf59299"
+
+
 def test_staging_pads_columns_that_would_share_banks_and_holds_a_shared_operand_once():
     staged = stagings(Problem(16, 3, 5, 100, stride_b=0), 2, 16)
-    assert [each[1:] for each in staged] == [(20, 0, 800), (5, 800, 860), (20, 864, 1344)]
+    assert [each[1:4] for each in staged] == [(20, 0, 800), (5, 800, 860), (20, 864, 1344)]
 
 
 @pytest.mark.parametrize(
     "changes",
-    [{"matrices": 0}, {"matrices": 999}, {"tile_m": 6}, {"tile_m": 0, "tile_n": 0}, {"threads": 48}, {"width": 3}],
+    [{"matrices": 0}, {"matrices": 999}, {"tile_m": 6}, {"tile_m": 0, "tile_n": 8}, {"threads": 48}, {"width": 3}],
 )
 def test_settings_that_do_not_fit(changes):
     way = Generated(4, 5, 1, 64, 16)

@@ -10,6 +10,7 @@ import pytest
 from explorer import InputError, Problem, check_plan, load_plan, tune_plan
 from explorer.cli.main import run
 from explorer.model.algo import Algo, Generated
+from explorer.model.measurements import Timing
 from tests.fake_tuning import FakeTuningDevice
 from tests.fakes import CHEAT, FAKE, QUICK, SLOW
 from tests.made import rows
@@ -281,3 +282,20 @@ def test_no_driver_is_one_clear_line(monkeypatch, capsys, line):
     monkeypatch.setattr("explorer.api.devices.has_driver", lambda: False)
     assert command(capsys, line) == (1, "", "explorer: this needs a GPU, and there is no NVIDIA driver\n")
     assert not Path("new.json").exists()
+
+
+def test_a_race_that_one_candidate_takes_down_does_not_lose_the_others(gpu):
+    crashes, race = Algo(7), gpu.race
+    gpu.shares = {crashes: 0.45, QUICK: 0.5}
+    lost = Timing(status="lost", reason="the worker died")
+    gpu.race = lambda problem, ways, *rest: [lost] * len(ways) if crashes in ways else race(problem, ways, *rest)
+    plan = tune_plan(shape=LARGE)
+    assert picks(plan) == [QUICK]
+    assert f"{crashes.text} was turned down (lost: the worker died)" in plan.table["reason"][0]
+
+
+def test_a_range_stops_short_of_a_count_that_was_tuned_and_keeps_the_default(gpu):
+    gpu.shares, gpu.generated = {}, lambda problem: 2 if problem.batch == 5000 else 0.25
+    assert tune_plan(shape="5x5x5", batch=1000).stored.entries[0].batches == (15, 64_000)
+    entries = tune_plan(shape="5x5x5", batch=5000).stored.entries
+    assert [(entry.verdict, entry.batches) for entry in entries] == [("faster", (15, 4000)), ("keep default", None)]

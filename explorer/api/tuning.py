@@ -24,6 +24,7 @@ from explorer.model.plan import PLAN_IDENTITY, Entry, Rules, StoredPlan
 from explorer.runs.plan_lock import locked
 from explorer.runs.plans import read_plan, write_plan
 from explorer.sweep.loop import Progress
+from explorer.tune.generated import narrowed
 from explorer.tune.one_algo import axes_of, is_settled, one_algo, span
 from explorer.tune.tuner import Tuner, tune_all
 
@@ -123,6 +124,7 @@ class _Draft:
             self.save()
 
     def save(self) -> None:
+        self.entries |= {entry.problem: entry for entry in narrowed(list(self.entries.values()))}
         write_plan(replace(self._plan, entries=tuple(self.entries.values()), notes=tuple(self.notes)), self._path)
         self._saved_at = time.monotonic()
 

@@ -5,53 +5,65 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import product
 
-from explorer.codegen.source import MOST_ALIGNMENT, fits, stagings
+from explorer.codegen.source import LINE, MOST_ALIGNMENT, SPREADS, fits, stagings, sum_registers, warps_a_matrix
 from explorer.model.algo import Generated
 from explorer.model.problem import Problem
 
-BLOCK_BYTES = 18 << 10  # about a dozen such blocks share an SM
-TILES_TRIED = 10
+BLOCK_BYTES = 12 << 10  # 16 such blocks share an SM
+TILES_TRIED, TILES_BESIDE_WARPS = 10, 6
+LEAST_AREA_FOR_WARPS = 36
 PREFETCH_KIB = (0, 1024, 4096)
 MOST_SUM_BYTES = 256  # of a thread's registers
+MOST_SUM_REGISTERS = 48  # of a lane on the tensor cores
 LEAST_THREADS, MOST_THREADS = 64, 256
 _BANKS = 32
 
 
 def first_settings(problem: Problem) -> list[Generated]:
-    """The likeliest tiles, each with blocks of a middling size."""
+    """The likeliest tiles and the tensor cores, each with blocks of a middling size."""
     sum_bytes = max(problem.matrices[0].dtype.size, 4)
     tiles = [
         (rows, cols)
         for rows, cols in product(_lengths(problem.m), _lengths(problem.n))
         if rows * cols * sum_bytes <= MOST_SUM_BYTES
     ]
-    ranked = sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
-    if problem.dtype in ("f16", "bf16") and problem.m * problem.n >= 36:
-        ranked = [(0, 0), (0, 1), (0, 3), *ranked[: TILES_TRIED - 3]]
-    return _fitting(problem, (_sized(problem, tile, BLOCK_BYTES) for tile in ranked))
+    tiled = [
+        _sized(problem, Generated(1, *tile, 0, LINE), _threads_a_matrix(problem, tile), BLOCK_BYTES)
+        for tile in sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
+    ]
+    if problem.m * problem.n < LEAST_AREA_FOR_WARPS:
+        return _fitting(problem, tiled)
+    by_warps = [
+        _sized(problem, Generated(1, 0, spread, 0, LINE, pad=32), 32 * parts, BLOCK_BYTES)
+        for parts in _splits(problem)
+        for spread in (0, 1, 3)
+    ]
+    return _fitting(problem, [*by_warps, *tiled[:TILES_BESIDE_WARPS]])
 
 
 def other_blocks(problem: Problem, way: Generated) -> list[Generated]:
     """The same tile with fewer or more matrices a block."""
-    sizes = (BLOCK_BYTES // 4, BLOCK_BYTES // 2, 2 * BLOCK_BYTES)
-    sized = [_sized(problem, (way.tile_m, way.tile_n), size) for size in sizes]
-    return _fitting(problem, [each._replace(pad=way.pad, prefetch=way.prefetch) for each in sized])
+    tile = (way.tile_m, way.tile_n)
+    lanes = _threads_a_matrix(problem, tile) if way.tile_m else 32 * warps_a_matrix(way)
+    sizes = (BLOCK_BYTES // 2, 3 * BLOCK_BYTES // 2, 2 * BLOCK_BYTES, 3 * BLOCK_BYTES)
+    return _fitting(problem, (_sized(problem, way, lanes, size) for size in sizes))
 
 
-def other_staging(problem: Problem, way: Generated) -> list[Generated]:
-    """The same block with its operands prefetched, or padded otherwise."""
+def other_banks(problem: Problem, way: Generated) -> list[Generated]:
+    """The same block padded otherwise, or with its lanes spread otherwise over the tensor cores."""
     is_padded = any(
         x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, way.width), problem.matrices, strict=True)
     )
     pads = (0, 16, 32) if is_padded else (way.pad,)
-    return _fitting(problem, [way._replace(pad=pad, prefetch=kib) for pad in pads for kib in PREFETCH_KIB])
+    spreads = (way.tile_n,) if way.tile_m else (0, 1, 5, 7) if is_padded else range(SPREADS)
+    return _fitting(problem, (way._replace(pad=pad, tile_n=spread) for pad, spread in product(pads, spreads)))
 
 
-def other_threads(problem: Problem, way: Generated) -> list[Generated]:
-    """The same block with fewer or more threads, or narrower loads, which also let it hold half the matrices."""
-    half = way._replace(threads=math.ceil(way.threads / 64) * 32)
-    narrow = way._replace(matrices=math.ceil(way.matrices / 2), width=8)
-    return _fitting(problem, [half, way._replace(threads=min(2 * way.threads, 512)), narrow])
+def other_loads(problem: Problem, way: Generated) -> list[Generated]:
+    """The same block with its operands prefetched, packed without regard to lines, or with other thread counts."""
+    threads = (math.ceil(way.threads / 64) * 32, min(2 * way.threads, 512))
+    ways = [way._replace(prefetch=kib) for kib in PREFETCH_KIB] + [way._replace(threads=count) for count in threads]
+    return _fitting(problem, [*ways, way._replace(width=MOST_ALIGNMENT)])
 
 
 def _fitting(problem: Problem, ways: Iterable[Generated]) -> list[Generated]:
@@ -64,24 +76,27 @@ def _lengths(size: int) -> list[int]:
 
 
 def _threads_a_matrix(problem: Problem, tile: tuple[int, int]) -> int:
-    return math.ceil(problem.m / tile[0]) * math.ceil(problem.n / tile[1]) if tile[0] else 32
+    return math.ceil(problem.m / tile[0]) * math.ceil(problem.n / tile[1])
 
 
-def _sized(problem: Problem, tile: tuple[int, int], block_bytes: int) -> Generated:
-    """The group near that size which allows wide loads and leaves the fewest lanes idle."""
-    each, lanes = stagings(problem, 1, MOST_ALIGNMENT)[-1].end, _threads_a_matrix(problem, tile)
-    unit = MOST_ALIGNMENT // math.gcd(MOST_ALIGNMENT, *(x.rows * x.cols * x.dtype.size for x in problem.matrices))
-    while unit > 1 and unit * each > 1.5 * block_bytes:
-        unit //= 2
-    units = block_bytes / each / unit
-    groups = [unit * count for count in range(max(round(0.75 * units), 1), max(round(1.25 * units), 1) + 1)]
+def _splits(problem: Problem) -> list[int]:
+    """The two fewest that share it evenly, and whose sums fit their registers."""
+    across = math.ceil(problem.n / 8)
+    counts = [count for count in (1, 2, 3) if across % count == 0 or across > 4] + [4, 6, 8] * (problem.m > 16)
+    return [count for count in counts if sum_registers(problem) <= count * MOST_SUM_REGISTERS][:2]
+
+
+def _sized(problem: Problem, way: Generated, lanes: int, block_bytes: int) -> Generated:
+    """With the group near that size which leaves the fewest lanes idle, for `lanes` threads a matrix."""
+    wanted = block_bytes / stagings(problem, 1, MOST_ALIGNMENT)[-1].end
     group = min(
-        groups,
-        key=lambda x: (round(math.ceil(x * lanes / 32) * 32 / (x * lanes), 1), x % 32 > 0, abs(x - units * unit)),
+        range(max(round(0.75 * wanted), 1), max(round(1.25 * wanted), 1) + 1),
+        key=lambda x: (round(-x * lanes % 32 / (x * lanes), 1), x % 32 > 0, x % 4 > 0, abs(x - wanted)),
     )
     warps = math.ceil(group * lanes / 32)
-    rounds = math.ceil(warps * 32 / MOST_THREADS)
-    return Generated(group, *tile, max(math.ceil(warps / rounds) * 32, LEAST_THREADS), MOST_ALIGNMENT)
+    if way.tile_m or lanes == 32:
+        warps = math.ceil(warps / math.ceil(warps * 32 / MOST_THREADS))
+    return way._replace(matrices=group, threads=max(32 * warps, LEAST_THREADS if way.tile_m else 32))
 
 
 def _clocks(problem: Problem, tile: tuple[int, int]) -> float:

@@ -12,6 +12,8 @@ from explorer.model.problem import GEMM_APIS, Matrix, Problem
 MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
 MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
 MOST_ALIGNMENT = 16
+LINE = 128  # of the caches, in bytes
+SPREADS = 8  # of the lanes on the tensor cores
 _REGISTERS_AN_SM, _SHARED_BYTES_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 228 << 10, 16
 
 ELEMENTS = {
@@ -31,6 +33,7 @@ class Staging(NamedTuple):
     pitch: int  # elements from one column to the next
     offset: int
     end: int
+    line: int = 0  # if set, the group keeps its place within a line of so many bytes, and moves in 16-byte words
 
 
 class Instance(NamedTuple):
@@ -59,11 +62,11 @@ def declines(problem: Problem) -> str:
 
 def fits(problem: Problem, way: Generated) -> bool:
     """Whether these settings make a valid kernel. A plan's are checked too, since a file can be edited."""
-    if declines(problem) or way.width not in (2, 4, 8, 16) or way.threads % 32 or not 32 <= way.threads <= 1024:
+    if declines(problem) or way.threads % 32 or not 32 <= way.threads <= 1024:
         return False
-    if way.pad not in (0, 16, 32):
+    if way.width not in (2, 4, 8, 16, LINE) or way.pad not in (0, 16, 32):
         return False
-    on_tensor_cores = way.tile_m == 0 and way.tile_n < 4 and problem.dtype in ("f16", "bf16")
+    on_tensor_cores = way.tile_m == 0 and 0 <= way.tile_n < SPREADS
     tiled = 1 <= way.tile_m <= min(problem.m, 16) and 1 <= way.tile_n <= min(problem.n, 16)
     return (
         (on_tensor_cores or tiled)
@@ -78,9 +81,14 @@ def stagings(problem: Problem, group: int, width: int, pad: int = MOST_ALIGNMENT
         size = matrix.dtype.size
         # Columns a multiple of 64 bytes apart would meet in a few of the 32 banks.
         pitch = matrix.rows + (pad // size if matrix.rows * size % 64 == 0 and matrix.cols > 1 else 0)
+        aligned = max(_width(problem, matrix, group, width), size)
+        dense = pitch == matrix.ld == matrix.rows and matrix.stride == pitch * matrix.cols
+        line = width if dense and problem.api != "pointer-array" and width > max(aligned, MOST_ALIGNMENT) else 0
         end = offset + (group if matrix.stride else 1) * matrix.cols * pitch * size
-        found.append(Staging(max(_width(problem, matrix, group, width), size), pitch, offset, end))
-        offset = math.ceil(end / MOST_ALIGNMENT) * MOST_ALIGNMENT
+        if line:
+            end += line + -end % MOST_ALIGNMENT
+        found.append(Staging(min(aligned, MOST_ALIGNMENT), pitch, offset, end, line))
+        offset = end + -end % max(width, MOST_ALIGNMENT)
     return found
 
 
@@ -104,7 +112,8 @@ def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> I
     indirect = str(problem.api == "pointer-array").lower()
     lines = [
         f"    using {letter} = small_gemm::Operand<small_gemm::{ELEMENTS[x.dtype.name]}, '{operation}', "
-        f"{x.rows}, {x.cols}, {x.ld}, {x.stride}, {indirect}, {each.width}, {each.pitch}, {each.offset}>;"
+        f"{x.rows}, {x.cols}, {x.ld}, {x.stride}, {indirect}, {each.width}, {each.pitch}, {each.offset}"
+        + (f", {each.line}>;" if each.line else ">;")
         for letter, operation, x, each in zip("ABC", f"{problem.layout}N", problem.matrices, staged, strict=True)
     ]
     largest = max(matrix.rows * matrix.cols * matrix.dtype.size for matrix in problem.matrices[:2])
@@ -131,10 +140,22 @@ def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> I
 
 def _least_blocks(problem: Problem, way: Generated, shared_bytes: int) -> int:
     """Left alone, the compiler takes so many registers to hoist loads that too few blocks share an SM."""
-    on_tensor_cores = math.ceil(problem.m / 16) * math.ceil(problem.n / 8) * 4
+    on_tensor_cores = sum_registers(problem) // warps_a_matrix(way)
     sums = way.tile_m * way.tile_n * max(problem.matrices[0].dtype.size // 4, 1) or on_tensor_cores
     by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * way.threads)
     return max(min(by_registers, _SHARED_BYTES_AN_SM // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
+
+
+def warps_a_matrix(way: Generated) -> int:
+    """On the tensor cores."""
+    return max(way.threads // 32 // way.matrices, 1)
+
+
+def sum_registers(problem: Problem) -> int:
+    """Of each lane, if one warp has a whole matrix on the tensor cores."""
+    dtype = problem.matrices[0].dtype
+    fragments = math.ceil(problem.m / (8 if dtype.is_complex else 16)) * math.ceil(problem.n / 8)
+    return fragments * (4 if dtype.size == 2 else 8)
 
 
 @cache

@@ -34,10 +34,10 @@ class Generated(NamedTuple):
     """The settings of a kernel that is compiled for one problem's sizes."""
 
     matrices: int  # that one block multiplies
-    tile_m: int  # of C, for one thread; 0 for the tensor cores, on which a warp takes a matrix
+    tile_m: int  # of C, for one thread; 0 for the tensor cores, on which one or more warps take a matrix
     tile_n: int  # on the tensor cores, how the lanes are spread
     threads: int
-    width: int  # of a load in bytes, where the operand allows it
+    width: int  # of a load in bytes, where the operand allows it; 128 for 16-byte loads that follow the cache lines
     pad: int = 16  # bytes between two columns in shared memory, where they would meet in a few banks
     prefetch: int = 0  # how far ahead a block has operands brought into the L2, in KiB of each
 

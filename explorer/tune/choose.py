@@ -30,11 +30,13 @@ def choose(
     for _ in range(MOST_HEATS):
         ways = finalists(times, kind)
         timings = device.race(problem, ways, cache, CHOOSING_ROUNDS) if ways else []
-        if timings and all(timing.status != OK for timing in timings):
+        order = [index for _, index in sorted((x.us, index) for index, x in enumerate(timings) if x.status == OK)]
+        if timings and not order:
             rejected.append(
                 f"a race of {len(ways)} candidates did not finish ({timings[0].status}: {timings[0].reason})"
             )
-        for _, index in sorted((timing.us, index) for index, timing in enumerate(timings) if timing.status == OK):
+            order = list(range(len(ways)))  # one can take all down with it, so each is tried alone, as screened
+        for index in order:
             proof = prove(device, problem, ways[index], cache)
             if isinstance(proof, Pick):
                 return proof, rejected

@@ -1,10 +1,11 @@
 import random
 
+import numpy as np
 import pytest
 
 import explorer
 from explorer import Problem
-from explorer.codegen.settings import first_settings, other_blocks, other_staging, other_threads
+from explorer.codegen.settings import first_settings, other_banks, other_blocks, other_loads
 from explorer.codegen.source import declines
 from explorer.model.algo import Generated, Trial
 
@@ -30,10 +31,10 @@ def small_trial(rng):
     if fields["api"] == "strided":
         fields["align"] = max(rng.choice([2, 4, 8, 256, 256]), problem.matrices[2].dtype.size)
     problem = Problem(m, n, k, problem.batch, **fields)
-    first = rng.choice(first_settings(problem)[:5])
-    first = rng.choice(other_staging(problem, first) or [first])
-    first = first._replace(prefetch=min(first.prefetch, rng.choice([1, 16])))  # near enough for these batches
-    return Trial(problem, rng.choice([first, *other_blocks(problem, first), *other_threads(problem, first)]))
+    way = rng.choice(first_settings(problem))
+    for vary in (other_blocks, other_banks, other_loads):
+        way = rng.choice([way, *vary(problem, way)])
+    return Trial(problem, way._replace(prefetch=min(way.prefetch, rng.choice([1, 16]))))  # near, for these batches
 
 
 def small_trials(count, seed):
@@ -74,3 +75,16 @@ def test_one_tuned_kernel_serves_a_range_of_batch_counts(tmp_path):
     assert cupy.allclose(plan.matmul(a, b), (a[..., None] * b[:, None]).sum(2), rtol=1e-5)
     assert plan.stats()[:2] == (1, 0)
     assert explorer.check_plan(plan.path).set_index("candidate")["verdict"]["generated"] == "holds"
+
+
+@pytest.mark.parametrize("way", [Generated(4, 3, 3, 64, 128), Generated(2, 0, 0, 64, 128)])
+@pytest.mark.parametrize(("dtype", "array_type", "unit"), [("f32", "float32", 1), ("c64", "complex64", 1j)])
+def test_subnormal_numbers_are_not_flushed(way, dtype, array_type, unit):
+    import cupy
+
+    from explorer.gpu.generated import launcher
+
+    problem, tiny = Problem(9, 9, 9, 10, dtype, alpha=2, beta=1), 2.0**-140
+    a, b, c = (cupy.asarray(np.full((10, 9, 9), x, array_type)) for x in (unit * tiny, unit, tiny))
+    launcher(problem, way)(a.data.ptr, b.data.ptr, c.data.ptr, cupy.cuda.get_current_stream().ptr)
+    assert (c.get() == (18 * unit * unit + 1) * tiny).all()
