@@ -12,6 +12,7 @@ from explorer.gpu.algos import Algos
 from explorer.gpu.bits import compare_bits
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.card import Card
+from explorer.gpu.clock import Clock
 from explorer.gpu.environment import describe
 from explorer.gpu.generated import compile_ahead
 from explorer.gpu.graphs import DriverError
@@ -67,10 +68,10 @@ class Bench:
         self._prober = Prober(self.card, beat, stack)
         self.arena = Arena(self.card)
         self._monitor = Monitor(self.card.device.pci_bus_id, stack)
-        self.timer = Timer(self.card, self.arena, self._monitor)
+        self.timer = Timer(self.card, self.arena, Clock(self.card.count_mhz, self._monitor))
         self.verifier = Verifier(self.card, self.arena)
-        self._peaks = Peaks(self.card, self.arena, self.timer, self._monitor)
-        self._host = HostTimer(self.card, self.arena, self.timer, self._monitor)
+        self._peaks = Peaks(self.card, self.arena, self.timer)
+        self._host = HostTimer(self.card, self.arena, self.timer)
         self._races = Races(self.card, self.arena, self.timer)
         self._environment = describe(self.card.device.id, self._monitor)
         self._algos = Algos(self.card.library, self._prober, self._environment)

@@ -17,6 +17,7 @@ from explorer.model.dtypes import DTYPES
 from explorer.model.problem import Matrix, Problem
 
 BLOCK = 256
+COUNT_NS = 20_000
 
 
 class Card:
@@ -62,6 +63,11 @@ class Card:
         if kernel not in self._functions:
             self._functions[kernel] = self._module.get_function(kernel)
         self._functions[kernel]((blocks or 8 * self.sm_count,), (threads,), arguments)
+
+    def count_mhz(self) -> float:
+        mhz = cupy.empty(1)
+        self.run("count_cycles", mhz, COUNT_NS, blocks=1, threads=1)
+        return float(mhz.get()[0])
 
     def memset(self, pointer: int, byte: int, size: int) -> None:
         cupy.cuda.runtime.memsetAsync(pointer, byte, size, self.stream.ptr)

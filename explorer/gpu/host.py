@@ -8,7 +8,6 @@ from functools import cached_property, partial
 
 from explorer.gpu.calls import Call
 from explorer.gpu.card import Card
-from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, Operands
 from explorer.gpu.timer import Timer
 from explorer.model.algo import Trial
@@ -20,8 +19,8 @@ ENOUGH_US = 20_000
 
 
 class HostTimer:
-    def __init__(self, card: Card, arena: Arena, timer: Timer, monitor: Monitor) -> None:
-        self._card, self._arena, self._timer, self._monitor = card, arena, timer, monitor
+    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
+        self._card, self._arena, self._timer = card, arena, timer
 
     def costs(self, trial: Trial, cache: str) -> HostCost:
         _ = self._started
@@ -43,7 +42,7 @@ class HostTimer:
             call(*operands.sets[0])
             samples = tuple(round(done, 2) for _, done in self._eager(call, operands, cache))
         seconds = round(time.perf_counter() - began, 5)
-        return Timing(samples, 1, "eager", seconds=seconds, **self._monitor.conditions()._asdict())
+        return Timing(samples, 1, "eager", seconds=seconds, **self._timer.clock.conditions()._asdict())
 
     @cached_property
     def _started(self) -> None:

@@ -200,6 +200,24 @@ extern "C" __global__ void read_only(const uint4 *__restrict__ from, unsigned *s
     if (folded == 0x9e3779b9) *sink = folded;  // keeps the loads alive
 }
 
+__device__ u64 next_tick() {
+    u64 before, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(before));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now == before);
+    return now;
+}
+
+// The SM clock in MHz, over at least `ns`. From one tick of the timer to another, which on older GPUs are 1 µs apart.
+extern "C" __global__ void count_cycles(double *mhz, i64 ns) {
+    const u64 began = next_tick();
+    const i64 cycles = clock64();
+    u64 now;
+    do now = next_tick();
+    while (now - began < ns);
+    *mhz = 1e3 * (clock64() - cycles) / (now - began);
+}
+
 // Eight independent chains, each of 32 steps a round: 256 operations a thread and round.
 template <typename T, typename Step> __device__ void chains(T *sink, i64 rounds, Step step) {
     T x[8];

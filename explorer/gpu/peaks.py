@@ -8,7 +8,6 @@ from functools import partial
 
 from explorer.gpu.calls import LIBRARY_ERRORS, is_refusal
 from explorer.gpu.card import BLOCK, Card
-from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena
 from explorer.gpu.timer import BYTES_A_BLOCK, Timer, Work
 from explorer.model.algo import Trial
@@ -33,17 +32,18 @@ GEMMS: dict[str, list[dict[str, str | bool]]] = {
 
 
 class Peaks:
-    def __init__(self, card: Card, arena: Arena, timer: Timer, monitor: Monitor) -> None:
-        self._card, self._arena, self._timer, self._monitor = card, arena, timer, monitor
+    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
+        self._card, self._arena, self._timer = card, arena, timer
 
     def measure(self, name: str, curve: bool) -> Peak:
         best = Peak(name, status=REFUSED, reason=f"the library has no {name} GEMM for this GPU")
         for method, amount, work in self._contenders(name):
             self._timer.warm_clocks()
+            mhz = self._timer.clock.mhz()  # the best run is among the first, before the power limit acts
             work()
             rate = amount / min(self._timer.sample(work, SAMPLES)) * 1e6
             if rate > best.measured:
-                best = Peak(name, rate, method, self._monitor.sm_mhz())
+                best = Peak(name, rate, method, max(mhz, self._timer.clock.mhz()))
         return replace(best, curve=tuple(self._curve(name))) if curve and best.measured else best
 
     def _curve(self, name: str) -> Iterator[tuple[str, float, float]]:

@@ -7,14 +7,15 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import cupy
 
 from explorer.gpu.calls import Call
 from explorer.gpu.card import BLOCK, Card
+from explorer.gpu.clock import Clock
 from explorer.gpu.graphs import capturing, instantiated, replay
-from explorer.gpu.monitor import Monitor
 from explorer.gpu.operands import Arena, Pointers
 from explorer.model.algo import Trial
 from explorer.model.measurements import Timing, noise
@@ -29,21 +30,26 @@ LAUNCH_US = 5  # what events add to one eager call
 SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
 QUIET = 0.01  # more samples are taken while the noise is above this
 WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
-RECOVERY_S = 1.0
+OWN_LOAD_US = 10_000  # the power limit acts this late, so a shorter load meets only that of the points before it
 BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
 
 Work = Callable[[], None]
 
 
 class Timer:
-    def __init__(self, card: Card, arena: Arena, monitor: Monitor) -> None:
-        self._card, self._arena, self._monitor = card, arena, monitor
+    def __init__(self, card: Card, arena: Arena, clock: Clock) -> None:
+        self._card, self._arena, self.clock = card, arena, clock
         self._events: list[cupy.cuda.Event] = []
         self._busy_at = -math.inf
-        self._recovers = True
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began = time.perf_counter()
+        timing = self._time(trial, cache)
+        if self.clock.is_held_down(timing.sm_mhz) and timing.us * timing.calls * SAMPLES < OWN_LOAD_US:
+            timing = self._time(trial, cache)
+        return replace(timing, seconds=round(time.perf_counter() - began, 5))
+
+    def _time(self, trial: Trial, cache: str) -> Timing:
         sets = self.sets(trial.problem, cache)
         operands = self._arena.random(trial.problem, sets)
         with self._card.prepared(trial, operands.extras) as call:
@@ -57,12 +63,7 @@ class Timer:
                 with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
                     samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
                 estimate = min(samples) / calls
-        return Timing(
-            tuple(round(sample / calls, 3) for sample in samples),
-            calls,
-            seconds=round(time.perf_counter() - began, 5),
-            **self._monitor.conditions()._asdict(),
-        )
+        return Timing(tuple(round(sample / calls, 3) for sample in samples), calls, **self.clock.conditions()._asdict())
 
     def sets(self, problem: Problem, cache: str) -> int:
         """How many sets of operands to rotate over."""
@@ -104,21 +105,13 @@ class Timer:
 
     def warm_clocks(self) -> None:
         """An idle card lowers its clocks, and takes a while under load to raise them again."""
-        self._await_recovery()
-        if time.monotonic() - self._busy_at < COOLS_AFTER_S:
-            return
-        spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
-        self.sample(spin, 1)  # the first launch may compile
-        until = time.monotonic() + WARM_UP_S
-        while time.monotonic() < until:
-            self.sample(spin, 4)
-
-    def _await_recovery(self) -> None:
-        """After a large product the power limit holds the clock down for a while, which would slow the next point."""
-        until = time.monotonic() + RECOVERY_S
-        while self._recovers and self._monitor.is_held_down():
-            self._recovers = time.monotonic() < until  # a card that is always held down is not waited for again
-            time.sleep(0.01)
+        if time.monotonic() - self._busy_at >= COOLS_AFTER_S:
+            spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
+            self.sample(spin, 1)  # the first launch may compile
+            until = time.monotonic() + WARM_UP_S
+            while time.monotonic() < until:
+                self.sample(spin, 4)
+        self.clock.await_recovery()
 
     def flush_l2(self) -> None:
         """By reading: writing would leave dirty lines for the timed call to pay for."""
