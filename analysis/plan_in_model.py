@@ -77,13 +77,14 @@ with tempfile.TemporaryDirectory() as folder:
     tuned = explorer.tune_plan(sys.argv[1], tokens=TOKENS, fused=True, out=Path(folder, "plan.json"))
 print(tuned.table[["m", "n", "k", "default_us", "tried_speedup", "noise", "verdict", "seconds", "kernel"]].to_string())
 settings = json.loads(Path(sys.argv[1]).read_text())
-torch.set_default_device("cuda")
 torch.set_default_dtype(torch.bfloat16)
 with torch.no_grad():
-    stack = nn.Sequential(*(Layer(settings) for _ in range(LAYERS)))
-    rows = [measure(stack, tuned, torch.randn(tokens, settings["hidden_size"])) for tokens in TOKENS]
     picked = tuned.table.query("verdict == 'faster'").iloc[0]
-    a, b = torch.randn(picked["n"], picked["k"]), torch.randn(picked["m"], picked["k"]).T
+    with torch.device("cuda"):  # only while tensors are made, since it adds to the host's cost of every call
+        stack = nn.Sequential(*(Layer(settings) for _ in range(LAYERS)))
+        inputs = [torch.randn(tokens, settings["hidden_size"]) for tokens in TOKENS]
+        a, b = torch.randn(picked["n"], picked["k"]), torch.randn(picked["m"], picked["k"]).T
+    rows = [measure(stack, tuned, x) for x in inputs]
     eager = {"torch.mm": host_us(lambda: torch.mm(a, b)), "plan.matmul": host_us(lambda: tuned.matmul(a, b))}
     eager["torch.neg"] = host_us(a.neg)
     with tuned.torch():

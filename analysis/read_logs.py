@@ -1,19 +1,16 @@
-"""The time and memory of `explorer shapes` on generated logs of 50 and 500 MB. Needs no GPU."""
+"""The time and memory of `explorer shapes` on generated logs: python -m analysis.read_logs. Needs no GPU."""
 
 import csv
 import json
-import os
-import platform
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
-from pathlib import Path
+from itertools import product
 
-ROOT = Path(__file__).parents[1]
+from analysis.costs import cost_of, record
+
 MEGABYTES, PROBLEMS = (50, 500), 2000
+TARGET = {"file_mb": 500, "wall_s": 30, "peak_mb": 300}
 FOOTER = (
     "i! Time: 2025-01-02T03:04:05 elapsed from start 0.016667 minutes or 1.000000 seconds\n"
     "i!Process=720; Thread=140399649608448; GPU=0; Handle=POINTER (IN HEX:0x0x2f18f0b0); "
@@ -47,31 +44,24 @@ def api_call(n: int, address: int) -> str:
 
 def measure(call: Callable[[int, int], str], megabytes: int) -> dict[str, float]:
     rng, calls, size = random.Random(0), 0, 0
-    with tempfile.NamedTemporaryFile("w") as log, tempfile.TemporaryFile("w+") as out:
+    with tempfile.NamedTemporaryFile("w") as log:
         while size < megabytes * 10**6:
             size += log.write(call(rng.randint(1, PROBLEMS), rng.getrandbits(38) << 9))
             calls += 1
         log.flush()
-        began = time.perf_counter()
-        command = [sys.executable, "-m", "explorer", "shapes", log.name, "--format", "csv"]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=out, cwd=ROOT).pid, 0)
-        seconds = time.perf_counter() - began
-        out.seek(0)
-        assert status == 0
-        assert sum(int(row["count"]) for row in csv.DictReader(out)) == calls
-    return {
-        "calls": calls,
-        "wall_s": round(seconds, 1),
-        "cpu_s": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_mb": round(usage.ru_maxrss * 1024 / 1e6),
-    }
+        cost, output = cost_of("shapes", log.name, "--format", "csv")
+    if sum(int(row["count"]) for row in csv.DictReader(output.splitlines())) != calls:
+        raise SystemExit("explorer shapes did not count every call")
+    return {"file_mb": megabytes, "calls": calls, "distinct_problems": PROBLEMS} | cost
 
 
-result = {
-    "machine": f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}",
-    "load_average": round(os.getloadavg()[0], 1),
-    "distinct_problems": PROBLEMS,
-    **{f"{name}_{mb}_mb": measure(call, mb) for name, call in (("lt", lt_call), ("api", api_call)) for mb in MEGABYTES},
-}
-print(text := json.dumps(result, indent=1))
-Path(__file__).with_name("results").joinpath("read_logs.json").write_text(text + "\n")
+def main() -> None:
+    runs = []
+    for (name, call), megabytes in product({"cuBLASLt": lt_call, "cuBLAS": api_call}.items(), MEGABYTES):
+        runs.append({"log": name} | measure(call, megabytes))
+        print(json.dumps(runs[-1]), flush=True)
+    record("read_logs", TARGET, runs)
+
+
+if __name__ == "__main__":
+    main()

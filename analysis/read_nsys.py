@@ -1,21 +1,17 @@
-"""How the cost of `explorer kernels` grows with an nsys export: python analysis/read_nsys.py
+"""How the cost of `explorer kernels` grows with an nsys export: python -m analysis.read_nsys
 
 The exports are generated, not recorded: two processes of two threads, two API calls a kernel, and a range around
 every five kernels, inside one for each step. Needs no GPU.
 """
 
 import json
-import os
-import platform
 import sqlite3
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
-RESULT = Path(__file__).parent / "results" / "read_nsys.json"
+from analysis.costs import cost_of, record
+
 SIZES = (10**4, 10**5, 10**6)
 TARGET = {"kernels": 10**6, "wall_s": 10, "peak_mb": 1000}
 OTHER_COLUMNS = ", ".join(f"{value} AS unread{value}" for value in range(100, 119))  # a real row has 28
@@ -42,17 +38,10 @@ def generate(path: Path, kernels: int) -> None:
 
 
 def measure(path: Path, kernels: int) -> dict[str, float]:
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "explorer", "kernels", str(path), "--format", "json"]
-        process = subprocess.Popen(command, stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        if process.returncode or sum(row["launches"] for row in json.load(output) if row["range"]) != kernels:
-            raise SystemExit("explorer kernels failed, or did not put every launch under a range")
-    cpu = usage.ru_utime + usage.ru_stime
-    return {"wall_s": round(wall, 2), "cpu_s": round(cpu, 2), "peak_mb": round(usage.ru_maxrss * 1024 / 1e6)}
+    cost, output = cost_of("kernels", str(path), "--format", "json")
+    if sum(row["launches"] for row in json.loads(output) if row["range"]) != kernels:
+        raise SystemExit("explorer kernels did not put every launch under a range")
+    return cost
 
 
 def main() -> None:
@@ -62,15 +51,7 @@ def main() -> None:
             generate(path := Path(scratch) / "generated.sqlite", kernels)
             runs.append({"kernels": kernels, "file_mb": round(path.stat().st_size / 1e6, 1)} | measure(path, kernels))
         print(json.dumps(runs[-1]), flush=True)
-    machine = {
-        "python": platform.python_version(),
-        "architecture": platform.machine(),
-        "bytecode_cached": not sys.dont_write_bytecode,
-        "cores": len(os.sched_getaffinity(0)),
-        "load_average": round(os.getloadavg()[0], 1),
-    }
-    result = {"data": "generated, not recorded on a GPU", "machine": machine, "target": TARGET, "runs": runs}
-    RESULT.write_text(json.dumps(result, indent=1) + "\n")
+    record("read_nsys", TARGET, runs)
 
 
 if __name__ == "__main__":

@@ -5,18 +5,14 @@ The runs are generated, not measured: two axes, 500 signatures, and half of the 
 
 import json
 import math
-import os
-import platform
-import subprocess
-import sys
 import tempfile
-import time
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.costs import cost_of, record
 from explorer.model.environment import Environment
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import Peak, Selection, Timing
@@ -24,7 +20,6 @@ from explorer.model.run import Key
 from explorer.model.spec import Spec
 from explorer.runs.writer import writing
 
-RESULT = Path(__file__).parent / "results" / "scale.json"
 TIMED = {10**4: 3000, 10**5: 6000, 10**6: 10_000}
 COMMANDS = ("cliffs RUN", "cliffs RUN --all --format csv", "report RUN")
 TARGET = {"wall_s": 15, "peak_mb": 1500}
@@ -76,17 +71,7 @@ def generate(folder: Path, points: int) -> dict[str, float]:
 
 
 def measure(command: str, folder: Path) -> dict[str, float]:
-    words = [sys.executable, "-m", "explorer", *(str(folder) if word == "RUN" else word for word in command.split())]
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(words, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            errors.seek(0)
-            raise SystemExit(f"explorer {command} failed: {errors.read().decode()}")
-    cpu = usage.ru_utime + usage.ru_stime
-    return {"wall_s": round(wall, 2), "cpu_s": round(cpu, 2), "peak_mb": round(usage.ru_maxrss * 1024 / 1e6)}
+    return cost_of(*(str(folder) if word == "RUN" else word for word in command.split()))[0]
 
 
 def main() -> None:
@@ -97,14 +82,7 @@ def main() -> None:
             run = generate(folder, points) | {"commands": {command: measure(command, folder) for command in COMMANDS}}
             runs.append(run | {"page_mb": round((folder / "report.html").stat().st_size / 1e6, 1)})
         print(json.dumps(runs[-1]), flush=True)
-    machine = {
-        "python": platform.python_version(),
-        "architecture": platform.machine(),
-        "cores": len(os.sched_getaffinity(0)),
-        "load_average": round(os.getloadavg()[0], 1),
-    }
-    result = {"data": "generated, not measured on a GPU", "machine": machine, "target": TARGET, "runs": runs}
-    RESULT.write_text(json.dumps(result, indent=1) + "\n")
+    record("scale", TARGET, runs)
 
 
 if __name__ == "__main__":

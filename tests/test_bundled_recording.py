@@ -71,3 +71,10 @@ def test_the_summary_ends_with_the_gap_to_the_floor_and_the_command_that_closes_
     *_, gap, command = capsys.readouterr().out.splitlines()
     assert re.fullmatch(r"At its best, cuBLAS takes 2\.\d× to \d\d× the floor. To close the gap:", gap)
     assert command == "  explorer tune --shape 5x5x5 --shape 10x10x10 --shape 20x20x20 --batch 100000"
+
+
+def test_a_packed_leading_dimension_replays_whether_or_not_it_is_given(tmp_path):
+    found = explorer.sweep_batched(10, "1:3000", lda=10, replay="bundled", figures=False, out=tmp_path / "packed")
+    assert found.regions["first"].tolist() == [1, 2, 829, 1628, 2098]
+    with pytest.raises(explorer.ExplorerError, match="not recorded"):
+        explorer.sweep_batched(10, "1:3000", lda=12, replay="bundled", figures=False, out=tmp_path / "padded")

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from explorer.cli.main import run
 from explorer.report.tables import print_table
-from explorer.report.text import say
+from explorer.report.text import durations, say
 from tests.made import line, sweep
 
 TABLE = pd.DataFrame(
@@ -74,3 +74,10 @@ def test_a_run_without_a_switch_says_so(tmp_path, capsys):
     sweep(tmp_path, line("1:4"))
     assert run(["cliffs", str(tmp_path), "--all"]) == 0
     assert "The run has no switch or step." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("us", "text"), [((9999, 12.34), "9999 → 12.3 µs"), ((25_000, 900), "25.0 → 0.900 ms"), ((3.6e9,), "3600 s")]
+)
+def test_a_total_is_told_in_a_unit_that_suits_it(us, text):
+    assert durations(*us) == text

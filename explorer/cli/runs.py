@@ -6,6 +6,7 @@ import typer
 
 import explorer
 from explorer.cli.options import Format, FormatFlag, RunArgument, ThresholdFlag
+from explorer.model.problem import SIZES
 
 _SHOWN = [
     "label",
@@ -39,7 +40,7 @@ def cliffs(
     elif all:
         screen, switches = output.console(table=True), analysis.switches
         labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _SHOWN[4:6]})
-        sizes = ["m", "n", "k", "batch"] if any(len(grid.axes) > 1 for grid in analysis.run.spec.grids) else []
+        sizes = list(SIZES) if any(len(grid.axes) > 1 for grid in analysis.run.spec.grids) else []
         columns = [
             *_SHOWN[: any(grid.label for grid in analysis.run.spec.grids)],
             *sizes,

@@ -15,6 +15,11 @@ _OWN = ("candidate", *ALGO_COLUMNS, "workspace_needed", "heuristic_rank", "right
 _PLACE = [*LEADING, "label", "grid", "point"]
 
 
+def algo_texts(table: pd.DataFrame) -> list[str]:
+    """Of each row; empty for the default call."""
+    return ["" if row[0] is pd.NA else Algo(*row).text for row in table[list(ALGO_COLUMNS)].to_numpy()]
+
+
 def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
     """For each point the default call and then every algo that was timed, fastest first."""
     rows = [

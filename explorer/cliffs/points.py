@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from explorer.model.measurements import OK, WRONG, Peak, Selection
-from explorer.model.problem import FIELDS, Problem
+from explorer.model.problem import FIELDS, SIZES, Problem
 from explorer.model.run import Key, Run
 
 FAR_FROM_FLOOR, SHORTEST_KERNEL_US, TYPICAL_BATCH = 1.5, 3, 100_000
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
-LEADING = ("m", "n", "k", "batch", "dtype", "layout")
+LEADING = (*SIZES, "dtype", "layout")
 OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
 _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
@@ -74,7 +74,7 @@ def pivot_table(points: pd.DataFrame) -> pd.DataFrame:
     """TFLOP/s, with a row for each series and a column for each size, both in the order of the sweep."""
     sizes = [
         (str(m) if m == n == k else f"{m}×{n}×{k}") + (f" b{batch}" if batch > 1 else "")
-        for m, n, k, batch in points[["m", "n", "k", "batch"]].to_numpy()
+        for m, n, k, batch in points[list(SIZES)].to_numpy()
     ]
     rates = points.assign(size=sizes, tflops=points["tflops"].where(points["status"] == OK))
     table = rates.pivot_table("tflops", "series", "size", aggfunc="max", dropna=False)

@@ -10,10 +10,10 @@ from explorer.cliffs.jumps import Times, judge
 from explorer.cliffs.maps import Floats, Maps, Pairs, Walk
 from explorer.model.grid import Grid
 from explorer.model.measurements import OK
+from explorer.model.problem import SIZES
 from explorer.model.run import Key, Run
 
 CLIFF, STEP, HARMLESS, UNCLEAR, NOT_TIMED = VERDICTS = ("cliff", "step", "harmless", "unclear", "not timed")
-SIZES = ("m", "n", "k", "batch")
 COLUMNS = (
     *(*SIZES, "axis", "exact", "kernel_before", "kernel_after", "us_before", "us_after", "verdict", "ratio"),
     *("work_ratio", "factor", "noise", "cause", "bits_changed", "before", "after", "x_floor_before", "x_floor_after"),

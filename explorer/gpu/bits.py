@@ -6,12 +6,13 @@ from explorer.gpu.card import Card, described
 from explorer.gpu.operands import Arena, Fill
 from explorer.model.algo import Trial
 from explorer.model.measurements import SKIPPED, Bits
+from explorer.model.problem import SIZES
 
 
 def compare_bits(card: Card, arena: Arena, one: Trial, other: Trial) -> Bits:
     if not one.problem.can_be_captured:
         return Bits(status=SKIPPED, reason="its result is not on the GPU")
-    shared = [min(getattr(one.problem, name), getattr(other.problem, name)) for name in ("m", "n", "k", "batch")]
+    shared = [min(getattr(one.problem, name), getattr(other.problem, name)) for name in SIZES]
     return Bits(output_digest(card, arena, one, *shared) != output_digest(card, arena, other, *shared))
 
 

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from explorer.model.algo import Algo
 from explorer.model.axis import format_axis, parse_axis
-from explorer.model.problem import Problem
+from explorer.model.problem import SIZES, Problem
 
 Indices = NDArray[np.int64]
 
 GRID_MARK = "grid "  # followed by its JSON: the NVTX mark of a grid whose regions are traced
-SIZE_AXES = ("dim", "m", "n", "k", "batch")
+SIZE_AXES = ("dim", *SIZES)
 OPTION_AXES = ("workspace", "sm_count", "align", "lda", "ldb", "ldc")
-NUMERIC_FIELDS = (*SIZE_AXES[1:], *OPTION_AXES)
+NUMERIC_FIELDS = (*SIZES, *OPTION_AXES)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ CHUNK = 65_535  # cuBLAS cuts a larger batch into launches of this many
 DEFAULT_WORKSPACE = 32 << 20
 FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
 
+SIZES = ("m", "n", "k", "batch")
 GEMM_APIS = ("strided", "pointer-array", "lt", "gemm")
 DOT_APIS = ("dot", "dot-host")
 LAYOUTS = tuple(a + b for a in "NTC" for b in "NTC")
@@ -84,7 +85,7 @@ class Problem:
         object.__setattr__(self, name, value)
 
     def _settle_numbers(self) -> None:
-        for name in ("m", "n", "k", "batch"):
+        for name in SIZES:
             self._set(name, _whole(name, getattr(self, name), 1, MAX_SIZE))
         self._set("workspace", _whole("workspace", self.workspace, 0, 1 << 36))
         self._set("sm_count", _whole("sm_count", self.sm_count, 0, MAX_SIZE))

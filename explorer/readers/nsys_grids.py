@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from explorer.model.axis import MAX_POINTS
 from explorer.model.errors import InputError
 from explorer.model.grid import GRID_MARK, NUMERIC_FIELDS, OPTION_AXES, Axis, Grid
-from explorer.model.problem import FIELDS, Problem
+from explorer.model.problem import FIELDS, SIZES, Problem
 from explorer.readers.nsys_calls import Subject
 
 # Of axes that do equally well, the first is taken.
@@ -135,7 +135,7 @@ def _labels(subject: Subject, fields: Mapping[str, Any], told: Sequence[str]) ->
         and name not in subject.unstated
         and (name not in _DERIVED or fields[name] != plain[name])
     }
-    sizes: dict[str, Any] = {name: shown.pop(name) for name in ("m", "n", "k", "batch") if name in shown}
+    sizes: dict[str, Any] = {name: shown.pop(name) for name in SIZES if name in shown}
     if sizes.keys() >= {*"mnk"} and sizes["m"] == sizes["n"] == sizes["k"]:
         sizes = {"dim": sizes["m"]} | {name: size for name, size in sizes.items() if name == "batch"}
     series = " ".join(filter(None, [subject.series, _words(shown)]))

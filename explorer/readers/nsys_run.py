@@ -8,6 +8,7 @@ import numpy as np
 from explorer.model.errors import InputError
 from explorer.model.imported import TRACE, ImportedRun
 from explorer.model.measurements import Selection, Timing
+from explorer.model.problem import SIZES
 from explorer.model.run import UNPROBED, Key
 from explorer.model.spec import Spec
 from explorer.readers.nsys_calls import Seen, Subject, Tally, calls_of
@@ -89,7 +90,7 @@ def _assumed(run: ImportedRun, tally: Tally) -> Iterator[str]:
         )
     if lone := sum(len(timing.samples_us) == 1 for timing in run.timings.values()):
         yield f"{lone:,} of {len(run.timings):,} points ran once; with no noise known, a jump there is unclear."
-    if unstated := [name for name in ("m", "n", "k", "batch", "dtype", "layout") if name in run.ever_unstated]:
+    if unstated := [name for name in (*SIZES, "dtype", "layout") if name in run.ever_unstated]:
         yield f"Ranges do not state {', '.join(unstated)}; a command to measure again uses defaults there."
     if "batch" in unstated:
         yield "Rates take a batch that is not stated as 1."

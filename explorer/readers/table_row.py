@@ -7,14 +7,14 @@ from typing import Any
 from explorer.model.algo import Algo
 from explorer.model.convention import to_blas
 from explorer.model.errors import InputError
-from explorer.model.problem import Problem, layout_name
+from explorer.model.problem import SIZES, Problem, layout_name
 from explorer.model.workload import Use
 from explorer.readers.table_header import Header
 from explorer.readers.table_numbers import Numbers, is_number
 
 MOST_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
 
-_WHOLE = ("m", "n", "k", "batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace")
+_WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace")
 _WORDS = ("dtype", "dtype_b", "out_dtype", "compute", "api", "epilogue", "scaling")
 _YES_NO = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", "none"), False

@@ -3,7 +3,7 @@
 import pandas as pd
 from rich.console import Console
 
-from explorer.cliffs.algos import ALGO_COLUMNS
+from explorer.cliffs.algos import ALGO_COLUMNS, algo_texts
 from explorer.cliffs.analysis import Analysis
 from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import OK
@@ -39,9 +39,7 @@ def print_picks(console: Console, analysis: Analysis) -> None:
             "best": rows["best_kernel"].map(labels),
             "its µs": rows["best_us"],
             "loss": [multiple(loss) if loss == loss else "–" for loss in rows["loss"]],
-            "algo": [
-                "/".join(map(str, algo)) if algo[0] is not pd.NA else "" for algo in rows[list(ALGO_COLUMNS)].to_numpy()
-            ],
+            "algo": algo_texts(rows),
         }
     )
     print_table(console, table)

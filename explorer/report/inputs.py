@@ -10,7 +10,7 @@ from explorer.model.measurements import OK
 from explorer.model.problem import FIELDS, Problem
 from explorer.report.commands import options
 from explorer.report.tables import print_table
-from explorer.report.text import counted, multiple, number, say
+from explorer.report.text import counted, durations, multiple, say
 
 MOST_ROWS = 20
 
@@ -70,7 +70,7 @@ def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
     hidden = ranked["share"].iloc[MOST_ROWS:]
     rest = "" if hidden.empty else f" The {len(hidden):,} not shown take {hidden.sum():.1%}."
     total, floor = ranked["total_us"].sum(), (ranked["count"] * ranked["floor_us"])[ranked["us"].notna()].sum()
-    say(console, f"Together they take {number(total / 1000)} ms, and their floors {number(floor / 1000)} ms.{rest}")
+    say(console, f"Together they take {durations(total)}, and their floors {durations(floor)}.{rest}")
     if ranked["same_kernel"].notna().any():
         same = ranked["share"][ranked["same_kernel"].fillna(False)].sum()
         known = ranked["share"][ranked["same_kernel"].notna()].sum()

@@ -40,6 +40,12 @@ def number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
+def durations(*us: float) -> str:
+    """One time, or one that becomes another, in the unit that suits the first."""
+    unit, size = ("s", 1e6) if us[0] >= 1e7 else ("ms", 1e3) if us[0] >= 1e4 else ("µs", 1)
+    return f"{' → '.join(number(each / size) for each in us)} {unit}"
+
+
 def multiple(value: float) -> str:
     return f"{value:.0f}×" if value >= 9.95 else f"{value:.1f}×" if value >= 1.95 else f"{value:.2f}×"
 

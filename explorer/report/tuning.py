@@ -12,7 +12,7 @@ from explorer.model.plan import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.model.problem import Problem
 from explorer.report.commands import options
 from explorer.report.tables import print_table
-from explorer.report.text import counted, listed, multiple, number, say
+from explorer.report.text import counted, durations, listed, multiple, number, say
 
 MOST_ROWS = 30
 STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "bold red", "not tuned": "dim"}
@@ -39,7 +39,7 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
     before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
     picks = int((table["candidate"] != "default").sum())
     if before:
-        change = f"{number(before)} → {number(before - saved)} µs ({-saved / before:+z.1%})"
+        change = f"{durations(before, before - saved)} ({-saved / before:+z.1%})"
         weighted = f"Weighted by count, {plan.rules.cache}: {change}."
         say(console, f"Picks for {picks:,} of {counted(len(table), 'problem')}. {weighted}")
     if (table["verdict"] == KEEP_DEFAULT).any():

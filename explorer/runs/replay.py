@@ -83,16 +83,23 @@ class ReplayDevice:
         return (found.get(trial, missing) for trial in trials)  # type: ignore[misc]
 
     def _selections(self, grid: Grid, points: Indices) -> Indices:
-        wanted, found = grid.columns(points), np.full(len(points), UNPROBED)
+        wanted, found = _columns(grid, points), np.full(len(points), UNPROBED)
         for number in self._by_kind.get(_kind(grid), []):
             recorded = self._run.spec.grids[number]
             there = np.zeros(len(points), np.int64)
             for index, axis in enumerate(recorded.axes):
                 nearest = np.searchsorted(axis.array, wanted[axis.fields[0]]).clip(max=len(axis.values) - 1)
                 there += nearest * recorded.step(index)
-            same = np.all([column == wanted[name] for name, column in recorded.columns(there).items()], axis=0)
+            same = np.all([column == wanted[name] for name, column in _columns(recorded, there).items()], axis=0)
             found = np.where(same & (found == UNPROBED), self._run.maps[number][there], found)
         return found
+
+
+def _columns(grid: Grid, points: Indices) -> dict[str, Indices]:
+    """With packed leading dimensions spelled out, so that they equal those that were given."""
+    found, layout = grid.columns(points), grid.first.layout
+    rows = {"lda": "m" if layout[0] == "N" else "k", "ldb": "k" if layout[1] == "N" else "n", "ldc": "m"}
+    return found | {name: np.where(found[name], found[name], found[size]) for name, size in rows.items()}
 
 
 def _kind(grid: Grid) -> tuple[object, ...]:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from explorer.cliffs.points import LEADING
 from explorer.model.grid import Grid
 from explorer.model.measurements import WRONG
 from explorer.model.problem import FIELDS, Problem
@@ -10,7 +11,6 @@ from explorer.model.run import Key, Run
 
 LIMITS = ("workspace", "sm_count")  # they change how a product is computed, not which product it is
 _MATCHED = tuple(name for name in FIELDS if name not in LIMITS)
-_COARSE = ("m", "n", "k", "batch", "dtype", "layout")
 
 Match = tuple[Key | None, Key | None]
 
@@ -51,7 +51,7 @@ class _Finder:
         self._run = run
         self._grids: dict[tuple[str, ...], dict[tuple[object, ...], list[int]]] = {}
         for number, grid in enumerate(run.spec.grids):
-            fixed = tuple(name for name in _COARSE if not any(name in axis.fields for axis in grid.axes))
+            fixed = tuple(name for name in LEADING if not any(name in axis.fields for axis in grid.axes))
             values = tuple(getattr(grid.first, name) for name in fixed)
             self._grids.setdefault(fixed, {}).setdefault(values, []).append(number)
 

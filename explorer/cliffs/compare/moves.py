@@ -7,13 +7,13 @@ from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.matching import match_grids
 from explorer.cliffs.maps import Walk
 from explorer.model.measurements import NOT_RECORDED
+from explorer.model.problem import SIZES
 from explorer.model.run import UNPROBED
 
 MOVED, CAME, WENT, CHANGED = CHANGES = ("moved", "came", "went", "changed")
-_SIZES = ["m", "n", "k", "batch"]
 _KERNELS = ["kernel_before", "kernel_after"]
 COLUMNS = (
-    *(*_SIZES, "axis", "change", "at_a", "at_b"),
+    *(*SIZES, "axis", "change", "at_a", "at_b"),
     *(f"{name}_{side}" for side in "ab" for name in _KERNELS),
     "label",
 )
@@ -36,7 +36,7 @@ def moves_table(a: Analysis, b: Analysis, grids: list[tuple[int, int]]) -> pd.Da
         for number, axis in enumerate(grid.axes):
             rows = _changes(_switches(a, ours, number), _switches(b, theirs, number))
             sizes = grid.columns(rows["point_a"].fillna(rows["point_b"]).to_numpy(np.int64))
-            parts.append(rows.assign(axis=axis.name, label=grid.label, **{name: sizes[name] for name in _SIZES}))
+            parts.append(rows.assign(axis=axis.name, label=grid.label, **{name: sizes[name] for name in SIZES}))
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
     return table.reindex(columns=list(COLUMNS)).astype({"at_a": "Int64", "at_b": "Int64"})
 

@@ -8,15 +8,14 @@ from explorer.cliffs.compare.matching import LIMITS, Match
 from explorer.cliffs.compare.sides import Side, Sides
 from explorer.cliffs.compare.verdicts import VERDICTS, judge
 from explorer.cliffs.points import OPTIONAL_INTEGERS
-from explorer.model.problem import FIELDS
+from explorer.model.problem import FIELDS, SIZES
 from explorer.model.run import Key, Run
 
-_SIZES = ("m", "n", "k", "batch")
 _OF_EACH = ("noise", "status", "sm_mhz", "throttle", *LIMITS, "grid", "point")
 COLUMNS = (
-    *(*_SIZES, "kernel_a", "kernel_b", "us_a", "us_b", "verdict", "ratio", "doubt", "same_kernel", "count", "lost_us"),
+    *(*SIZES, "kernel_a", "kernel_b", "us_a", "us_b", "verdict", "ratio", "doubt", "same_kernel", "count", "lost_us"),
     "reason",
-    *(name for name in FIELDS if name not in (*_SIZES, *LIMITS)),
+    *(name for name in FIELDS if name not in (*SIZES, *LIMITS)),
     "label",
     *(f"{name}_{side}" for name in _OF_EACH for side in "ab"),
 )

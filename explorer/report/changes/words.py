@@ -10,7 +10,7 @@ from explorer.cliffs.compare.comparison import Comparison
 from explorer.cliffs.compare.moves import CAME, CHANGES, MOVED
 from explorer.cliffs.compare.sides import UNTIMED
 from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS, SLOWER, UNCLEAR
-from explorer.report.text import counted, listed, multiple, number
+from explorer.report.text import counted, durations, listed, multiple, number
 
 Row = dict[Any, Any]
 
@@ -36,7 +36,7 @@ def total(comparison: Comparison) -> str:
         return "No two times can be compared."
     a, b = comparison.total_us
     points = counted(len(comparison.compared), "compared point")
-    return f"Count × time over {points}: {number(a)} → {number(b)} µs ({b / a - 1:+.1%})."
+    return f"Count × time over {points}: {durations(a, b)} ({b / a - 1:+.1%})."
 
 
 def kernels(comparison: Comparison) -> str:

@@ -2,14 +2,15 @@
 
 import pandas as pd
 
-from explorer.cliffs.algos import ALGO_COLUMNS
+from explorer.cliffs.algos import ALGO_COLUMNS, algo_texts
 from explorer.cliffs.analysis import Analysis
 from explorer.model.measurements import OK
+from explorer.model.problem import SIZES
 from explorer.report.page.charts import bars, curves
 from explorer.report.page.parts import Note, Section, columns, rows_left_out
 from explorer.report.text import multiple, number
 
-_SIZES = {name: name for name in ("m", "n", "k", "batch")}
+_SIZES = {name: name for name in SIZES}
 
 
 def results_section(analysis: Analysis) -> Section | None:
@@ -28,8 +29,7 @@ def results_section(analysis: Analysis) -> Section | None:
 
 
 def _picks(analysis: Analysis) -> Section:
-    algos = analysis.picks[list(ALGO_COLUMNS)].to_numpy()
-    picks = analysis.picks.assign(algo=["" if algo[0] is pd.NA else "/".join(map(str, algo)) for algo in algos])
+    picks = analysis.picks.assign(algo=algo_texts(analysis.picks))
     notes = [Note(f"At most {analysis.run.spec.cap} configurations an ID. An algo is {'/'.join(ALGO_COLUMNS)}.")]
     if picks["loss"].notna().any():
         worst = picks.nlargest(1, "loss").iloc[0]

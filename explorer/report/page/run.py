@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
+from explorer.model.problem import SIZES
 from explorer.report import sentences
 from explorer.report.commands import remeasure
 from explorer.report.page.atlas import Atlas
@@ -17,7 +18,7 @@ MOST_FAULTS = 20
 MOST_OVERVIEWS = 6
 _CLIFF_COLUMNS = {
     "label": "sweep",
-    **{name: name for name in ("m", "n", "k", "batch", "axis", "before", "after")},
+    **{name: name for name in (*SIZES, "axis", "before", "after")},
     "kernel_before": "kernel before",
     "kernel_after": "kernel after",
     "us_before": "µs before",

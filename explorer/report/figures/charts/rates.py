@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from explorer.cliffs.analysis import Analysis
 from explorer.model.measurements import OK
+from explorer.model.problem import SIZES
 from explorer.report.figures import frame
 from explorer.report.figures.canvas import Box, Sheet
 from explorer.report.figures.charts import panels
@@ -16,7 +17,6 @@ from explorer.report.text import number
 
 HEIGHT, KEY, BARS = 4.8, 5.75, 7.6
 MOST_SERIES, MOST_SHAPES = 36, 3
-SIZES = ["m", "n", "k", "batch"]
 NOTE = "Bars are TFLOP/s, each column on its own linear scale."
 
 
@@ -48,7 +48,7 @@ def draw_rates(analysis: Analysis) -> Figure:
 
 
 def _shapes(points: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
-    titles = [f"{m}×{n}×{k}" + f" b{batch}" * int(batch > 1) for m, n, k, batch in points[SIZES].to_numpy()]
+    titles = [f"{m}×{n}×{k}" + f" b{batch}" * int(batch > 1) for m, n, k, batch in points[list(SIZES)].to_numpy()]
     shapes = points.assign(title=titles).groupby("title", sort=False)
     return {str(title): rows.groupby("series")["tflops"].max() for title, rows in shapes}
 
@@ -59,7 +59,7 @@ def _size(points: pd.DataFrame) -> tuple[str, "pd.Series[float]"]:
         return varying[0], points[varying[0]]
     if "batch" not in varying and (points["m"].eq(points["n"]) & points["m"].eq(points["k"])).all():
         return "m = n = k", points["m"]
-    return "cube root of m × n × k × batch", points[SIZES].astype(float).prod(axis=1) ** (1 / 3)
+    return "cube root of m × n × k × batch", points[list(SIZES)].astype(float).prod(axis=1) ** (1 / 3)
 
 
 def _curves(sheet: Sheet, box: Box, points: pd.DataFrame, styles: dict[str, Style]) -> None:
