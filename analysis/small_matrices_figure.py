@@ -12,7 +12,7 @@ WAYS = {
     "default_us": "cuBLAS default",
     "torch_bmm_us": "torch.bmm",
     "best_algo_us": "best cuBLASLt algo",
-    "triton_us": "Triton, tuned",
+    "triton_us": "Triton, best setting",
     "plan_us": "explorer's plan",
 }
 COLOURS = ["#d55e00", "#e69f00", "#cc79a7", "#56b4e9", "#004c80"]

@@ -4,6 +4,7 @@ import argparse
 import shutil
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,7 +61,8 @@ STUDIES = {
 def measure(name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / name
-        run = explorer.measure_peaks(out=out) if name == "peaks" else explorer.sweep_spec(name, out=out)
+        sweep = explorer.measure_peaks if name == "peaks" else partial(explorer.sweep_spec, name)
+        run = sweep(out=out, figures=False)
         if run.replayed:
             raise SystemExit("--measure needs a GPU")
         keep(out, HERE / "runs" / name)

@@ -39,7 +39,7 @@ def test_a_card_that_stays_low_is_waited_for_once(now):
     ("counted", "cause", "told"),
     [
         (1531.4, "power cap", (1531, "power cap")),
-        (1531, "", (1531, "cause not reported")),
+        (1531, "", (1531, "an unreported cause")),
         (1966, "power cap", (1966, "")),
         (9e9, "", (1980, "")),
     ],

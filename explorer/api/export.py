@@ -2,9 +2,9 @@
 
 import io
 import sys
-from os import PathLike
 from pathlib import Path
 
+from explorer.api.devices import PathArg
 from explorer.apply.plan import Plan
 from explorer.cliffs.plans import plan_table
 from explorer.export import cpp, tunableop
@@ -16,7 +16,6 @@ from explorer.report.text import printable
 from explorer.runs.plans import read_plan, write_atomically
 
 TARGETS = ("cpp", "tunableop", "csv")
-PathArg = str | PathLike[str]
 
 
 def export_plan(

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.apply.arrays import Framework
-from explorer.apply.matching import MOST_ALIGNMENT, Index, Terms, View, common_stride
+from explorer.apply.matching import Index, Terms, View, common_stride
 from explorer.model.errors import ExplorerError
 from explorer.model.plan import PLAN_IDENTITY, StoredPlan
+from explorer.model.problem import MOST_ALIGNMENT
 
 PLAIN = Terms()
 MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end

@@ -7,9 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from explorer.model.plan import Entry, Pick
-from explorer.model.problem import Problem
-
-MOST_ALIGNMENT = 16  # no kernel asks for more
+from explorer.model.problem import MOST_ALIGNMENT, Problem
 
 
 class View(NamedTuple):

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import product
 
-from explorer.codegen.source import LINE, MOST_ALIGNMENT, SPREADS, fits, stagings, sum_registers, warps_a_matrix
+from explorer.codegen.source import LINE, SPREADS, fits, stagings, sum_registers, warps_a_matrix
 from explorer.model.algo import Generated
-from explorer.model.problem import Problem
+from explorer.model.problem import MOST_ALIGNMENT, Problem
 
 BLOCK_BYTES = 12 << 10  # 16 such blocks share an SM
 TILES_TRIED, TILES_BESIDE_WARPS = 10, 6

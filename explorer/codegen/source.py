@@ -7,11 +7,10 @@ from importlib import resources
 from typing import NamedTuple
 
 from explorer.model.algo import Generated
-from explorer.model.problem import GEMM_APIS, Matrix, Problem
+from explorer.model.problem import GEMM_APIS, MOST_ALIGNMENT, Matrix, Problem
 
 MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
 MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
-MOST_ALIGNMENT = 16
 LINE = 128  # of the caches, in bytes
 SPREADS = 8  # of the lanes on the tensor cores
 _REGISTERS_AN_SM, _SHARED_BYTES_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 228 << 10, 16

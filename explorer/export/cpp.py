@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from importlib import resources
 from string import Template
 
-from explorer.codegen.source import MOST_ALIGNMENT, instance, template
+from explorer.codegen.source import instance, template
 from explorer.model.algo import Generated
 from explorer.model.plan import Entry, Pick, StoredPlan
-from explorer.model.problem import Problem
+from explorer.model.problem import MOST_ALIGNMENT, Problem
 
 _TYPES = {
     "f32": "CUDA_R_32F",

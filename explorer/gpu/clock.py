@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 HELD_DOWN = 0.98  # of the full clock
 RECOVERY_S, POLL_S = 1.0, 0.002
-UNREPORTED = "cause not reported"
+UNREPORTED = "an unreported cause"
 
 
 class Conditions(NamedTuple):

@@ -12,6 +12,7 @@ from explorer.model.errors import InputError, unknown
 MAX_SIZE = 2**31 - 1  # cuBLAS takes sizes as 32-bit integers
 CHUNK = 65_535  # cuBLAS cuts a larger batch into launches of this many
 DEFAULT_WORKSPACE = 32 << 20
+MOST_ALIGNMENT = 16  # no kernel asks for more
 FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
 
 SIZES = ("m", "n", "k", "batch")
@@ -186,6 +187,10 @@ class Problem:
     @property
     def shape(self) -> str:
         return f"{self.m}×{self.n}×{self.k}"
+
+    def apart_from(self, *names: str) -> tuple[object, ...]:
+        """Equal for problems that differ in these fields alone."""
+        return tuple(value for name, value in self.as_dict().items() if name not in names)
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIELDS}

@@ -40,14 +40,10 @@ def narrowed(entries: Sequence[Entry]) -> Iterator[Entry]:
     kept = defaultdict(list)
     for entry in entries:
         if entry.verdict == KEEP_DEFAULT:
-            kept[_but_batch(entry.problem)].append(entry.problem.batch)
+            kept[entry.problem.apart_from("batch")].append(entry.problem.batch)
     for entry in entries:
-        if entry.batches and (counts := kept[_but_batch(entry.problem)]):
+        if entry.batches and (counts := kept[entry.problem.apart_from("batch")]):
             yield replace(entry, batches=_without(entry.problem, entry.batches, counts))
-
-
-def _but_batch(problem: Problem) -> tuple[object, ...]:
-    return tuple(value for name, value in problem.as_dict().items() if name != "batch")
 
 
 def _without(problem: Problem, batches: tuple[int, int], counts: list[int]) -> tuple[int, int]:

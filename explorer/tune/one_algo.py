@@ -23,8 +23,7 @@ def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
     axes: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
         if entry.best:
-            fields = entry.problem.as_dict()
-            axes.setdefault(tuple(x for name, x in fields.items() if name not in ("n", "batch")), []).append(entry)
+            axes.setdefault(entry.problem.apart_from("n", "batch"), []).append(entry)
     return [sorted(axis, key=lambda entry: (entry.problem.n, entry.problem.batch)) for axis in axes.values()]
 
 
