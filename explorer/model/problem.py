@@ -188,6 +188,11 @@ class Problem:
     def shape(self) -> str:
         return f"{self.m}×{self.n}×{self.k}"
 
+    @property
+    def leading_sizes(self) -> dict[str, str]:
+        """For each leading dimension, the size that it must hold."""
+        return {"lda": "m" if self.layout[0] == "N" else "k", "ldb": "k" if self.layout[1] == "N" else "n", "ldc": "m"}
+
     def apart_from(self, *names: str) -> tuple[object, ...]:
         """Equal for problems that differ in these fields alone."""
         return tuple(value for name, value in self.as_dict().items() if name not in names)

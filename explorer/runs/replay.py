@@ -97,8 +97,7 @@ class ReplayDevice:
 
 def _columns(grid: Grid, points: Indices) -> dict[str, Indices]:
     """With packed leading dimensions spelled out, so that they equal those that were given."""
-    found, layout = grid.columns(points), grid.first.layout
-    rows = {"lda": "m" if layout[0] == "N" else "k", "ldb": "k" if layout[1] == "N" else "n", "ldc": "m"}
+    found, rows = grid.columns(points), grid.first.leading_sizes
     return found | {name: np.where(found[name], found[name], found[size]) for name, size in rows.items()}
 
 

@@ -46,15 +46,14 @@ def grown(problem: Problem, name: str, size: int) -> Problem:
 
 def room_along(problem: Problem, name: str) -> int:
     """The largest size that its padded leading dimensions have room for."""
-    rows = ("m" if problem.layout[0] == "N" else "k", "k" if problem.layout[1] == "N" else "n", "m")
-    limits = (ld for size, ld in zip(rows, (problem.lda, problem.ldb, problem.ldc), strict=True) if ld and size == name)
-    return min(limits, default=MAX_SIZE)
+    limits = (getattr(problem, ld) for ld, size in problem.leading_sizes.items() if size == name)
+    return min(filter(None, limits), default=MAX_SIZE)
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:
     unit = max(ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
     up = {name: math.ceil(size / unit) * unit for name in "mnk" if (size := getattr(problem, name)) % unit}
-    contiguous = {"m", "k" if problem.layout[0] != "N" else "m", "n" if problem.layout[1] != "N" else "k"}
+    contiguous = problem.leading_sizes.values()
     for names in dict.fromkeys((tuple(name for name in up if name in contiguous), tuple(up))):
         if names and max(up.values()) <= MAX_SIZE:
             sizes = {name: up[name] for name in names}
