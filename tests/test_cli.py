@@ -119,3 +119,16 @@ def test_help_imports_no_slow_package(command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.stdout.startswith("Usage: explorer")
     assert imported & {"typer", "pandas", "numpy", "matplotlib", "rich.markdown"} == {"typer"}
+
+
+@pytest.mark.parametrize("ours", [[], ["--out", "tune"], ["--keep-logs", "--out=there", "--debug"]])
+def test_a_recorded_program_keeps_its_debug_flag_without_a_double_dash(capfd, ours):
+    assert run(["record", *ours, sys.executable, "-c", "import sys; print(sys.argv[1:])", "--debug"]) == 0
+    assert capfd.readouterr().out == "['--debug']\n"
+
+
+def test_json_gives_alpha_and_beta_in_full(tmp_path, capsys):
+    (tmp_path / "shapes.csv").write_text("m,n,k,alpha,beta\n8,8,8,0.08838834764831845,1e-7\n")
+    assert run(["shapes", "shapes.csv", "--format", "json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)
+    assert (row["alpha"], row["beta"]) == (0.08838834764831845, 1e-7)

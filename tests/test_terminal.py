@@ -1,15 +1,21 @@
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from rich.console import Console
 
+from explorer import open_run
 from explorer.cli.main import run
+from explorer.model.grid import Grid
+from explorer.model.spec import Spec
+from explorer.report.summary import print_summary
 from explorer.report.tables import print_table
 from explorer.report.text import durations, say
-from tests.made import line, sweep
+from tests.made import analysis, line, sweep
 
+RUNS = Path(__file__).parents[1] / "analysis" / "runs"
 TABLE = pd.DataFrame(
     {
         "m×n×k": ["50257×2048×768", "5×5×5"],
@@ -81,3 +87,32 @@ def test_a_run_without_a_switch_says_so(tmp_path, capsys):
 )
 def test_a_total_is_told_in_a_unit_that_suits_it(us, text):
     assert durations(*us) == text
+
+
+def test_a_column_of_truths_with_gaps_says_yes_and_no():
+    table = pd.DataFrame({"changed": pd.array([True, False, None], "boolean")})
+    assert shown(print_table, table, 80)[2:] == ["yes", "no", "–"]
+
+
+def test_an_algo_counts_once_however_many_points_timed_it():
+    found = open_run(RUNS / "small-algos")
+    algos = {key.algo for key in found.run.timings if key.algo}
+    assert f"Timed {len(algos)} algos of 4 IDs" in "".join(shown(print_summary, found, 200))
+
+
+def test_capped_algo_ids_are_listed_in_numeric_order():
+    found = open_run(RUNS / "bf16-algos")
+    candidates = found.run.candidates
+    candidates |= {key: replace(each, capped=(21, 3)) for key, each in candidates.items()}
+    assert "ID 3 and 21 had more." in "".join(shown(print_summary, found, 200))
+
+
+def test_unknown_floors_are_not_told_as_zero():
+    made = analysis(Spec("workload", (Grid({"m": 8, "n": 8, "k": 8}),)), lambda: "kernel", lambda: 5)
+    assert "Together they take 5.00 µs." in shown(print_summary, made, 200)
+
+
+def test_the_gap_of_a_hot_run_is_tuned_hot():
+    bundled = open_run("bundled")
+    bundled.run.spec = replace(bundled.run.spec, cache="hot")
+    assert shown(print_summary, bundled, 200)[-1].endswith("--batch 100000 --cache hot")

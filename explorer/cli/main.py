@@ -62,7 +62,7 @@ def _explorer(
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
-    ours = list(arguments[: arguments.index("--")] if "--" in arguments else arguments)
+    ours = list(_ours(arguments))
     debug = "--debug" in ours
     arguments = [each for each in ours if each != "--debug"] + list(arguments[len(ours) :])
     try:
@@ -81,6 +81,18 @@ def run(arguments: Sequence[str]) -> int:
     if status == INTERRUPTED:
         return _fail("interrupted" + "; the same command resumes it" * bool({"sweep", "tune"} & {*ours}), INTERRUPTED)
     return int(status)
+
+
+def _ours(arguments: Sequence[str]) -> Sequence[str]:
+    """The words before `--`, or before the program that `record` runs."""
+    command = ""
+    for index, word in enumerate(arguments):
+        is_flag = word.startswith("-") or (index > 0 and arguments[index - 1] == "--out")
+        if word == "--" or (command == "record" and not is_flag):
+            return arguments[:index]
+        if not command and not is_flag:
+            command = word
+    return arguments
 
 
 def _fail(message: str, status: int) -> int:

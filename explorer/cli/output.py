@@ -57,5 +57,5 @@ def progress() -> Iterator[loop.Progress]:
         *columns, console=screen, transient=True, disable=not screen.is_terminal, redirect_stdout=False
     ) as bar:
         task = bar.add_task("start", total=None)
-        # One more than all, or the bar's clock would stop at the end of the first stage.
+        # A little more than all, or the bar's clock would stop at the end of the first stage.
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.001)

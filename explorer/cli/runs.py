@@ -8,18 +8,8 @@ import explorer
 from explorer.cli.options import Format, FormatFlag, RunArgument, ThresholdFlag
 from explorer.model.problem import SIZES
 
-_SHOWN = [
-    "label",
-    "axis",
-    "before",
-    "after",
-    "kernel_before",
-    "kernel_after",
-    "us_before",
-    "us_after",
-    "ratio",
-    "verdict",
-]
+_KERNELS = ("kernel_before", "kernel_after")
+_SHOWN = ("axis", "before", "after", *_KERNELS, "us_before", "us_after", "ratio", "verdict", "cause")
 _STYLES = {"cliff": "bold red", "step": "red", "unclear": "yellow", "not timed": "dim"}
 
 
@@ -38,15 +28,13 @@ def cliffs(
     if format != Format.TABLE:
         output.write_run_data(analysis, analysis.switches if all else analysis.cliffs, format)
     elif all:
-        screen, switches = output.console(table=True), analysis.switches
-        labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _SHOWN[4:6]})
-        sizes = list(SIZES) if any(len(grid.axes) > 1 for grid in analysis.run.spec.grids) else []
+        screen, switches, spec = output.console(table=True), analysis.switches, analysis.run.spec
+        labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _KERNELS})
         columns = [
-            *_SHOWN[: any(grid.label for grid in analysis.run.spec.grids)],
-            *sizes,
-            *_SHOWN[1:],
-            "cause",
-            *["bits_changed"] * analysis.run.spec.bits,
+            *["label"] * any(grid.label for grid in spec.grids),
+            *SIZES * any(len(grid.axes) > 1 for grid in spec.grids),
+            *_SHOWN,
+            *["bits_changed"] * spec.bits,
         ]
         summary.print_heading(screen, analysis)
         if switches.empty:

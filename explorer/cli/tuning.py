@@ -78,11 +78,7 @@ def explain(
     else:
         output.write_data(found.table, format)
     if flags["convention"] == "torch" or format != Format.TABLE:
-        say(
-            output.console(stderr=format != Format.TABLE),
-            _convention(flags),
-            "dim",
-        )
+        say(output.console(stderr=format != Format.TABLE), _convention(flags), "dim")
 
 
 @with_flags(GPU)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.cliffs.bands import Band, find_bands
-from explorer.cliffs.maps import NO_KERNEL, Maps
+from explorer.cliffs.maps import NO_KERNEL, Maps, origins
 from explorer.cliffs.switches import CLIFF, STEP
 from explorer.model.kernels import kernels_of
 from explorer.model.run import Run
@@ -69,8 +69,8 @@ def _lines_worth_a_look(
     for (number, name), rows in columns.groupby(["grid", "axis"], observed=True):
         grid = run.spec.grids[int(str(number))]
         axis = [each.name for each in grid.axes].index(str(name))
-        lines = rows["point_after"] - rows["point_after"] // grid.step(axis) % grid.shape[axis] * grid.step(axis)
-        for line, index in lines.groupby(lines).groups.items():
+        lines = origins(grid, rows["point_after"].to_numpy(), axis)
+        for line, index in rows.groupby(lines).groups.items():
             if grid.size <= 16 * grid.shape[axis] or jumps.to_numpy()[index].sum() >= 3:
                 yield int(str(number)), axis, int(str(line)), switches.loc[index]
 

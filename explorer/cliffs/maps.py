@@ -28,6 +28,11 @@ class Maps:
         return cls(signatures, [table[selections] for selections in run.maps])
 
 
+def origins(grid: Grid, points: Indices, *axes: int) -> Indices:
+    """For each point, the first point of its line along one axis, or of its plane along two."""
+    return np.asarray(points - sum(points // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in axes))
+
+
 class Pairs(NamedTuple):
     before: Indices
     after: Indices

@@ -18,15 +18,7 @@ _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
     *("launches", "source", "sm_mhz", "throttle", *HOST_COLUMNS),
 )
-COLUMNS = (
-    *LEADING,
-    *_MEASURED,
-    *(name for name in FIELDS if name not in LEADING),
-    "label",
-    "series",
-    "grid",
-    "point",
-)
+COLUMNS = (*LEADING, *_MEASURED, *OPTIONS, "label", "series", "grid", "point")
 OPTIONAL_INTEGERS = dict.fromkeys(("lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"), "Int64")
 
 
@@ -38,14 +30,18 @@ def floor(problem: Problem, peaks: Mapping[str, Peak]) -> tuple[float, str]:
     return max((amount / peaks[name].measured * 1e6, name) for name, amount in amounts.items())
 
 
-def points_table(run: Run) -> pd.DataFrame:
-    """One row for each point whose timing was tried. Where its kernel failed verification, its status says so."""
-    wrong = {
+def wrong_kernels(run: Run) -> dict[tuple[int, str], str]:
+    """The verifier's complaint, for each grid and signature whose default call gave a wrong result."""
+    return {
         (key.grid, selection.signature): check.reason
         for key, check in run.checks.items()
         if check.status == WRONG and key.algo is None and (selection := run.selection(key))
     }
-    rows = []
+
+
+def points_table(run: Run) -> pd.DataFrame:
+    """One row for each point whose timing was tried. Where its kernel failed verification, its status says so."""
+    wrong, rows = wrong_kernels(run), []
     for key in sorted(key for key in run.timings if key.algo is None):
         selection = run.selection(key) or Selection()
         fault = wrong.get((key.grid, selection.signature), "")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from explorer.cliffs.causes import cause
 from explorer.cliffs.jumps import Times, judge
-from explorer.cliffs.maps import Floats, Maps, Pairs, Walk
+from explorer.cliffs.maps import Floats, Maps, Pairs, Walk, origins
 from explorer.model.grid import Grid
 from explorer.model.measurements import OK
 from explorer.model.problem import SIZES
@@ -75,7 +75,7 @@ def _along(
     is_step = judge(grid, axis, inside, times, threshold).certain
     before, after = (np.concatenate([ours, theirs[is_step]]) for ours, theirs in zip(switches, inside, strict=True))
     values = grid.values(axis, after)
-    order = np.lexsort((values, after - after // grid.step(axis) % grid.shape[axis] * grid.step(axis)))
+    order = np.lexsort((values, origins(grid, after, axis)))
     pairs = before, after = Pairs(before[order], after[order])
     jumps = judge(grid, axis, pairs, times, threshold)
     conditions = [signatures[before] == signatures[after], jumps.certain, jumps.large, np.isnan(jumps.ratio)]

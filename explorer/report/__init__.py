@@ -1,1 +1,1 @@
-"""Draws an analysis, on the terminal and as figures. Computes nothing."""
+"""Draws an analysis, on the terminal, as figures and as a page. Computes no finding."""

@@ -28,15 +28,19 @@ def remeasure(run: Run, row: Mapping[str, Any]) -> str:
         if values["batch"] == 1:
             del values["batch"]
         words = ["shape", *flags(values | {row["axis"]: both})]
-    return shlex.join(["explorer", "sweep", *words, *(["--cache", "hot"] if run.spec.cache == "hot" else [])])
+    return shlex.join(["explorer", "sweep", *words, *_cache(run)])
 
 
-def tune_command(problems: Sequence[Problem]) -> str:
-    """For problems that differ in their sizes alone."""
+def tune_command(run: Run, problems: Sequence[Problem]) -> str:
+    """For problems of the run that differ in their sizes alone."""
     shapes = dict.fromkeys(f"{problem.m}x{problem.n}x{problem.k}" for problem in problems)
     batches = ",".join(map(str, sorted({problem.batch for problem in problems})))
     words = [word for shape in shapes for word in ("--shape", shape)]
-    return shlex.join(["explorer", "tune", *words, *flags({"batch": batches} | options(problems[0]))])
+    return shlex.join(["explorer", "tune", *words, *flags({"batch": batches} | options(problems[0])), *_cache(run)])
+
+
+def _cache(run: Run) -> list[str]:
+    return ["--cache", "hot"] if run.spec.cache == "hot" else []
 
 
 def options(problem: Problem) -> dict[str, Any]:

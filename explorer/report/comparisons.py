@@ -45,11 +45,10 @@ def print_picks(console: Console, analysis: Analysis) -> None:
     print_table(console, table)
     if len(picks) > MOST_ROWS:
         say(console, f"These lose the most of {len(picks):,} points.", "dim")
-    capped = sorted({str(number) for each in run.candidates.values() for number in each.capped})
-    tried = counted(int(analysis.algos["algo_id"].count()), "algo")
-    text = (
-        f"Timed {tried} of {counted(analysis.algos['algo_id'].nunique(), 'ID')}, at most {run.spec.cap} an ID (--cap)"
-    )
+    capped = [str(algo_id) for algo_id in sorted({x for each in run.candidates.values() for x in each.capped})]
+    algos = analysis.algos[list(ALGO_COLUMNS)].dropna().drop_duplicates()
+    ids = counted(algos["algo_id"].nunique(), "ID")
+    text = f"Timed {counted(len(algos), 'algo')} of {ids}, at most {run.spec.cap} an ID (--cap)"
     say(console, f"{text}; " + (f"ID {listed(capped, 8)} had more." if capped else "none had more."), "dim")
     say(console, f"An algo is {'/'.join(ALGO_COLUMNS)}.", "dim")
 

@@ -69,8 +69,9 @@ def _share(share: float, status: str) -> str:
 def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
     hidden = ranked["share"].iloc[MOST_ROWS:]
     rest = "" if hidden.empty else f" The {len(hidden):,} not shown take {hidden.sum():.1%}."
-    total, floor = ranked["total_us"].sum(), (ranked["count"] * ranked["floor_us"])[ranked["us"].notna()].sum()
-    say(console, f"Together they take {durations(total)}, and their floors {durations(floor)}.{rest}")
+    floors = (ranked["count"] * ranked["floor_us"])[ranked["us"].notna()]
+    floor = "" if floors.isna().any() else f", and their floors {durations(floors.sum())}"
+    say(console, f"Together they take {durations(ranked['total_us'].sum())}{floor}.{rest}")
     if ranked["same_kernel"].notna().any():
         same = ranked["share"][ranked["same_kernel"].fillna(False)].sum()
         known = ranked["share"][ranked["same_kernel"].notna()].sum()

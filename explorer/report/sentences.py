@@ -14,7 +14,7 @@ from explorer.model.grid import SIZE_AXES, Grid
 from explorer.model.imported import ImportedRun
 from explorer.model.problem import CHUNK, Problem
 from explorer.model.run import Key
-from explorer.report.text import counted, listed, multiple, number
+from explorer.report.text import counted, listed, multiple, number, slow_over_fast
 
 _CAUSES = {
     causes.LAUNCHES: "the call is cut into more launches",
@@ -88,6 +88,17 @@ def _switch_count(analysis: Analysis, index: int, signatures: int) -> str:
     if [axis.name for axis in axes] == ["batch"] and axes[0].values[0] < CHUNK and beyond:
         return f"{counted(len(batches) - beyond, 'switch', 'switches')} up to batch {CHUNK} and {beyond} beyond"
     return f"{counted(len(batches), 'switch', 'switches')} among {signatures:,} signatures"
+
+
+def mark(finding: Finding, gap: str = "") -> str:
+    """As in ↑2.4×; nothing for a band that was not timed."""
+    ratio = finding.worst["ratio"]
+    arrow = "↕" if finding.kind == BAND else "↑" if ratio > 1 else "↓"
+    return "" if math.isnan(ratio) else arrow + gap + slow_over_fast(ratio)
+
+
+def is_severe(finding: Finding) -> bool:
+    return finding.factor >= 1.5
 
 
 def sentence(analysis: Analysis, finding: Finding) -> str:

@@ -54,7 +54,7 @@ def _print_gap(console: Console, analysis: Analysis) -> None:
         alike = [problem for problem in problems if options(problem) == options(problems[0])][:MOST_SHAPES]
         ends = dict.fromkeys(multiple(x) for x in (gaps["x_floor"].min(), gaps["x_floor"].max()))
         say(console, f"At its best, cuBLAS takes {' to '.join(ends)} the floor. To close the gap:")
-        console.print(f"  {tune_command(alike)}", style="bold", markup=False, soft_wrap=True)
+        console.print(f"  {tune_command(analysis.run, alike)}", style="bold", markup=False, soft_wrap=True)
 
 
 def _print_grids(console: Console, analysis: Analysis) -> None:
@@ -113,14 +113,8 @@ def _print_findings(console: Console, analysis: Analysis, findings: Iterable[Fin
     table.add_column(justify="right", width=7)
     table.add_column(overflow="fold")
     for finding in findings:
-        ratio = finding.worst["ratio"]
-        mark = (
-            ""
-            if ratio != ratio
-            else ("↕" if finding.spans else "↑" if ratio > 1 else "↓") + multiple(max(ratio, 1 / ratio))
-        )
-        style = "bold red" if finding.factor >= 1.5 else "yellow"
-        table.add_row(Text(mark, style=style), Text(printable(sentences.sentence(analysis, finding))))
+        mark = Text(sentences.mark(finding), style="bold red" if sentences.is_severe(finding) else "yellow")
+        table.add_row(mark, Text(printable(sentences.sentence(analysis, finding))))
     if table.row_count:
         for line in console.render_lines(table, pad=False):  # a table pads its lines, which a pipe would keep
             text = Text.assemble(*((segment.text, segment.style or "") for segment in line))

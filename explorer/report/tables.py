@@ -1,5 +1,6 @@
 """A DataFrame as a terminal table, CSV or JSON."""
 
+import re
 from collections.abc import Mapping
 from itertools import zip_longest
 from typing import TextIO
@@ -14,6 +15,7 @@ from explorer.report.text import number, printable, wrapped
 MOST_ROWS = 2000  # of a terminal table
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _EXACT = ("alpha", "beta")  # part of a problem, which must read back as it was
+_QUOTED_EXACT = re.compile(f'("(?:{"|".join(_EXACT)})":)"([^"]*)"')
 _ROWS_AT_ONCE = 20_000
 _LONGEST_WORD = 32  # a path or a kernel's whole name may be cut
 
@@ -28,10 +30,12 @@ def write_csv(table: pd.DataFrame, file: TextIO) -> None:
 
 def write_json(table: pd.DataFrame, file: TextIO) -> None:
     """A list of objects, written in pieces so that a large table is never one string."""
+    # pandas rounds every float, so the exact columns pass through it as text and then lose their quotes.
+    table = table.assign(**{name: table[name].map(_as_json) for name in _EXACT if name in table})
     file.write("[")
     for first in range(0, len(table), _ROWS_AT_ONCE):
         piece = table.iloc[first : first + _ROWS_AT_ONCE].to_json(orient="records", double_precision=6)
-        file.write("," * (first > 0) + piece[1:-1])
+        file.write("," * (first > 0) + _QUOTED_EXACT.sub(r"\1\2", piece[1:-1]))
     file.write("]\n")
 
 
@@ -107,9 +111,13 @@ def _in_full(value: float) -> str:
     return "" if pd.isna(value) else repr(float(value)).removesuffix(".0")
 
 
+def _as_json(value: float) -> str:
+    return "null" if pd.isna(value) else repr(float(value))
+
+
 def _cell(value: object) -> str:
     if value is None or value is pd.NA:
         return "–"
-    if isinstance(value, bool):
+    if pd.api.types.is_bool(value):
         return "yes" if value else "no"
     return number(value) if isinstance(value, float) else printable(value)

@@ -50,6 +50,11 @@ def multiple(value: float) -> str:
     return f"{value:.0f}×" if value >= 9.95 else f"{value:.1f}×" if value >= 1.95 else f"{value:.2f}×"
 
 
+def slow_over_fast(ratio: float) -> str:
+    """A ratio of two times, whichever way it goes; nothing if it is not known."""
+    return "" if math.isnan(ratio) else multiple(max(ratio, 1 / ratio))
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

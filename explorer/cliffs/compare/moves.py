@@ -5,7 +5,7 @@ import pandas as pd
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.matching import match_grids
-from explorer.cliffs.maps import Walk
+from explorer.cliffs.maps import Walk, origins
 from explorer.model.measurements import NOT_RECORDED
 from explorer.model.problem import SIZES
 from explorer.model.run import UNPROBED
@@ -53,7 +53,7 @@ def _switches(analysis: Analysis, number: int, axis: int) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "point": after,
-            "line": after - after // grid.step(axis) % grid.shape[axis] * grid.step(axis),
+            "line": origins(grid, after, axis),
             "at": grid.values(axis, after),
             "kernel_before": pd.Series(names[codes[before]], dtype=object),
             "kernel_after": pd.Series(names[codes[after]], dtype=object),

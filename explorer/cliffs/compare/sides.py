@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from explorer.cliffs.points import wrong_kernels
 from explorer.model.measurements import NOT_RECORDED, OK, WRONG, Selection, Timing
 from explorer.model.problem import Problem
 from explorer.model.run import Key, Run
@@ -27,11 +28,7 @@ class Sides:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._listed = {Key(grid, point) for grid, points in enumerate(run.spec.points or ()) for point in points}
-        self._faults = {
-            (key.grid, selection.signature): check.reason
-            for key, check in run.checks.items()
-            if check.status == WRONG and key.algo is None and (selection := run.selection(key))
-        }
+        self._faults = wrong_kernels(run)
 
     def at(self, key: Key | None) -> Side:
         if key is None:

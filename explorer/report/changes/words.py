@@ -10,7 +10,7 @@ from explorer.cliffs.compare.comparison import Comparison
 from explorer.cliffs.compare.moves import CAME, CHANGES, MOVED
 from explorer.cliffs.compare.sides import UNTIMED
 from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS, SLOWER, UNCLEAR
-from explorer.report.text import counted, durations, listed, multiple, number
+from explorer.report.text import counted, durations, listed, number, slow_over_fast
 
 Row = dict[Any, Any]
 
@@ -43,8 +43,8 @@ def kernels(comparison: Comparison) -> str:
     same = comparison.points["same_kernel"].dropna()
     if same.all():
         return "Same kernel at every common point." if len(same) else ""
-    changed = comparison.points[comparison.points["verdict"] == SLOWER]["same_kernel"].sum()
-    slower = f" Same kernel at {changed:,} of the slower ones." if changed else ""
+    unchanged = comparison.points[comparison.points["verdict"] == SLOWER]["same_kernel"].sum()
+    slower = f" Same kernel at {unchanged:,} of the slower ones." if unchanged else ""
     return f"Another kernel at {(~same).sum():,} of {counted(len(same), 'common point')}.{slower}"
 
 
@@ -78,7 +78,7 @@ def worst(comparison: Comparison, most: int) -> list[Row]:
 
 def mark(row: Row) -> str:
     ratio = row["ratio"]
-    return "" if math.isnan(ratio) else ("↑" if ratio > 1 else "↓") + multiple(max(ratio, 1 / ratio))
+    return "" if math.isnan(ratio) else ("↑" if ratio > 1 else "↓") + slow_over_fast(ratio)
 
 
 def point(row: Row) -> str:

@@ -1,6 +1,5 @@
 """Labels for findings, in a lane above a picture, each with a leader to its place."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from explorer.cliffs.switches import STEP
 from explorer.report.figures.canvas import Segment, Sheet
 from explorer.report.figures.palette import INK, MUTED
 from explorer.report.figures.scale import Scale
-from explorer.report.text import multiple
+from explorer.report.text import slow_over_fast
 
 LANE = 0.66
 GAP = 0.16
@@ -60,7 +59,7 @@ def _chosen(sheet: Sheet, scale: Scale, findings: Sequence[Finding]) -> list[Cal
 
 def _words(scale: Scale, finding: Finding) -> tuple[str, str]:
     row, ratio = finding.worst, finding.worst["ratio"]
-    size = "" if math.isnan(ratio) else multiple(max(ratio, 1 / ratio))
+    size = slow_over_fast(ratio)
     if finding.kind == BAND:
         period = f", period {finding.period}" if finding.period else ""
         place = f"{scale.label(finding.spans[0][0])}–{scale.label(finding.spans[-1][1])}{period}"

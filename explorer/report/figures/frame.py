@@ -10,6 +10,8 @@ from explorer.report.figures.canvas import LARGE, MARGIN, NORMAL, WIDTH, Box, Sh
 from explorer.report.figures.maps.planes import count_planes
 from explorer.report.figures.palette import INK, NOTICE
 
+FLOOR = "The floor is the larger of FLOPs / peak rate and bytes / peak bandwidth."
+
 
 def begin(analysis: Analysis, title: str, shown: int, maps: int = 0) -> Sheet:
     """A sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""

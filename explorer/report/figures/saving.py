@@ -1,10 +1,11 @@
 """Writing a figure's files."""
 
 import io
-import os
 from pathlib import Path
 
 from matplotlib.figure import Figure
+
+from explorer.report.files import replace_file
 
 
 def save(figure: Figure, stem: Path) -> list[Path]:
@@ -12,14 +13,4 @@ def save(figure: Figure, stem: Path) -> list[Path]:
     png, svg = io.BytesIO(), io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
     figure.savefig(svg, format="svg", metadata={"Date": None})
-    return [_replace(Path(f"{stem}.{kind}"), data.getvalue()) for kind, data in (("png", png), ("svg", svg))]
-
-
-def _replace(path: Path, data: bytes) -> Path:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return path
+    return [replace_file(Path(f"{stem}.{kind}"), data.getvalue()) for kind, data in (("png", png), ("svg", svg))]

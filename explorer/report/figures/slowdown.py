@@ -42,9 +42,8 @@ def draw_slowdown(analysis: Analysis) -> Figure:
 def _notes(heat: Heat | None, bands: bool) -> list[str]:
     if heat is None:
         return ["Nothing was timed."]
-    floor = "The floor is the larger of FLOPs / peak rate and bytes / peak bandwidth."
     return [
-        "Floors are missing, so colour is time in µs." if heat.column == "us" else floor,
+        "Floors are missing, so colour is time in µs." if heat.column == "us" else frame.FLOOR,
         "Each tile surrounds one timed point; where tiles share a pixel, the slowest shows.",
         "Stripes in a band are its slowest and fastest points." * bands,
     ]

@@ -47,8 +47,7 @@ def draw_times(analysis: Analysis) -> Figure:
         draw_legend(sheet, [*kernel_entries(analysis, codes), *[Entry("- - -  floor")] * floors])
     for line in lines:
         _row(sheet, line)
-    floor = "The floor is the larger of FLOPs / peak rate and bytes / peak bandwidth."
-    notes = ["Each dot is one timed point.", floor if floors else "Floors are missing."]
+    notes = ["Each dot is one timed point.", frame.FLOOR if floors else "Floors are missing."]
     return frame.end(sheet, notes if codes else ["Nothing was timed."])
 
 

@@ -8,10 +8,12 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.maps import origins
 from explorer.model.grid import SIZE_AXES, Grid, Indices
 from explorer.model.measurements import OK, Selection
 from explorer.model.run import UNPROBED
 from explorer.report.figures import palette
+from explorer.report.figures.maps.planes import count_planes
 from explorer.report.page.parts import Json, Note, Section, finite
 from explorer.report.text import multiple, number, printable
 
@@ -29,9 +31,7 @@ class Facet(NamedTuple):
 class Atlas:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._grids = analysis, analysis.run.spec.grids
-        self._total = sum(
-            grid.size // math.prod(grid.shape[axis] for axis in _drawn(grid)) for grid in self._grids if grid.axes
-        )
+        self._total = count_planes(analysis) + sum(len(grid.axes) == 1 for grid in self._grids)
         self._facets = self._choose()
 
     def place(self, grid: int, point: int) -> str:
@@ -75,8 +75,7 @@ class Atlas:
     def _facet_of(self, index: int, point: int) -> Facet:
         grid = self._grids[index]
         drawn = _drawn(grid)
-        within = sum(point // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in drawn)
-        return Facet(index, drawn, int(point - within))
+        return Facet(index, drawn, int(origins(grid, np.array(point), *drawn)))
 
     def _kernel(self, selection: Selection) -> Json:
         if selection.status != OK or not selection.signature:

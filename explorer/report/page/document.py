@@ -1,6 +1,5 @@
 """A page as one file, with its style, scripts and data inside."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from explorer.model.version import __version__
+from explorer.report.files import replace_file
 from explorer.report.page.parts import Page
 from explorer.report.text import printable
 
@@ -33,13 +33,7 @@ def render(page: Page) -> str:
 
 
 def save(html: str, path: Path) -> Path:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(html, encoding="utf-8", errors="backslashreplace")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return path
+    return replace_file(path, html.encode(errors="backslashreplace"))
 
 
 def _asset(name: str) -> str:

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 class Note(NamedTuple):
     text: str
-    tone: str = "muted"  # or plain, warning, fault
+    tone: str = "muted"  # or plain, warning, fault, replay
 
 
 class Statement(NamedTuple):

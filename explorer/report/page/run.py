@@ -1,6 +1,5 @@
 """The page of one run: findings, its own table, maps, cliffs and environment."""
 
-import math
 from dataclasses import asdict
 
 from explorer.cliffs.analysis import Analysis
@@ -11,7 +10,7 @@ from explorer.report.commands import remeasure
 from explorer.report.page.atlas import Atlas
 from explorer.report.page.parts import MOST_ROWS, Cell, Column, Note, Page, Section, Statement, columns, rows_left_out
 from explorer.report.page.results import results_section
-from explorer.report.text import counted, multiple
+from explorer.report.text import counted
 
 MOST_FINDINGS = 12
 MOST_FAULTS = 20
@@ -62,12 +61,10 @@ def _findings(analysis: Analysis, atlas: Atlas) -> Section | None:
 
 
 def _statement(analysis: Analysis, atlas: Atlas, finding: Finding) -> Statement:
-    ratio = finding.worst["ratio"]
-    arrow = "↕" if finding.spans else "↑" if ratio > 1 else "↓"
     return Statement(
         sentences.sentence(analysis, finding),
-        mark=arrow + " " + multiple(max(ratio, 1 / ratio)) if not math.isnan(ratio) else "band",
-        severe=finding.factor >= 1.5,
+        mark=sentences.mark(finding, " ") or "band",
+        severe=sentences.is_severe(finding),
         label=analysis.run.spec.grids[finding.grid].label,
         place=atlas.place(finding.grid, finding.worst["point_after"]),
     )

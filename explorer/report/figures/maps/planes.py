@@ -11,6 +11,7 @@ import pandas as pd
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
+from explorer.cliffs.maps import origins
 from explorer.model.grid import Axis, Grid, Indices
 from explorer.model.run import UNPROBED
 from explorer.report.figures.lines import NOT_PROBED
@@ -105,5 +106,4 @@ def _longest(grid: Grid) -> list[int]:
 
 
 def _origins(grid: Grid, points: Indices) -> Indices:
-    along = sum(points // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in _longest(grid))
-    return np.asarray(points - along)
+    return origins(grid, points, *_longest(grid))

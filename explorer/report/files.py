@@ -1,0 +1,14 @@
+"""Writing a file so that a reader sees the old one or the new one, and never a part."""
+
+import os
+from pathlib import Path
+
+
+def replace_file(path: Path, data: bytes) -> Path:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
