@@ -10,6 +10,7 @@ import pytest
 import explorer
 from explorer.cli.main import run
 from explorer.model.measurements import WRONG, Check
+from explorer.report.page.results import results_section
 from tests.fakes import SMALL, TILED
 from tests.made import FakeDevice, rows
 from tests.test_model_config import DENSE
@@ -59,7 +60,7 @@ def test_problems_are_ranked_by_count_times_time(cli):
 
 def test_the_summary_gives_shares_and_keeps_names_as_text(cli):
     out = cli(SWEEP).out
-    assert all(words in out for words in ("45.0%", "[red]third", "0.400 ms", "for 70.0% of", "same for 25.0%"))
+    assert all(words in out for words in ("45.0%", "[red]third", "400 µs", "for 70.0% of", "same for 25.0%"))
 
 
 def test_a_logged_algo_is_compared_by_its_kernel():
@@ -119,3 +120,17 @@ def test_a_sweeps_csv_reads_as_shapes(cli, sweep):
 
 def test_a_config_without_tokens_is_bad_input(cli):
     assert "give --tokens" in cli("shapes config.json", 2).err
+
+
+def test_the_page_ranks_by_share_as_the_terminal_does():
+    table = results_section(explorer.sweep_workload("shapes.csv", figures=False)).table
+    shown = {column.name: [cell.text for cell in column.cells] for column in table}
+    assert (shown["% of time"], shown["count"]) == (["45.0", "30.0", "25.0"], ["10", "24", "25"])
+
+
+def test_a_switch_tells_the_value_of_an_option_that_is_an_axis(cli):
+    cli("sweep shape --dim 8 --batch 1:1000 --workspace 0,1MiB --no-figures --out run")
+    switches = table(cli("cliffs run --all --format csv"))
+    assert switches.groupby("batch")["workspace"].agg(list).tolist()[0] == [0, 1 << 20]
+    assert "1048576" in cli("cliffs run --all").out
+    assert set(explorer.open_run("run").regions["workspace"]) == {0, 1 << 20}

@@ -18,7 +18,7 @@ from explorer.gpu.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError, unknown
-from explorer.model.grid import OPTION_AXES, Grid
+from explorer.model.grid import Grid
 from explorer.model.spec import Points, Spec
 from explorer.runs.writer import check_destination, default_folder, writing
 from explorer.sweep.loop import Progress, Sweep
@@ -147,8 +147,8 @@ def run_sweep(
         trace=settings.trace,
         points=points,
     )
-    if spec.pivot and (varied := {axis.name for grid in grids for axis in grid.axes} & {*OPTION_AXES}):
-        raise InputError(f"a pivot compares sizes, so give each value of {min(varied)} an entry of options")
+    if spec.pivot and spec.option_axes:
+        raise InputError(f"a pivot compares sizes, so give each value of {min(spec.option_axes)} an entry of options")
     budget = BUDGETS_S.get(kind, DEFAULT_BUDGET_S) if settings.budget is None else settings.budget
     if settings.out is not None:
         check_destination(Path(settings.out), spec)

@@ -32,7 +32,7 @@ def cliffs(
         labelled = switches.assign(**{name: switches[name].map(analysis.labels) for name in _KERNELS})
         columns = [
             *["label"] * any(grid.label for grid in spec.grids),
-            *SIZES * any(len(grid.axes) > 1 for grid in spec.grids),
+            *(*SIZES, *spec.option_axes) * any(len(grid.axes) > 1 for grid in spec.grids),
             *_SHOWN,
             *["bits_changed"] * spec.bits,
         ]

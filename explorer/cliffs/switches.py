@@ -24,14 +24,16 @@ COLUMNS = (
 def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float) -> pd.DataFrame:
     """One row a switch or step. Sizes are those of the first point after it."""
     timed = dict(list(points.groupby("grid")))
-    parts = []
+    parts, options = [], run.spec.option_axes
     for number, grid in enumerate(run.spec.grids):
         if grid.axes:
             us, noise, x_floor = (_spread(grid, timed.get(number), name) for name in ("us", "noise", "x_floor"))
             for axis in range(len(grid.axes)):
-                parts.append(_along(grid, number, axis, maps, Times(us, noise), x_floor, threshold))
+                part = _along(grid, number, axis, maps, Times(us, noise), x_floor, threshold)
+                fields = grid.columns(part["point_after"])
+                parts.append(part | {name: fields[name] for name in (*SIZES, *options)})
     table = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else {})
-    table = table.reindex(columns=list(COLUMNS))
+    table = table.reindex(columns=[*COLUMNS, *options])
     # As categories, since a large map has a million rows and a kernel's name 200 characters.
     for name, words in (("kernel_before", maps.signatures), ("kernel_after", maps.signatures), ("verdict", VERDICTS)):
         table[name] = _words(table[name], list(words))
@@ -49,19 +51,20 @@ def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float)
 
 def regions_table(run: Run, maps: Maps) -> pd.DataFrame:
     """One row a region along each grid's last axis. Sizes are those of its first point."""
-    parts = []
+    parts, options = [], run.spec.option_axes
     for number, grid in enumerate(run.spec.grids):
         signatures, axis = maps.of_grid[number], len(grid.axes) - 1
         if grid.axes:
             first, last = Walk(grid, signatures, axis).regions()
-            columns: dict[str, Any] = {name: grid.columns(first)[name] for name in SIZES}
+            fields = grid.columns(first)
+            columns: dict[str, Any] = {name: fields[name] for name in SIZES}
             columns |= {
                 "axis": grid.axes[axis].name,
                 "first": grid.values(axis, first),
                 "last": grid.values(axis, last),
             }
             columns |= {"kernel": _words(signatures[first], maps.signatures), "label": grid.label, "grid": number}
-            parts.append(pd.DataFrame(columns))
+            parts.append(pd.DataFrame(columns | {name: fields[name] for name in options}))
     names = [*SIZES, "axis", "first", "last", "kernel", "label", "grid"]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=names)
 
@@ -80,8 +83,7 @@ def _along(
     jumps = judge(grid, axis, pairs, times, threshold)
     conditions = [signatures[before] == signatures[after], jumps.certain, jumps.large, np.isnan(jumps.ratio)]
     verdicts = [VERDICTS.index(verdict) for verdict in (STEP, CLIFF, UNCLEAR, NOT_TIMED)]
-    sizes = grid.columns(after)
-    return {name: sizes[name] for name in SIZES} | {
+    return {
         "axis": np.full(len(after), axis),
         "exact": values[order] - grid.values(axis, before) == 1,
         "kernel_before": signatures[before],

@@ -6,7 +6,7 @@ from typing import Any
 
 from explorer.model.axis import format_axis, parse_axis
 from explorer.model.errors import unknown
-from explorer.model.grid import Grid
+from explorer.model.grid import OPTION_AXES, Grid
 
 CACHES = ("cold", "hot")
 TRACES = ("auto", "regions", "none")
@@ -42,6 +42,12 @@ class Spec:
     @property
     def size(self) -> int:
         return sum(grid.size for grid in self.grids)
+
+    @property
+    def option_axes(self) -> tuple[str, ...]:
+        """The options that some grid has as an axis. Without them, sizes do not tell two points apart."""
+        varied = {axis.name for grid in self.grids for axis in grid.axes}
+        return tuple(name for name in OPTION_AXES if name in varied)
 
     def as_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "points"}

@@ -87,6 +87,9 @@ def _points(analysis: Analysis) -> Section:
     names = {"label": "sweep", **_SIZES, "kernel": "kernel", "us": "µs", "tflops": "TFLOP/s", "gbps": "GB/s"}
     names |= {"x_floor": "× floor", "status": "status", "reason": "reason"}
     points = analysis.points
+    if analysis.run.spec.kind == "workload":
+        points = analysis.workload.assign(share=100 * analysis.workload["share"])
+        names = {"share": "% of time", "count": "count", **names, "label": "name"}
     return Section("points", "Timed points", rows_left_out(points), table=columns(points, analysis.labels, names))
 
 

@@ -84,11 +84,12 @@ def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
         "column. Sizes are those after the jump. Ratio is time after over time before, and factor is the part of it "
         "that the change in work does not explain."
     )
+    names = _CLIFF_COLUMNS | {name: name for name in analysis.run.spec.option_axes}
     return Section(
         "cliffs",
         "Cliffs and steps",
         [Note(about), *rows_left_out(cliffs, "explorer cliffs --format csv")],
-        table=[*columns(cliffs, analysis.labels, _CLIFF_COLUMNS), Column("measure again", False, commands)],
+        table=[*columns(cliffs, analysis.labels, names), Column("measure again", False, commands)],
     )
 
 
