@@ -152,6 +152,21 @@ def test_a_log_may_begin_after_much_other_output(read):
     assert counts(read("step 1, loss 2.5\n" * 50_000 + both(PLAIN) + "done")) == {PLAIN: 1}
 
 
+def test_a_log_may_begin_with_json_that_the_program_printed(read):
+    assert counts(read('{"event": "start"}\n' + both(PLAIN))) == {PLAIN: 1}
+
+
+def test_several_logs_are_refused_only_if_none_has_a_gemm(tmp_path):
+    paths = [tmp_path / "a.log", tmp_path / "b.log"]
+    for path in paths:
+        path.write_text(api_record("cublasCreate_v2"))
+    with pytest.raises(InputError, match=r"none of the 2 logs has a GEMM.*CUBLASLT_LOG_LEVEL=2"):
+        list(formats.read_all_shapes(paths, ReadOptions()))
+    paths[1].write_text(both(PLAIN))
+    ((_, shapes),) = formats.read_all_shapes(paths, ReadOptions())
+    assert counts(shapes) == {PLAIN: 1}
+
+
 def test_a_log_without_a_gemm_or_past_the_limit_is_refused(read, monkeypatch):
     with pytest.raises(InputError, match=r"without a GEMM.*CUBLASLT_LOG_LEVEL=2"):
         read(api_record("cublasCreate_v2"))

@@ -50,15 +50,12 @@ def _weight(entry: Entry) -> float:
 
 def _obstacle(problem: Problem) -> str:
     """A row serves every call with its key, so a pick that was checked under terms the key lacks gets none."""
-    own_compute = problem.compute == DTYPES[problem.dtype].compute or (problem.dtype, problem.compute) == (
-        "f32",
-        "tf32",
-    )
+    computes = ("f32", "tf32") if problem.dtype == "f32" else (DTYPES[problem.dtype].compute,)
     strides = (problem.stride_a, problem.stride_b, problem.stride_c)
     obstacles = {
         "TunableOp takes no cuBLASLt algo for these types": problem.dtype not in _TYPES
         or {problem.dtype_b, problem.out_dtype} != {problem.dtype},
-        "a row cannot name this compute type": not own_compute,
+        "a row cannot name this compute type": problem.compute not in computes,
         "TunableOp has no such call": problem.api not in GEMM_APIS
         or problem.api == "pointer-array"
         or (problem.epilogue != "none" and problem.batch > 1),

@@ -1,9 +1,9 @@
 """cuBLAS API logs and cuBLASLt logs, alone or mixed with each other and with a program's own output."""
 
-import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from explorer.model.errors import InputError
 from explorer.model.workload import ReadOptions, Shapes
 from explorer.readers.logs.api_log import ApiLog
 from explorer.readers.logs.join import joined
@@ -43,6 +43,15 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
     return shapes
 
 
+def read_several(sources: Sequence[Source]) -> Shapes:
+    """Some may hold no GEMM, as when a process only made a handle, but not all."""
+    shapes = read_logs(sources)
+    if not shapes.uses:
+        raise InputError(" ".join([f"none of the {len(sources)} logs has a GEMM to read: {_HOW}.", *shapes.notes]))
+    shapes.notes.append("They are taken for one run: a call in both a cuBLAS and a cuBLASLt log counts once.")
+    return shapes
+
+
 def read_logs(sources: Iterable[Source]) -> Shapes:
     """The logs of one run of a program. A call that is in two of them counts once."""
     remarks = Remarks("call")
@@ -63,7 +72,7 @@ def read_logs(sources: Iterable[Source]) -> Shapes:
 def _scan(source: Source, api: ApiLog, lt: LtLog) -> bool:
     """Whether the file ends with a whole record."""
     tail = ""
-    with source.open(LIMIT, KIND) as file, io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
+    with source.open_text(LIMIT, KIND) as text:
         while block := text.read(BLOCK):
             block = block.replace("\xa0", " ")  # a log that was copied from a web page
             lines, end, tail = (tail[-BLOCK:] + block).rpartition("\n")

@@ -21,9 +21,9 @@ class Format(NamedTuple):
 FORMATS = (
     Format("nsys", "an nsys profile"),
     Format("torch_trace", "a PyTorch trace"),
-    Format("model_config", "a model's config"),
     Format("cublas_log", "a cuBLAS log"),
     Format("nvprof", "an nvprof trace"),
+    Format("model_config", "a model's config"),  # after those two, which may begin with JSON that a program printed
     Format("nsys_stats", "an nsys stats report"),
     Format("tunableop", "a TunableOp file"),
     Format("table", "a table of shapes"),
@@ -52,9 +52,7 @@ def read_all_shapes(paths: Sequence[Path], options: ReadOptions) -> Iterator[tup
     if len(logs) == 1:
         yield logs[0].path.name, read_shapes(logs[0].path, options)
     elif logs:
-        shapes = cublas_log.read_logs(logs)
-        shapes.notes.append("They are taken for one run: a call in both a cuBLAS and a cuBLASLt log counts once.")
-        yield f"{len(logs)} logs", shapes
+        yield f"{len(logs)} logs", cublas_log.read_several(logs)
 
 
 def read_kernels(path: Path) -> Kernels:

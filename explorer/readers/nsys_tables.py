@@ -148,8 +148,8 @@ def _events(export: Export, *types: int) -> Iterable[tuple[int, int, int, int, s
         return ()
     start, thread, domain = (export.first_of(NVTX, name) for name in ("start", "globalTid", "domainId"))
     end = f"min({export.first_of(NVTX, 'end', otherwise=NEVER)}, {NEVER})"
-    registered = f"(SELECT value FROM StringIds WHERE id = {export.first_of(NVTX, 'textId', otherwise=-1)}), ''"
-    text = f"coalesce({export.first_of(NVTX, 'text', otherwise='NULL')}, {registered})"
+    registered = f"(SELECT value FROM StringIds WHERE id = {export.first_of(NVTX, 'textId', otherwise=-1)})"
+    text = f"coalesce({export.first_of(NVTX, 'text', otherwise='NULL')}, {registered}, '')"
     return export.rows(
         f"SELECT {_integers(f'min({start}, {NEVER})', end, thread, domain)}, CAST({text} AS TEXT) FROM {NVTX} "
         f"WHERE eventType IN ({', '.join(map(str, types))})"
@@ -174,8 +174,7 @@ def _environment(export: Export) -> Environment:
     date = "".join(str(time)[:10] for (time,) in _distinct(export, "TARGET_INFO_SESSION_START_TIME", "utcTime")[:1])
     if len({card[0] for card in cards}) != 1 or not all(isinstance(number, int) for number in cards[0][1:]):
         return Environment(" or ".join(sorted({str(card[0]) for card in cards})) or "An unnamed GPU", date=date)
-    name, major, minor, *sizes = cards[0]
-    sm_count, l2_bytes, memory_bytes = sizes
+    name, major, minor, sm_count, l2_bytes, memory_bytes = cards[0]
     return Environment(str(name), f"{major}.{minor}" if major else "", sm_count, l2_bytes, memory_bytes, date=date)
 
 

@@ -1,7 +1,6 @@
 """The lines and cells of the reports that nsys and nvprof print. A cell that cannot be read raises ValueError."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Iterator
@@ -20,8 +19,8 @@ _TRANSFER = re.compile(r"\[(?:CUDA (?:mem|Unified)|Unified Memory)", re.IGNORECA
 
 
 def numbered_lines(source: Source) -> Iterator[tuple[int, str]]:
-    with source.open(LIMIT, "a profiler's report") as file:
-        yield from enumerate(io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace"), 1)
+    with source.open_text(LIMIT, "a profiler's report") as text:
+        yield from enumerate(text, 1)
 
 
 def first_lines(source: Source) -> list[str]:

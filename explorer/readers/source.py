@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 from explorer.model.errors import InputError
 
@@ -49,9 +49,8 @@ class Source:
             with self.path.open("rb") as file:
                 file.seek(-4, io.SEEK_END)
                 stated = int.from_bytes(file.read(), "little")
-            size = max(
-                size, stated if stated <= 1032 * size else 0
-            )  # beyond deflate's best ratio, it is a cut-off file
+            if stated <= 1032 * size:  # beyond deflate's best ratio, it is a cut-off file
+                size = max(size, stated)
         if size > limit:
             raise self.too_large(limit, kind)
 
@@ -67,6 +66,11 @@ class Source:
             yield (
                 io.BufferedReader(_Limited(file, limit, self.too_large(limit, kind)), MIB) if self.compressed else file
             )
+
+    @contextmanager
+    def open_text(self, limit: int, kind: str) -> Iterator[TextIO]:
+        with self.open(limit, kind) as file, io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
+            yield text
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:

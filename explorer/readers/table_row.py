@@ -14,7 +14,7 @@ from explorer.readers.table_numbers import Numbers, is_number
 
 MOST_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
 
-_WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace")
+_WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace", "sm_count")
 _WORDS = ("dtype", "dtype_b", "out_dtype", "compute", "api", "epilogue", "scaling")
 _YES_NO = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", "none"), False
@@ -49,7 +49,7 @@ def _is_blank(name: str, text: str) -> bool:
 
 def _fields(given: Mapping[str, str], numbers: Numbers) -> dict[str, Any]:
     fields: dict[str, Any] = {name: given[name] for name in _WORDS if name in given}
-    fields |= {name: numbers.whole(name, given[name]) for name in (*_WHOLE, "sm_count") if name in given}
+    fields |= {name: numbers.whole(name, given[name]) for name in _WHOLE if name in given}
     fields |= {name: numbers.real(name, given[name]) for name in ("alpha", "beta") if name in given}
     for name in "mnk":  # before the convention renames them
         if fields[name] < 1:

@@ -1,6 +1,5 @@
 """The events of a PyTorch profiler trace that bear on GEMMs, and which of them lies within which."""
 
-import io
 import json
 import math
 import re
@@ -51,8 +50,8 @@ class Events:
 
 def read_events(source: Source) -> Events:
     collector = _Collector()
-    with source.open(LIMIT, "a PyTorch trace") as file:
-        text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace").read()
+    with source.open_text(LIMIT, "a PyTorch trace") as file:
+        text = file.read()
     try:
         json.loads(text, object_hook=collector.take, strict=False)  # PyTorch leaves control characters unescaped
     except json.JSONDecodeError as error:

@@ -1,6 +1,5 @@
 """PyTorch's TunableOp files: the untuned list, and the results. Their sizes are already cuBLAS's."""
 
-import io
 import re
 from typing import Any
 
@@ -40,7 +39,7 @@ def recognises(source: Source) -> bool:
 
 def read_shapes(source: Source, options: ReadOptions) -> Shapes:
     remarks, rows = Remarks("row"), _Rows()
-    with source.open(LIMIT, KIND) as file, io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
+    with source.open_text(LIMIT, KIND) as text:
         for number, line in enumerate(text, 1):
             rows.add(number, line.lower())
     for cause, numbers in rows.refused.items():

@@ -128,7 +128,7 @@ def _decode(
         raise ValueError("the lines of two records are mixed")
     letter, batching = _GEMM.findall(function)[0]
     api = _APIS[batching or None]
-    a, b, c = (enums.dtype(given[f"{x}type"]) if function.count("Ex") else _LETTERS[letter] for x in "abc")
+    a, b, c = (enums.dtype(given[f"{x}type"]) if "Ex" in function else _LETTERS[letter] for x in "abc")
     compute, assumed = _compute(letter, given, a, math_mode)
     problem = problem_of(
         align,
