@@ -134,3 +134,10 @@ def test_a_switch_tells_the_value_of_an_option_that_is_an_axis(cli):
     assert switches.groupby("batch")["workspace"].agg(list).tolist()[0] == [0, 1 << 20]
     assert "1048576" in cli("cliffs run --all").out
     assert set(explorer.open_run("run").regions["workspace"]) == {0, 1 << 20}
+
+
+def test_csv_is_utf_8_whatever_the_locale(monkeypatch):
+    Path("names.csv").write_text("name,m,n,k\nGröße×2,8,8,8\n", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", "replace", write_through=True))
+    assert run(["shapes", "names.csv", "--format", "csv"]) == 0
+    assert "Größe×2" in out.buffer.getvalue().decode()

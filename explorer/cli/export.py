@@ -25,6 +25,8 @@ def export(
     """Write a plan as a C++ header, a TunableOp file for PyTorch, or CSV. Needs no GPU."""
     text = explorer.export_plan(plan, to, out, overwrite=overwrite, validators=validators)
     if out is None:
-        sys.stdout.write(text)
+        from explorer.cli.output import data_stream
+
+        data_stream().write(text)
     else:
         print(printable(f"Wrote {out}"), file=sys.stderr)

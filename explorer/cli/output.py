@@ -1,8 +1,10 @@
 """Where output goes: results to standard output; progress, and the notes on csv or json, to standard error."""
 
+import io
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TextIO
 
 import pandas as pd
 from rich.console import Console
@@ -26,8 +28,15 @@ def console(stderr: bool = False, table: bool = False) -> Console:
     return made
 
 
+def data_stream() -> TextIO:
+    """Standard output in UTF-8, since a locale's encoding may lack characters of the data."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    return sys.stdout
+
+
 def write_data(table: pd.DataFrame, format: Format) -> None:
-    (write_csv if format == Format.CSV else write_json)(table, sys.stdout)
+    (write_csv if format == Format.CSV else write_json)(table, data_stream())
 
 
 def write_table(table: pd.DataFrame, format: Format, styles: Mapping[str, str] | None = None) -> None:

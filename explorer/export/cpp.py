@@ -7,30 +7,11 @@ from string import Template
 
 from explorer.codegen.source import instance, template
 from explorer.model.algo import Generated
+from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.plan import Entry, Pick, StoredPlan
 from explorer.model.problem import MOST_ALIGNMENT, Problem
 
-_TYPES = {
-    "f32": "CUDA_R_32F",
-    "f64": "CUDA_R_64F",
-    "f16": "CUDA_R_16F",
-    "bf16": "CUDA_R_16BF",
-    "c64": "CUDA_C_32F",
-    "c128": "CUDA_C_64F",
-    "e4m3": "CUDA_R_8F_E4M3",
-    "e5m2": "CUDA_R_8F_E5M2",
-    "i8": "CUDA_R_8I",
-    "i32": "CUDA_R_32I",
-}
-_COMPUTES = {
-    "f32": "32F",
-    "tf32": "32F_FAST_TF32",
-    "fast-f16": "32F_FAST_16F",
-    "fast-bf16": "32F_FAST_16BF",
-    "f16": "16F",
-    "f64": "64F",
-    "i32": "32I",
-}
+_TYPES = {name: f"CUDA_{dtype.cuda_name}" for name, dtype in DTYPES.items()}
 
 
 def header(plan: StoredPlan) -> str:
@@ -99,7 +80,7 @@ def _fields(problem: Problem) -> dict[str, object]:
     return {name: getattr(problem, name) for name in own} | {
         "type_b": _TYPES[problem.dtype_b],
         "type_c": _TYPES[problem.out_dtype],
-        "compute": f"CUBLAS_COMPUTE_{_COMPUTES[problem.compute]}",
+        "compute": f"CUBLAS_COMPUTE_{COMPUTES[problem.compute].cuda_name}",
         "transa": f"CUBLAS_OP_{problem.layout[0]}",
         "transb": f"CUBLAS_OP_{problem.layout[1]}",
         "epilogue": f"CUBLASLT_EPILOGUE_{epilogue.upper().replace('-', '_')}",

@@ -16,6 +16,7 @@ MOST_ALIGNMENT = 16  # no kernel asks for more
 FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
 
 SIZES = ("m", "n", "k", "batch")
+DERIVED = ("dtype_b", "out_dtype", "compute", "scaling", "api")  # from the type and epilogue, unless given
 GEMM_APIS = ("strided", "pointer-array", "lt", "gemm")
 DOT_APIS = ("dot", "dot-host")
 LAYOUTS = tuple(a + b for a in "NTC" for b in "NTC")
@@ -203,14 +204,13 @@ class Problem:
     def with_options(self, **options: Any) -> "Problem":
         """With these fields changed. Those that belonged to its old type, epilogue or layout follow the new one."""
         plain = Problem(1, 1, 1, dtype=self.dtype, epilogue=self.epilogue)
-        derived = ("dtype_b", "out_dtype", "compute", "scaling", "api")
-        fields = {name: x for name, x in self.as_dict().items() if name not in derived or x != getattr(plain, name)}
+        fields = {name: x for name, x in self.as_dict().items() if name not in DERIVED or x != getattr(plain, name)}
         if self.api == "gemm" and (
             options.keys() & {"epilogue", "batch"} or DTYPES[options.get("dtype", "f32")].is_fp8
         ):
             del fields["api"]
         if options.get("dtype", self.dtype) != self.dtype:
-            fields = {name: x for name, x in fields.items() if name not in (*derived[:4], "fast_accum")}
+            fields = {name: x for name, x in fields.items() if name not in (*DERIVED[:4], "fast_accum")}
         for letter, old, new in zip("ab", self.layout, options.get("layout", self.layout), strict=True):
             if (old == "N") != (new == "N"):  # stored the other way round, and packed; what was shared still is
                 fields |= {f"ld{letter}": None, f"stride_{letter}": 0 if fields[f"stride_{letter}"] == 0 else None}

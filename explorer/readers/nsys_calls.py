@@ -33,7 +33,7 @@ class Seen(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Census:
     """What the notes must tell."""
 
     calls: Counter[int] = field(default_factory=Counter)  # the user's ranges, by how many calls each holds
@@ -45,20 +45,20 @@ class Tally:
     outvoted: int = 0
 
 
-def calls_of(profile: Profile) -> tuple[dict[Subject, Seen], Tally]:
-    tally = Tally()
+def calls_of(profile: Profile) -> tuple[dict[Subject, Seen], Census]:
+    census = Census()
     samples: dict[Subject, dict[Selection, list[float]]] = {}
-    for subject, rows in _ranges_with_launches(profile, tally):
+    for subject, rows in _ranges_with_launches(profile, census):
         selection, times = _cut_into_calls(profile, subject, rows)
         samples.setdefault(subject, {}).setdefault(selection, []).extend(times)
         if not subject.ours:
-            tally.calls[len(times)] += 1
+            census.calls[len(times)] += 1
     seen = {}
     for subject, each in samples.items():
         selection, times = max(each.items(), key=lambda item: len(item[1]))
         seen[subject] = Seen(selection, tuple(times))
-        tally.outvoted += sum(map(len, each.values())) - len(times)
-    return seen, tally
+        census.outvoted += sum(map(len, each.values())) - len(times)
+    return seen, census
 
 
 def period(items: Sequence[object]) -> int:
@@ -67,7 +67,7 @@ def period(items: Sequence[object]) -> int:
     return next((length for length in lengths if items[length:] == items[:-length]), len(items))
 
 
-def _ranges_with_launches(profile: Profile, tally: Tally) -> Iterator[tuple[Subject, Indices]]:
+def _ranges_with_launches(profile: Profile, census: Census) -> Iterator[tuple[Subject, Indices]]:
     """A launch belongs to the innermost range that states a size; one inside it, such as a step's, is no matter."""
     launches, pairs = profile.launches, [parse_pairs(name) if "=" in name else None for name in profile.range_names]
     sized = np.array([bool(each and each.has_sizes) for each in pairs], bool)[profile.ranges.name]
@@ -82,21 +82,21 @@ def _ranges_with_launches(profile: Profile, tally: Tally) -> Iterator[tuple[Subj
         stated = Pairs({}, "", ())
         for name in reversed(names):
             stated = parse_pairs(profile.range_names[name]).within(stated)
-        return _subject(stated, is_ours, profile.range_names[names[0]], tally)
+        return _subject(stated, is_ours, profile.range_names[names[0]], census)
 
     for index, places in groups(nesting.innermost(launches.thread, launches.called)[order]):
         rows = order[places]
         if index == NO_RANGE:
-            tally.outside = int(is_cublas[rows].sum())
+            census.outside = int(is_cublas[rows].sum())
             continue
         kept = rows if ours[index] else rows[is_cublas[rows]]  # under our own ranges, nothing but the library runs
-        tally.foreign += len(rows) - len(kept)
+        census.foreign += len(rows) - len(kept)
         if len(kept):
             busy[index] = True
             lineage = [index] if ours[index] else _lineage(nesting, index)
             if subject := subject_of(tuple(ranges.name[lineage].tolist()), bool(ours[index])):
                 yield subject, kept
-    tally.idle = int((~busy).sum())
+    census.idle = int((~busy).sum())
 
 
 def _lineage(nesting: Nesting, index: int) -> list[int]:
@@ -107,13 +107,13 @@ def _lineage(nesting: Nesting, index: int) -> list[int]:
     return found
 
 
-def _subject(pairs: Pairs, ours: bool, name: str, tally: Tally) -> Subject | None:
+def _subject(pairs: Pairs, ours: bool, name: str, census: Census) -> Subject | None:
     try:
         problem = pairs.problem()
     except InputError as error:
-        tally.unread.append(f"{name[:200]!r}: {error}")
+        census.unread.append(f"{name[:200]!r}: {error}")
         return None
-    tally.ignored.update(pairs.ignored)
+    census.ignored.update(pairs.ignored)
     if ours:
         return Subject(problem, frozenset(), pairs.words.removeprefix("gemm").strip(), ours)
     return Subject(problem, frozenset(FIELDS).difference(pairs.fields), pairs.words, ours)

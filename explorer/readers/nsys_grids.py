@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 from explorer.model.axis import MAX_POINTS
 from explorer.model.errors import InputError
 from explorer.model.grid import GRID_MARK, NUMERIC_FIELDS, OPTION_AXES, Axis, Grid
-from explorer.model.problem import FIELDS, SIZES, Problem
+from explorer.model.problem import DERIVED, FIELDS, SIZES, Problem
 from explorer.readers.nsys_calls import Subject
 
 # Of axes that do equally well, the first is taken.
 _AXES = ("batch", "dim", "n", "m", "k", *OPTION_AXES)
 _NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
 _STORAGE = tuple(name for name in FIELDS if name.startswith(("ld", "stride")))
-_DERIVED = ("dtype_b", "out_dtype", "compute", "scaling", "api")
 
 
 class Placed(NamedTuple):
@@ -133,7 +132,7 @@ def _labels(subject: Subject, fields: Mapping[str, Any], told: Sequence[str]) ->
         for name in told
         if fields.get(name) is not None
         and name not in subject.unstated
-        and (name not in _DERIVED or fields[name] != plain[name])
+        and (name not in DERIVED or fields[name] != plain[name])
     }
     sizes: dict[str, Any] = {name: shown.pop(name) for name in SIZES if name in shown}
     if sizes.keys() >= {*"mnk"} and sizes["m"] == sizes["n"] == sizes["k"]:

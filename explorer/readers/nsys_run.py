@@ -11,7 +11,7 @@ from explorer.model.measurements import Selection, Timing
 from explorer.model.problem import SIZES
 from explorer.model.run import UNPROBED, Key
 from explorer.model.spec import Spec
-from explorer.readers.nsys_calls import Seen, Subject, Tally, calls_of
+from explorer.readers.nsys_calls import Census, Seen, Subject, calls_of
 from explorer.readers.nsys_grids import Placed, marked_grids, suggested_grids
 from explorer.readers.nsys_tables import Profile
 from explorer.readers.source import Source
@@ -20,9 +20,9 @@ MAX_GRIDS = 1000
 
 
 def run_of(profile: Profile, source: Source) -> ImportedRun:
-    seen, tally = calls_of(profile)
+    seen, census = calls_of(profile)
     if not seen:
-        raise source.error(_why_nothing(profile, tally))
+        raise source.error(_why_nothing(profile, census))
     placed = _place(profile, seen, source)
     run = ImportedRun(
         Spec("imported", tuple(each.grid for each in placed)),
@@ -38,7 +38,7 @@ def run_of(profile: Profile, source: Source) -> ImportedRun:
         for point, subject in each.points.items():
             run.timings[Key(number, point)] = Timing(seen[subject].samples_us, calls=1, source=TRACE)
     run.selections = list(numbers)
-    run.notes = [*_assumed(run, tally), *_of_a_sweep(run, placed), *_left_out(tally), *profile.notes]
+    run.notes = [*_assumed(run, census), *_of_a_sweep(run, placed), *_left_out(census), *profile.notes]
     return run
 
 
@@ -71,18 +71,18 @@ def _stretches(placed: Placed, seen: Mapping[Subject, Seen]) -> Iterator[tuple[i
     yield from ((point, point, selection) for point, selection in traced)
 
 
-def _why_nothing(profile: Profile, tally: Tally) -> str:
-    if tally.unread:
-        return f"none of its ranges states a valid problem, such as {tally.unread[0]}"
-    if tally.idle:
+def _why_nothing(profile: Profile, census: Census) -> str:
+    if census.unread:
+        return f"none of its ranges states a valid problem, such as {census.unread[0]}"
+    if census.idle:
         return " ".join(["no cuBLAS kernel ran under a range that states sizes.", *profile.notes])
     return "none of its NVTX ranges states sizes, as in 'dim=10 batch=1000' or 'm=64 n=8 k=512': try explorer kernels"
 
 
-def _assumed(run: ImportedRun, tally: Tally) -> Iterator[str]:
+def _assumed(run: ImportedRun, census: Census) -> Iterator[str]:
     yield "A time is the sum of one call's kernel durations under the profiler; there are no floors."
-    if tally.calls:
-        fewest, most = min(tally.calls), max(tally.calls)
+    if census.calls:
+        fewest, most = min(census.calls), max(census.calls)
         calls = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield (
             f"Judging by how its launches repeat, each range is taken to hold {calls} call{'s' * (most > 1)}. "
@@ -94,8 +94,8 @@ def _assumed(run: ImportedRun, tally: Tally) -> Iterator[str]:
         yield f"Ranges do not state {', '.join(unstated)}; a command to measure again uses defaults there."
     if "batch" in unstated:
         yield "Rates take a batch that is not stated as 1."
-    if tally.ignored:
-        yield f"Ranges that differ only in {', '.join(sorted(tally.ignored)[:8])} are taken as one problem."
+    if census.ignored:
+        yield f"Ranges that differ only in {', '.join(sorted(census.ignored)[:8])} are taken as one problem."
 
 
 def _of_a_sweep(run: ImportedRun, placed: Sequence[Placed]) -> Iterator[str]:
@@ -108,14 +108,14 @@ def _of_a_sweep(run: ImportedRun, placed: Sequence[Placed]) -> Iterator[str]:
         yield f"{loose:,} traced points belong to no marked grid; for a whole map, sweep with --trace regions."
 
 
-def _left_out(tally: Tally) -> Iterator[str]:
+def _left_out(census: Census) -> Iterator[str]:
     counts = {
-        "cuBLAS launches under no range with sizes": tally.outside,
-        "launches under such ranges that are not cuBLAS's": tally.foreign,
-        "ranges with sizes but no cuBLAS kernel": tally.idle,
-        "calls that ran other kernels than most of their problem's": tally.outvoted,
+        "cuBLAS launches under no range with sizes": census.outside,
+        "launches under such ranges that are not cuBLAS's": census.foreign,
+        "ranges with sizes but no cuBLAS kernel": census.idle,
+        "calls that ran other kernels than most of their problem's": census.outvoted,
     }
     if told := [f"{what} ({count:,})" for what, count in counts.items() if count]:
         yield f"Left out: {'; '.join(told)}."
-    if tally.unread:
-        yield f"Left out: range names that state no valid problem ({len(tally.unread):,}), such as {tally.unread[0]}."
+    if census.unread:
+        yield f"Left out: range names that state no valid problem ({len(census.unread):,}), such as {census.unread[0]}."

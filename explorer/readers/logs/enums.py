@@ -3,29 +3,11 @@
 from collections.abc import Mapping
 
 from explorer.model.algo import Algo
+from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.errors import InputError
 
-_TYPES = {
-    "R_32F": "f32",
-    "R_64F": "f64",
-    "R_16F": "f16",
-    "R_16BF": "bf16",
-    "C_32F": "c64",
-    "C_64F": "c128",
-    "R_8F_E4M3": "e4m3",
-    "R_8F_E5M2": "e5m2",
-    "R_8I": "i8",
-    "R_32I": "i32",
-}
-_COMPUTES = {
-    "32F": "f32",
-    "32F_FAST_TF32": "tf32",
-    "32F_FAST_16F": "fast-f16",
-    "32F_FAST_16BF": "fast-bf16",
-    "16F": "f16",
-    "64F": "f64",
-    "32I": "i32",
-}
+_TYPES = {dtype.cuda_name: name for name, dtype in DTYPES.items()}
+_COMPUTES = {compute.cuda_name: name for name, compute in COMPUTES.items()}
 
 
 def _numbered(*names: str) -> dict[str, int]:
