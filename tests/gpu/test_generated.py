@@ -88,3 +88,22 @@ def test_subnormal_numbers_are_not_flushed(way, dtype, array_type, unit):
     a, b, c = (cupy.asarray(np.full((10, 9, 9), x, array_type)) for x in (unit * tiny, unit, tiny))
     launcher(problem, way)(a.data.ptr, b.data.ptr, c.data.ptr, cupy.cuda.get_current_stream().ptr)
     assert (c.get() == (18 * unit * unit + 1) * tiny).all()
+
+
+def test_every_spread_and_split_on_the_tensor_cores_is_right(bench):
+    from explorer.gpu.generated import compile_ahead
+
+    problems = [
+        Problem(32, 32, 32, 301, "bf16", beta=1),
+        Problem(26, 20, 10, 301, "f16", "TT", align=2, alpha=-2, beta=-0.5),
+        Problem(60, 9, 6, 301, "f16", align=4),
+        Problem(31, 23, 29, 301, "c64", "CN", align=8, beta=1),
+    ]
+    blocks = [(3, 64), (1, 96), (2, 256)]
+    trials = [
+        Trial(problem, Generated(blocks[spread % 3][0], 0, spread, blocks[spread % 3][1], 128, pad=32 * (spread % 2)))
+        for problem in problems
+        for spread in range(8)
+    ]
+    compile_ahead(trials)
+    assert {(check.status, check.reason) for check in bench.verify(trials)} == {("ok", "")}
