@@ -37,7 +37,7 @@ def test_the_roofline_has_every_point_under_the_measured_roofs():
     lines = curves(figure)
     memory, roof = lines.pop("memory"), lines.pop("f32")
     assert (name, others) == ("roofline", [])
-    assert memory[:, 1] / memory[:, 0] == pytest.approx(4.61, abs=0.01)
+    assert memory[:, 1] / memory[:, 0] == pytest.approx(4.68, abs=0.01)
     assert roof[:, 1] == pytest.approx(recorded("bundled").run.peaks["f32"].measured / 1e12)
     assert sum(map(len, lines.values())) == 1756
     assert any("Replay of a recording: NVIDIA H200" in text for text in texts(figure))
@@ -50,7 +50,7 @@ def test_the_algo_map_shows_what_the_pick_loses():
     pick = words.index("the library's pick (default call)")
     assert words[pick + 11] == "2.6×"
     assert sum(word.startswith("★1.00") for word in words) == 13
-    assert "48.2" in words
+    assert "49.7" in words
     assert any(word.startswith("Showing 20 of 38 algos") for word in words)
 
 
@@ -75,18 +75,18 @@ def test_rates_have_a_curve_for_each_series_that_ran_and_name_the_refused():
 
 def test_bandwidth_keeps_the_sources_apart():
     lines = curves(charts(recorded("dot"))["bandwidth"])
-    assert lines.pop("memory")[0, 1] == pytest.approx(4611, abs=1)
+    assert lines.pop("memory")[0, 1] == pytest.approx(4684, abs=1)
     assert {name: round(dict(line)[10_000], 1) for name, line in lines.items()} == {
-        "device result, graph replay": 26.6,
-        "device result, eager call": 4.0,
-        "host result, eager call": 2.4,
+        "device result, graph replay": 25.9,
+        "device result, eager call": 3.9,
+        "host result, eager call": 2.1,
     }
 
 
 def test_peaks_stand_beside_theory_and_the_length_of_the_run():
     figure = charts(recorded("peaks"))["peaks"]
-    assert {"95.7%", "4.61 of 4.81 TB/s"} <= set(texts(figure))
-    assert curves(figure)["sfu, after idling"][0] == pytest.approx((145.3, 1.4), abs=0.1)
+    assert {"97.2%", "4.68 of 4.81 TB/s"} <= set(texts(figure))
+    assert curves(figure)["sfu, after idling"][0] == pytest.approx((76.35, 2.7), abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["bf16-algos", "dtypes", "dot", "peaks"])

@@ -6,7 +6,7 @@ import pytest
 import explorer
 from explorer import Problem
 from explorer.codegen.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.codegen.source import declines
+from explorer.codegen.source import declines, instance, template
 from explorer.model.algo import Generated, Trial
 
 pytestmark = pytest.mark.gpu
@@ -106,4 +106,30 @@ def test_every_spread_and_split_on_the_tensor_cores_is_right(bench):
         for spread in range(8)
     ]
     compile_ahead(trials)
+    assert {(check.status, check.reason) for check in bench.verify(trials)} == {("ok", "")}
+
+
+@pytest.mark.parametrize("architecture", [75, 80])
+def test_the_code_for_older_gpus_is_right_on_this_one(bench, monkeypatch, tmp_path, architecture):
+    import cupy
+    from cuda.bindings import nvrtc
+
+    if int(bench.card.device.compute_capability) < architecture:
+        pytest.skip("this GPU is older")
+    trials = small_trials(30, seed=architecture)
+    source = template() + "".join({instance(*trial).definition for trial in trials})
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
+    nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", f"-arch=compute_{architecture}".encode()])
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    assert (b"m8n8k4" in ptx, b"m16n8k4" in ptx) == (architecture == 80, False)
+    (tmp_path / "small_gemm.ptx").write_bytes(ptx.rstrip(b"\0"))
+    module = cupy.RawModule(path=str(tmp_path / "small_gemm.ptx"))
+
+    def compiled(made, device):
+        kernel = module.get_function(made.name)
+        kernel.max_dynamic_shared_size_bytes = made.shared_bytes
+        return kernel
+
+    monkeypatch.setattr("explorer.gpu.generated._compiled", compiled)
     assert {(check.status, check.reason) for check in bench.verify(trials)} == {("ok", "")}

@@ -13,10 +13,10 @@ VERDICTS = (*REGRESSIONS, UNCLEAR, FASTER, SAME)
 
 THRESHOLD = 0.05
 # A point's samples are taken within milliseconds, so they do not show what varies from one run to the next.
-DRIFT = 0.01  # the most that any of 1,756 small problems moved between two runs on an H200
+DRIFT = 0.01  # about the most that an unthrottled point moved between two runs on an H200
 THROTTLED_DRIFT = 0.05  # under the power cap the clock moves faster than it can be read
 SAME_CALL_DOUBT = 0.05  # the same code on the same model of card: the machine is the likelier cause
-THROTTLED_SAME_CALL_DOUBT = 0.25  # between two H200s under the power cap, one kernel's time moved by up to 26%
+THROTTLED_SAME_CALL_DOUBT = 0.25  # the power cap moved a time by 15%, and by 26% in runs with NVML's clocks
 UNKNOWN_NOISE = 0.05  # of a time that is a single sample
 
 
