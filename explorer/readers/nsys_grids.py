@@ -11,10 +11,10 @@ from explorer.model.errors import InputError
 from explorer.model.grid import GRID_MARK, NUMERIC_FIELDS, OPTION_AXES, Axis, Grid
 from explorer.model.problem import DERIVED, FIELDS, SIZES, Problem
 from explorer.readers.nsys_calls import Subject
+from explorer.runs.folder import NONSENSE
 
 # Of axes that do equally well, the first is taken.
 _AXES = ("batch", "dim", "n", "m", "k", *OPTION_AXES)
-_NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
 _STORAGE = tuple(name for name in FIELDS if name.startswith(("ld", "stride")))
 
 
@@ -63,7 +63,7 @@ def _read_marks(marks: Iterable[str]) -> list[Grid]:
             grid.check()
             if not grid.axes or not isinstance(grid.label, str) or not isinstance(grid.series, str):
                 raise ValueError("it has no axis, or its label is no text")
-        except _NONSENSE as error:
+        except NONSENSE as error:
             raise InputError(f"its mark {mark[:80]!r} is damaged or from a newer explorer: {error}") from error
         if (points := points + grid.size) > MAX_POINTS:
             raise InputError(f"its marks name more than {MAX_POINTS:,} points, the limit for a sweep")

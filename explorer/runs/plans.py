@@ -16,6 +16,7 @@ from explorer.model.plan import FASTER, KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Entry
 from explorer.model.problem import MAX_SIZE, Problem
 from explorer.model.spec import CACHES
 from explorer.model.version import __version__
+from explorer.runs.files import replace_file
 from explorer.runs.folder import NONSENSE, cause_of
 
 T = TypeVar("T")
@@ -55,17 +56,9 @@ def write_plan(plan: StoredPlan, path: Path) -> None:
 
 def write_atomically(path: Path, text: str) -> None:
     target = Path(os.path.realpath(path))  # a link stays a link
-    new = target.with_name(f".{target.name}.{os.getpid()}.new")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with new.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(target)
-        finally:
-            new.unlink(missing_ok=True)
+        replace_file(target, text.encode(), durable=True)
     except OSError as error:
         raise ExplorerError(f"cannot write {path}: {error.strerror}. What it held before is kept") from error
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from explorer.model.algo import Trial, Unfused
-from explorer.model.problem import DEFAULT_WORKSPACE, MAX_SIZE, Problem
+from explorer.model.problem import DEFAULT_WORKSPACE, MAX_SIZE, MOST_ALIGNMENT, Problem
 
-ALIGNMENT = 16  # bytes
 PARTS = (2, 3, 4, 8)
 NO_COPY = "Copying into that form is not counted."
 
@@ -51,7 +50,7 @@ def room_along(problem: Problem, name: str) -> int:
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:
-    unit = max(ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
+    unit = max(MOST_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
     up = {name: math.ceil(size / unit) * unit for name in "mnk" if (size := getattr(problem, name)) % unit}
     contiguous = problem.leading_sizes.values()
     for names in dict.fromkeys((tuple(name for name in up if name in contiguous), tuple(up))):
@@ -67,9 +66,9 @@ def _padded(problem: Problem) -> Iterator[Remedy]:
         kept = {f"ld{x}": matrix.ld for x, matrix in zip("abc", problem.matrices, strict=True)}
         words = ", ".join(f"{name} to {size}" for name, size in leading.items())
         yield single(f"pad {words}", resized(problem, **kept | leading), f"Allocate wider and use a view. {NO_COPY}")
-    if problem.align < ALIGNMENT:
+    if problem.align < MOST_ALIGNMENT:
         yield single(
-            "align the pointers", replace(problem, align=ALIGNMENT), f"Start each operand on 16 bytes. {NO_COPY}"
+            "align the pointers", replace(problem, align=MOST_ALIGNMENT), f"Start each operand on 16 bytes. {NO_COPY}"
         )
 
 

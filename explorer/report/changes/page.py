@@ -4,14 +4,14 @@ import base64
 
 from explorer.cliffs.compare.comparison import Comparison
 from explorer.cliffs.compare.verdicts import REGRESSIONS
-from explorer.model.problem import SIZES
+from explorer.cliffs.points import LEADING
 from explorer.report import sentences
 from explorer.report.changes import words
 from explorer.report.page.parts import Note, Page, Picture, Section, Statement, columns, rows_left_out
 
 MOST_POINTS = 12
 _POINT_COLUMNS = {
-    **{name: name for name in (*SIZES, "dtype", "layout", "verdict", "ratio")},
+    **{name: name for name in (*LEADING, "verdict", "ratio")},
     "us_a": "µs in A",
     "us_b": "µs in B",
     "count": "count",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from explorer.report.files import replace_file
+from explorer.runs.files import replace_file
 
 
 def save(figure: Figure, stem: Path) -> list[Path]:

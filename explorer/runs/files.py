@@ -4,10 +4,14 @@ import os
 from pathlib import Path
 
 
-def replace_file(path: Path, data: bytes) -> Path:
+def replace_file(path: Path, data: bytes, durable: bool = False) -> Path:
+    """`durable` waits for the disk, for what cannot be made again."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.write_bytes(data)
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
