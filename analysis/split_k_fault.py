@@ -4,9 +4,9 @@ from collections import Counter
 
 from analysis import rivals
 from explorer import Problem
-from explorer.gpu.live import LiveDevice
+from explorer.candidates.algos.faults import known_fault
+from explorer.gpu.worker.live import LiveDevice
 from explorer.model.algo import Algo, Trial
-from explorer.space.faults import known_fault
 
 rows = []
 with LiveDevice() as device:

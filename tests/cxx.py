@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from explorer import Problem
-from explorer.codegen.settings import first_settings
+from explorer.candidates.small.settings import first_settings
 
 LINEAR = Problem(4096, 16, 4096, dtype="bf16", layout="TN")  # the two problems of gpu/use_plan.cu
 SMALL = Problem(5, 5, 5, 100_000)

@@ -10,7 +10,8 @@ from explorer.apply.matching import View
 from explorer.apply.plan import Plan
 from explorer.model.dtypes import DTYPES, dtype_name
 from explorer.model.errors import ExplorerError
-from explorer.model.plan import FASTER, Entry, Pick, Rules, StoredPlan
+from explorer.model.rules import Rules
+from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 from tests.fakes import FAKE, QUICK
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from explorer.api import devices
 from explorer.cli.main import main
-from explorer.gpu.live import LiveDevice
+from explorer.gpu.worker.live import LiveDevice
 from tests.fakes import FakeBench
 
 if __name__ == "__main__":

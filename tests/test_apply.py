@@ -8,7 +8,7 @@ from explorer import InputError, Problem
 from explorer.apply import arrays, dispatch
 from explorer.model.algo import Generated
 from explorer.model.environment import Environment
-from explorer.model.plan import KEEP_DEFAULT
+from explorer.plans.values import KEEP_DEFAULT
 from tests.fake_arrays import FakeRunner, NumPy, aligned, entry, plan_of
 from tests.fakes import QUICK, SLOW
 

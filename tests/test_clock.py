@@ -3,14 +3,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from explorer.gpu.clock import Clock
+from explorer.gpu.measure.clock import Clock
 
 
 @pytest.fixture(autouse=True)
 def now(monkeypatch):
     now = [0.0]
     fake = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: now.__setitem__(0, now[0] + seconds))
-    monkeypatch.setattr("explorer.gpu.clock.time", fake)
+    monkeypatch.setattr("explorer.gpu.measure.clock.time", fake)
     return now
 
 

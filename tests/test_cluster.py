@@ -15,8 +15,8 @@ from explorer import ExplorerError, InputError
 from explorer.cli.main import run
 from explorer.cluster.choice import cuda_names
 from explorer.cluster.connect import local_client
+from explorer.plans.lock import locked
 from explorer.runs.folder import read_run
-from explorer.runs.plan_lock import locked
 from tests import fake_gpus
 
 LINE = {"dim": 8, "batch": "1:20000", "figures": False}

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from explorer import Problem
-from explorer.codegen.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.codegen.source import declines, fits, instance, stagings, template
+from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
+from explorer.candidates.small.source import declines, fits, instance, stagings, template
 from explorer.model.algo import Generated
 
 SPREAD = [

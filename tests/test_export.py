@@ -8,17 +8,18 @@ import pytest
 
 import explorer
 from explorer import InputError, Problem
+from explorer.candidates.small.source import instance
 from explorer.cli.main import run
-from explorer.codegen.source import instance
 from explorer.export import validators
 from explorer.model.algo import Algo
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import Environment
-from explorer.model.plan import FASTER, KEEP_DEFAULT, Entry, Pick, Rules, StoredPlan
 from explorer.model.problem import EPILOGUES
+from explorer.model.rules import Rules
 from explorer.model.workload import ReadOptions
+from explorer.plans.file import write_plan
+from explorer.plans.values import FASTER, KEEP_DEFAULT, Entry, Pick, StoredPlan
 from explorer.readers import formats
-from explorer.runs.plans import write_plan
 from tests import cxx
 from tests.cxx import LINEAR, SMALL
 

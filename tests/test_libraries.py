@@ -4,7 +4,7 @@ import pytest
 
 from explorer import InputError
 from explorer.gpu import driver
-from explorer.gpu.libraries import find_pair, loaded_files
+from explorer.gpu.cublas.libraries import find_pair, loaded_files
 
 
 @pytest.mark.parametrize("inside", [".", "lib", "lib64"])

@@ -11,8 +11,9 @@ import pytest
 from explorer import InputError, Problem
 from explorer.model.algo import Algo
 from explorer.model.workload import ReadOptions
-from explorer.readers import cublas_log, formats
+from explorer.readers import formats
 from explorer.readers.logs import enums
+from explorer.readers.logs import reader as cublas_log
 from explorer.readers.source import Source
 from tests.logs import BASE, api_call, api_gemm, api_record, lt_chunks, lt_line
 from tests.outside import SAMPLES

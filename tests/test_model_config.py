@@ -9,7 +9,7 @@ from explorer.model.errors import InputError
 from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions, Use
 from explorer.readers import formats
-from explorer.readers.model_keys import ALIASES
+from explorer.readers.models.keys import ALIASES
 from tests.outside import SAMPLES
 
 PUBLIC = SAMPLES / "public"

@@ -16,9 +16,9 @@ import explorer
 from explorer.cli.main import run
 from explorer.model.errors import InputError
 from explorer.model.problem import Problem
-from explorer.readers.nsys_export import LIMIT, REPORT_MAGIC
-from explorer.readers.nsys_pairs import parse_pairs
-from explorer.readers.nsys_ranges import NEVER, NO_RANGE, Nesting, Ranges
+from explorer.readers.nsys.export import LIMIT, REPORT_MAGIC
+from explorer.readers.nsys.pairs import parse_pairs
+from explorer.readers.nsys.ranges import NEVER, NO_RANGE, Nesting, Ranges
 from tests.outside import SAMPLES
 
 DATA = Path(__file__).parent / "data" / "nsys"

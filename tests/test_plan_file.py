@@ -8,8 +8,9 @@ import pytest
 
 from explorer import ExplorerError, InputError, Problem, load_plan
 from explorer.model.algo import Algo, Generated
-from explorer.model.plan import Entry, Pick, Rules, StoredPlan
-from explorer.runs.plans import read_plan, write_plan
+from explorer.model.rules import Rules
+from explorer.plans.file import read_plan, write_plan
+from explorer.plans.values import Entry, Pick, StoredPlan
 from tests.fakes import FAKE
 from tests.made import rows
 

@@ -2,10 +2,10 @@ import statistics
 
 import pytest
 
+from explorer.candidates.algos.search import AlgoSearch, Screen
 from explorer.model.algo import Algo
-from explorer.model.plan import Rules
+from explorer.model.rules import Rules
 from explorer.tune.choose import finalists
-from explorer.tune.search import AlgoSearch, Screen
 from tests.spaces import FOLDER, RecordedSpace
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded spaces are not here")

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from explorer import Problem
+from explorer.candidates.algos.configurations import MOST_REFUSALS_IN_A_ROW, bases, listing
+from explorer.candidates.algos.faults import known_fault
+from explorer.candidates.algos.tiles import tiling
 from explorer.model.algo import Algo, Family
-from explorer.space.configurations import MOST_REFUSALS_IN_A_ROW, bases, listing
-from explorer.space.faults import known_fault
-from explorer.space.tiles import tiling
 from tests.fakes import FAKE
 
 TILES = ((15, (64, 64)), (20, (128, 128)), (23, (128, 256)))

@@ -13,7 +13,8 @@ from explorer.model.algo import Algo
 from explorer.model.errors import InputError
 from explorer.model.problem import LAYOUTS, Problem
 from explorer.model.workload import ReadOptions, Use, merged
-from explorer.readers import formats, sheets
+from explorer.readers import formats
+from explorer.readers.tables import sheets
 from explorer.report.tables import write_csv
 from tests.outside import SAMPLES
 

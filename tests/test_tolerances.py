@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer import Problem
-from explorer.gpu.tolerances import Reference, expected, tolerance
+from explorer.gpu.verify.tolerances import Reference, expected, tolerance
 
 
 def reference(product, norm=1.0, old=0.0, bias=0.0):

@@ -11,7 +11,7 @@ from explorer.model.kernels import decode_kernel
 from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions
 from explorer.readers import formats
-from explorer.readers.torch_layout import Tensor, call_fields
+from explorer.readers.torch.layout import Tensor, call_fields
 from tests.outside import SAMPLES
 
 MODEL = Path(__file__).parent / "data" / "profiles" / "torch_trace.json.gz"
@@ -256,6 +256,6 @@ def test_a_trace_without_kernels_says_how_to_record_them(trace):
 
 
 def test_the_size_limit_holds_for_the_unpacked_trace(monkeypatch):
-    monkeypatch.setattr("explorer.readers.torch_events.LIMIT", 2 * MODEL.stat().st_size)
+    monkeypatch.setattr("explorer.readers.torch.events.LIMIT", 2 * MODEL.stat().st_size)
     with pytest.raises(InputError, match="larger unpacked"):
         shapes(MODEL)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from explorer import ExplorerError, open_run
-from explorer.gpu.live import LiveDevice
+from explorer.gpu.worker.live import LiveDevice
 from explorer.model.measurements import LOST, OK
 from explorer.model.run import Key
 from tests.fakes import FakeBench, lacks_cupy

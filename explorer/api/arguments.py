@@ -8,8 +8,8 @@ from typing import Any
 from explorer.api.inputs import Files, gather
 from explorer.model.axis import AxisLike, parse_axis
 from explorer.model.errors import InputError, unknown
-from explorer.model.plan import Rules
 from explorer.model.problem import Problem
+from explorer.model.rules import Rules
 from explorer.model.spec import CACHES
 from explorer.model.workload import Use, merged
 from explorer.sweep.options import check_convention

@@ -6,10 +6,10 @@ import pandas as pd
 
 from explorer.api.devices import PathArg, open_gpu
 from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
-from explorer.gpu.live import TIMEOUT_S
+from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.algo import Algo
-from explorer.model.plan import PLAN_IDENTITY
-from explorer.runs.plans import read_plan
+from explorer.plans.file import read_plan
+from explorer.plans.values import PLAN_IDENTITY
 from explorer.tune.check import Recheck, picks_in_use, recheck
 
 

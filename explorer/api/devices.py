@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
+from explorer.gpu.cublas.libraries import find_pair
 from explorer.gpu.driver import has_driver as has_driver
-from explorer.gpu.libraries import find_pair
-from explorer.gpu.live import LiveDevice as LiveDevice
+from explorer.gpu.worker.live import LiveDevice as LiveDevice
 from explorer.model.device import Device
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.grid import Grid

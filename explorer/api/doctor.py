@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.api.devices import PathArg
+from explorer.gpu.cublas.libraries import find_pair
 from explorer.gpu.driver import has_driver
-from explorer.gpu.libraries import find_pair
-from explorer.gpu.live import LiveDevice
+from explorer.gpu.worker.live import LiveDevice
 from explorer.model.algo import Trial
 from explorer.model.device import Device
 from explorer.model.errors import ExplorerError

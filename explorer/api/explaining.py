@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.api.arguments import Shape, problems_of, rules_of
 from explorer.api.devices import PathArg, open_gpu
-from explorer.gpu.live import TIMEOUT_S
+from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.problem import Problem

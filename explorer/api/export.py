@@ -6,14 +6,14 @@ from pathlib import Path
 
 from explorer.api.devices import PathArg
 from explorer.apply.plan import Plan
-from explorer.cliffs.plans import plan_table
 from explorer.export import cpp, tunableop
 from explorer.export.validators import find_validators
 from explorer.model.errors import InputError, unknown
-from explorer.model.plan import StoredPlan
+from explorer.plans.file import read_plan, write_atomically
+from explorer.plans.table import plan_table
+from explorer.plans.values import StoredPlan
 from explorer.report.tables import write_csv
 from explorer.report.text import printable
-from explorer.runs.plans import read_plan, write_atomically
 
 TARGETS = ("cpp", "tunableop", "csv")
 

@@ -35,7 +35,7 @@ def open_pool(
     check_choice(gpus, cluster)
     from explorer.cluster.connect import local_client, remote_client
     from explorer.cluster.pool import Pool, await_workers
-    from explorer.cluster.station import Recipe
+    from explorer.cluster.worker_state import Recipe
 
     with ExitStack() as stack:
         if cluster is None:

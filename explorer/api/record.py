@@ -15,7 +15,7 @@ from explorer.api.devices import PathArg
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.workload import Shapes
-from explorer.readers.cublas_log import read_logs
+from explorer.readers.logs.reader import read_logs
 from explorer.readers.source import Source
 from explorer.report.tables import write_csv
 

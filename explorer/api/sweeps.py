@@ -14,7 +14,7 @@ from explorer.api.pools import open_pool
 from explorer.api.reports import check_out, write_figures
 from explorer.cliffs.analysis import Analysis, check_threshold
 from explorer.cluster.choice import Gpus
-from explorer.gpu.live import TIMEOUT_S
+from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError, unknown

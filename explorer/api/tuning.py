@@ -15,17 +15,18 @@ from explorer.api.inputs import Files
 from explorer.api.pools import open_pool
 from explorer.apply.plan import Plan
 from explorer.cluster.choice import Gpus
-from explorer.gpu.live import TIMEOUT_S
+from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.measurements import LOST, SKIPPED
-from explorer.model.plan import PLAN_IDENTITY, Entry, Rules, StoredPlan
-from explorer.runs.plan_lock import locked
-from explorer.runs.plans import read_plan, write_plan
+from explorer.model.rules import Rules
+from explorer.plans.file import read_plan, write_plan
+from explorer.plans.lock import locked
+from explorer.plans.values import PLAN_IDENTITY, Entry, StoredPlan
 from explorer.sweep.loop import Progress
-from explorer.tune.generated import narrowed
 from explorer.tune.one_algo import axes_of, is_settled, one_algo, span
+from explorer.tune.ranges import narrowed
 from explorer.tune.tuner import Tuner, tune_all
 
 DEFAULT_BUDGET_S = 300.0

@@ -12,8 +12,8 @@ import numpy as np
 from explorer.apply.arrays import Framework
 from explorer.apply.matching import Index, Terms, View, common_stride
 from explorer.model.errors import ExplorerError
-from explorer.model.plan import PLAN_IDENTITY, StoredPlan
 from explorer.model.problem import MOST_ALIGNMENT
+from explorer.plans.values import PLAN_IDENTITY, StoredPlan
 
 PLAIN = Terms()
 MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from explorer.model.plan import Entry, Pick
 from explorer.model.problem import MOST_ALIGNMENT, Problem
+from explorer.plans.values import Entry, Pick
 
 
 class View(NamedTuple):

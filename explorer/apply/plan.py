@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from explorer.apply.arrays import Torch, framework_of
 from explorer.apply.dispatch import Dispatcher
 from explorer.model.environment import Environment
-from explorer.model.plan import StoredPlan
-from explorer.runs.plans import read_plan
+from explorer.plans.file import read_plan
+from explorer.plans.values import StoredPlan
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ class Plan:
     @cached_property
     def table(self) -> "pd.DataFrame":
         """One row a problem, the most count × time first."""
-        from explorer.cliffs.plans import plan_table  # a program that only applies a plan need not load pandas
+        from explorer.plans.table import plan_table  # a program that only applies a plan need not load pandas
 
         return plan_table(self.stored)
 

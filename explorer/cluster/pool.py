@@ -13,7 +13,7 @@ from uuid import uuid4
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from explorer.cluster.station import Badge, Recipe, perform, release
+from explorer.cluster.worker_state import Badge, Recipe, perform, release
 from explorer.model.errors import ExplorerError
 
 P = TypeVar("P")

@@ -8,9 +8,10 @@ from explorer.cluster.device import cut
 from explorer.cluster.pool import Pool
 from explorer.model.algo import Algo, Generated
 from explorer.model.device import TuningDevice
-from explorer.model.plan import Entry, Rules
 from explorer.model.problem import Problem
+from explorer.model.rules import Rules
 from explorer.model.workload import Use
+from explorer.plans.values import Entry
 from explorer.tune.one_algo import one_algo
 from explorer.tune.tuner import Tuner
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from importlib import resources
 from string import Template
 
-from explorer.codegen.source import instance, template
+from explorer.candidates.small.source import instance, template
 from explorer.model.algo import Generated
 from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.plan import Entry, Pick, StoredPlan
 from explorer.model.problem import MOST_ALIGNMENT, Problem
+from explorer.plans.values import Entry, Pick, StoredPlan
 
 _TYPES = {name: f"CUDA_{dtype.cuda_name}" for name, dtype in DTYPES.items()}
 

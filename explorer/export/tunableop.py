@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from explorer.model.algo import Algo
 from explorer.model.dtypes import DTYPES
-from explorer.model.plan import Entry, Pick, StoredPlan
 from explorer.model.problem import GEMM_APIS, Problem
+from explorer.plans.values import Entry, Pick, StoredPlan
 
 _TYPES = {
     "f32": "float",

@@ -7,9 +7,9 @@ from typing import Any
 from cuda.bindings import driver
 from nvmath.bindings import cublas, cublasLt
 
+from explorer.gpu.cublas.libraries import loaded_files
 from explorer.gpu.graphs import checked
-from explorer.gpu.libraries import loaded_files
-from explorer.gpu.monitor import Monitor
+from explorer.gpu.measure.monitor import Monitor
 from explorer.model.environment import Environment
 
 

@@ -11,9 +11,9 @@ from typing import Any
 import cupy
 from cuda.bindings import driver
 
-from explorer.codegen.source import Instance, fits, instance, template
+from explorer.candidates.small.source import Instance, fits, instance, template
+from explorer.gpu.cublas.lt import NoAlgoError
 from explorer.gpu.graphs import checked
-from explorer.gpu.lt import NoAlgoError
 from explorer.model.algo import Generated, Trial
 from explorer.model.problem import Problem
 

@@ -10,14 +10,14 @@ from cuda.bindings import driver
 from nvmath.bindings import cublasLt as lt
 
 from explorer.gpu import generated
-from explorer.gpu.calls import LIBRARY_ERRORS, bound_matmul, reason
+from explorer.gpu.cublas.calls import LIBRARY_ERRORS, bound_matmul, reason
+from explorer.gpu.cublas.lt import Description
 from explorer.gpu.environment import identify
 from explorer.gpu.graphs import checked
-from explorer.gpu.lt import Description
 from explorer.model.algo import Algo
 from explorer.model.errors import ExplorerError
-from explorer.model.plan import Pick
 from explorer.model.problem import Problem
+from explorer.plans.values import Pick
 
 Launch = Callable[[int, int, int, int, int], None]  # on A, B, C, the bias and a stream
 

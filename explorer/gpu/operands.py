@@ -7,9 +7,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from explorer.gpu.calls import Extras
-from explorer.gpu.card import Card, described
-from explorer.gpu.lt import bias_dtype
+from explorer.gpu.context import Card, described
+from explorer.gpu.cublas.calls import Extras
+from explorer.gpu.cublas.lt import bias_dtype
 from explorer.model.dtypes import DTYPES, DType
 from explorer.model.problem import FULL_ALIGNMENT, Matrix, Problem
 

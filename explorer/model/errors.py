@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+# What reading a stored value raises where the file has been damaged or edited.
+NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
+
 
 class ExplorerError(Exception):
     """The work failed. The command line prints the message and exits with `exit_status`."""
@@ -14,6 +17,10 @@ class InputError(ExplorerError, ValueError):
     """An argument or a file is wrong."""
 
     exit_status = 2
+
+
+def cause_of(error: Exception) -> str:
+    return f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)
 
 
 def unknown(what: str, value: object, valid: Iterable[str]) -> InputError:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from explorer.model.run import Run
 from explorer.model.workload import Kernels, ReadOptions, Shapes
-from explorer.readers import cublas_log
+from explorer.readers.logs import reader as cublas_log
 from explorer.readers.source import Source
 
 
@@ -19,14 +19,14 @@ class Format(NamedTuple):
 
 # The first that recognises a file reads it, so the least particular comes last.
 FORMATS = (
-    Format("nsys", "an nsys profile"),
-    Format("torch_trace", "a PyTorch trace"),
-    Format("cublas_log", "a cuBLAS log"),
-    Format("nvprof", "an nvprof trace"),
-    Format("model_config", "a model's config"),  # after those two, which may begin with JSON that a program printed
-    Format("nsys_stats", "an nsys stats report"),
-    Format("tunableop", "a TunableOp file"),
-    Format("table", "a table of shapes"),
+    Format("nsys.reader", "an nsys profile"),
+    Format("torch.reader", "a PyTorch trace"),
+    Format("logs.reader", "a cuBLAS log"),
+    Format("nsys.nvprof", "an nvprof trace"),
+    Format("models.reader", "a model's config"),  # after those two, which may begin with a program's own JSON
+    Format("nsys.stats", "an nsys stats report"),
+    Format("torch.tunableop", "a TunableOp file"),
+    Format("tables.reader", "a table of shapes"),
 )
 _PLAN = re.compile(r'\s*\{\s*"plan_format"')
 _LACKS = {
@@ -45,7 +45,7 @@ def read_all_shapes(paths: Sequence[Path], options: ReadOptions) -> Iterator[tup
     """Each file's name and shapes. Logs are read as one, since a classic call is in both libraries' logs."""
     logs = []
     for source in map(Source, paths):
-        if _format(source).module == "cublas_log":
+        if _format(source).module == "logs.reader":
             logs.append(source)
         else:
             yield source.path.name, read_shapes(source.path, options)

@@ -8,8 +8,8 @@ from rich.console import Console
 
 from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.kernels import kernels_of, signature_labels
-from explorer.model.plan import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.model.problem import Problem
+from explorer.plans.values import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.report.commands import options
 from explorer.report.tables import print_table
 from explorer.report.text import counted, durations, listed, multiple, number, say

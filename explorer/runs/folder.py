@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.model.environment import Environment
-from explorer.model.errors import InputError
+from explorer.model.errors import NONSENSE, InputError, cause_of
 from explorer.model.run import Run
 from explorer.model.spec import Spec
 from explorer.runs import records
@@ -13,8 +13,6 @@ from explorer.runs import records
 FORMAT = 1
 HEADER, RECORDS = "run.json", "records.jsonl"
 BUNDLED = Path(__file__).with_name("bundled")
-
-NONSENSE = (ValueError, KeyError, IndexError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def read_run(folder: Path) -> Run:
@@ -62,7 +60,3 @@ def read_header(folder: Path) -> Run:
     raise InputError(
         f"{folder} has run format {header['format']}, and this release reads up to {FORMAT}: upgrade explorer"
     )
-
-
-def cause_of(error: Exception) -> str:
-    return f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error)

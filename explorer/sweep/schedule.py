@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from explorer.candidates.algos.faults import known_fault
 from explorer.cliffs.bands import SHORT
 from explorer.cliffs.jumps import Times, judge
 from explorer.cliffs.maps import NO_KERNEL, Maps, Pairs, Walk
@@ -13,7 +14,6 @@ from explorer.model.grid import GRID_MARK, Grid, Indices
 from explorer.model.measurements import Timing
 from explorer.model.run import Key
 from explorer.model.spec import Spec
-from explorer.space.faults import known_fault
 
 # Each level's points a decade along a lone axis, and its intervals along each of two.
 PER_DECADE = (2, 4, 20)

@@ -4,11 +4,12 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from explorer.candidates.algos.faults import known_fault
 from explorer.model.algo import Algo, Trial
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, REFUSED
-from explorer.model.plan import GAIN_SIGMAS, ONE_ALGO, Entry, Pick, Rules
-from explorer.space.faults import known_fault
+from explorer.model.rules import Rules
+from explorer.plans.values import GAIN_SIGMAS, ONE_ALGO, Entry, Pick
 from explorer.tune.choose import prove
 
 HOLDS, NO_GAIN, SLOWER = "holds", "no gain", "slower"

@@ -3,8 +3,8 @@
 from explorer.model.algo import Algo, Generated, Trial, Way
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, Answer
-from explorer.model.plan import Pick
 from explorer.model.problem import Problem
+from explorer.plans.values import Pick
 
 FINALISTS, MOST_HEATS = 15, 3
 LONG_US, LONG_FINALISTS = 500, 4  # the screen of so long a call is hardly noisy

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.candidates.algos.tiles import Tiling, tiling
 from explorer.model.algo import Algo, Trial
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Axis, Grid
 from explorer.model.kernels import kernels_of
 from explorer.model.measurements import OK
-from explorer.model.plan import NOT_TUNED, Entry
 from explorer.model.problem import Problem
 from explorer.model.workload import Use
-from explorer.space.tiles import Tiling, tiling
+from explorer.plans.values import NOT_TUNED, Entry
 from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, room_along, single
 from explorer.tune.tuner import Tuner
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from explorer.candidates.algos.faults import known_fault
 from explorer.model.algo import Algo, Trial
 from explorer.model.measurements import OK
-from explorer.model.plan import KEEP_DEFAULT, ONE_ALGO, Entry, Pick
 from explorer.model.problem import Problem
-from explorer.space.faults import known_fault
+from explorer.plans.values import KEEP_DEFAULT, ONE_ALGO, Entry, Pick
 from explorer.tune.choose import CHOOSING_ROUNDS, prove
 from explorer.tune.tuner import Tuner
 

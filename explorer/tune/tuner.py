@@ -5,16 +5,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from explorer.candidates.algos.search import AlgoSearch, Screen
 from explorer.cliffs.points import floor
 from explorer.model.algo import Algo, Generated, Trial
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, Peak
-from explorer.model.plan import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Rules
 from explorer.model.problem import Problem
+from explorer.model.rules import Rules
 from explorer.model.workload import Use
+from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry
 from explorer.tune.choose import choose, finalists
-from explorer.tune.generated import batch_range, search_settings
-from explorer.tune.search import AlgoSearch, Screen
+from explorer.tune.ranges import batch_range, search_settings
 
 
 class Tuner:

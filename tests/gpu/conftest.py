@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from explorer.gpu.live import LiveDevice
+from explorer.gpu.worker.live import LiveDevice
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def device():
 @pytest.fixture(scope="module")
 def bench():
     """The worker's insides, in this process."""
-    from explorer.gpu.bench import Bench
+    from explorer.gpu.worker.operations import Bench
 
     with ExitStack() as stack:
         yield Bench(lambda position: None, stack)

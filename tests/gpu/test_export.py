@@ -7,8 +7,9 @@ import pytest
 import explorer
 from explorer.model.algo import Trial
 from explorer.model.measurements import SIGNATURE_JOIN
-from explorer.model.plan import FASTER, Entry, Pick, Rules, StoredPlan
-from explorer.runs.plans import write_plan
+from explorer.model.rules import Rules
+from explorer.plans.file import write_plan
+from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 from tests import cxx
 
 pytestmark = pytest.mark.gpu

@@ -5,8 +5,8 @@ import pytest
 
 import explorer
 from explorer import Problem
-from explorer.codegen.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.codegen.source import declines, instance, template
+from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
+from explorer.candidates.small.source import declines, instance, template
 from explorer.model.algo import Generated, Trial
 
 pytestmark = pytest.mark.gpu

@@ -5,8 +5,9 @@ import pytest
 import explorer
 from explorer import Problem
 from explorer.model.algo import Trial
-from explorer.model.plan import FASTER, Entry, Pick, Rules, StoredPlan
-from explorer.runs.plans import write_plan
+from explorer.model.rules import Rules
+from explorer.plans.file import write_plan
+from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 
 pytestmark = pytest.mark.gpu
 

@@ -37,7 +37,7 @@ def command(out):
 
 def worker():
     children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-    (pid,) = (pid for pid in children if b"explorer.gpu.serve" in Path(f"/proc/{pid}/cmdline").read_bytes())
+    (pid,) = (pid for pid in children if b"explorer.gpu.worker.serve" in Path(f"/proc/{pid}/cmdline").read_bytes())
     return int(pid)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from explorer.runs.files import replace_file
+from explorer.model.files import replace_file
 
 
 def save(figure: Figure, stem: Path) -> list[Path]:

@@ -7,10 +7,10 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from explorer.model.files import replace_file
 from explorer.model.version import __version__
 from explorer.report.page.parts import Page
 from explorer.report.text import printable
-from explorer.runs.files import replace_file
 
 SCRIPTS = ("plots.js", "maps.js", "tables.js")
 

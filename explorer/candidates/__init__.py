@@ -1,0 +1,1 @@
+"""The ways to run a problem, one folder a kind."""

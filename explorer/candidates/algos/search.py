@@ -1,0 +1,136 @@
+"""The search for the fastest algo: tiles in the order of a model, then the neighbours of whatever measures well."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from explorer.candidates.algos.configurations import AUTOMATIC, IN_COMPUTE_TYPE, SINGLE, bases, cluster_shapes, variants
+from explorer.candidates.algos.faults import known_fault
+from explorer.model.algo import Algo, Family, Trial, Way
+from explorer.model.device import TuningDevice
+from explorer.model.dtypes import COMPUTES, DTYPES
+from explorer.model.measurements import OK
+from explorer.model.problem import Problem
+from explorer.model.rules import Rules
+
+MOST_CANDIDATES = 280
+STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
+FIRST_TILES = 3  # of every algo ID, to see which IDs are worth more
+LEADING_TILES, RIVAL_TILES = 80, 12
+RIVAL = 1.25  # an ID whose best is within this factor of the leader's
+MOST_BASES_ASKED = 256
+CLIMBS = ((10, "custom"), (8, "cluster"), (4, "split"), (5, "custom"), (5, "cluster"), (3, "custom"), (3, "cluster"))
+
+
+class Screen:
+    """Short, noisy times of ways to run one problem. Each is measured once."""
+
+    def __init__(self, device: TuningDevice, problem: Problem, cache: str, default_us: float) -> None:
+        self.device, self.problem, self._cache, self._default_us = device, problem, cache, default_us
+        self.times: dict[Way, float] = {}  # infinite if it failed to run
+        # A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
+        # a long call's algos are screened on a part of it.
+        part = max(int(problem.batch * STAND_IN_US / default_us), LEAST_STAND_IN_BATCH)
+        self._stand_in = replace(problem, batch=part) if 2 * part <= problem.batch else problem
+
+    def measure(self, ways: Iterable[Way]) -> None:
+        fresh = [way for way in dict.fromkeys(ways) if way not in self.times]
+        problem = self._stand_in if all(isinstance(way, Algo) for way in fresh) else self.problem
+        share, leader_us = problem.batch / self.problem.batch, min([self._default_us, *self.times.values()])
+        trials = [Trial(problem, way) for way in fresh]
+        timings = self.device.screen(trials, self._cache, share * self._default_us, share * leader_us)
+        for way, timing in zip(fresh, timings, strict=True):
+            self.times[way] = timing.us / share if timing.status == OK else math.inf
+
+    def ranked(self) -> list[Way]:
+        return sorted((way for way, us in self.times.items() if us < math.inf), key=self.times.__getitem__)
+
+
+class AlgoSearch:
+    def __init__(self, screen: Screen, rules: Rules) -> None:
+        self._screen, self._rules, self._problem = screen, rules, screen.problem
+        self._environment = screen.device.environment
+        self._clusters = cluster_shapes(self._environment)
+        self._valid: dict[Algo, bool] = {}
+        offer = screen.device.offer(self._problem)
+        self._suggested = offer.suggested
+        self._families = {family.id: family for family in offer.families}
+        sm_count = self._problem.sm_count or self._environment.sm_count
+        self._bases = {
+            family.id: [base for _, base in bases(self._problem, family, sm_count, rules.split_k)]
+            for family in offer.families
+        }
+
+    def run(self) -> None:
+        self._try(self._suggested)
+        if self._rules.exhaustive:
+            return self._everything()
+        self._try([algo for family in self._families.values() for algo in self._tiles(family, FIRST_TILES)])
+        leaders: dict[int, float] = {}
+        for algo in self._ranked():
+            leaders.setdefault(algo.id, self._screen.times[algo])
+        for place, (number, us) in enumerate(leaders.items()):
+            if number in self._families and us <= RIVAL * min(leaders.values()):
+                self._try(self._tiles(self._families[number], RIVAL_TILES if place else LEADING_TILES))
+        for count, field in CLIMBS:
+            self._try(
+                [neighbour for algo in self._leaders(count, field) for neighbour in self._neighbours(algo, field)]
+            )
+        return None
+
+    def _everything(self) -> None:
+        for family in self._families.values():
+            for first in self._tiles(family, len(self._bases[family.id]), asked=len(self._bases[family.id])):
+                clusters = (AUTOMATIC,) if first.cluster == AUTOMATIC else self._clusters
+                self._try(list(variants(first, family, clusters)))
+
+    def _tiles(self, family: Family, count: int, asked: int = MOST_BASES_ASKED) -> list[Algo]:
+        """One valid configuration for each of the family's likeliest bases."""
+        plain = tuple(shape for shape in self._clusters if shape in (AUTOMATIC, SINGLE))
+        found: list[Algo] = []
+        remaining = iter(self._bases[family.id][: min(asked, 16 * count)])
+        while len(found) < count and (some := list(islice(remaining, count - len(found)))):
+            groups = [list(variants(base, family, plain)) for base in some]
+            self._allowed([algo for group in groups for algo in group])
+            found += [valid[0] for group in groups if (valid := [algo for algo in group if self._valid[algo]])]
+        return found
+
+    def _leaders(self, count: int, field: str) -> list[Algo]:
+        """The fastest few that differ in more than the field to be varied."""
+        distinct: dict[Algo, Algo] = {}
+        for algo in self._ranked():
+            same = {"custom": algo._replace(custom=0, swizzle=0), "cluster": algo._replace(cluster=0)}
+            distinct.setdefault(same.get(field, algo._replace(splitk=1, reduction=0)), algo)
+        return [algo for algo in distinct.values() if algo.id in self._families][:count]
+
+    def _neighbours(self, algo: Algo, field: str) -> list[Algo]:
+        if field == "custom":
+            return list(variants(algo, self._families[algo.id], (algo.cluster,)))
+        if field == "cluster":
+            return [algo._replace(cluster=shape) for shape in self._clusters if shape and algo.cluster != AUTOMATIC]
+        alike = (base for base in self._bases[algo.id] if (base.tile, base.stages) == (algo.tile, algo.stages))
+        return [algo._replace(splitk=base.splitk, reduction=base.reduction) for base in alike]
+
+    def _ranked(self) -> list[Algo]:
+        return [way for way in self._screen.ranked() if isinstance(way, Algo)]
+
+    def _try(self, algos: Sequence[Algo]) -> None:
+        fresh = [algo for algo in self._allowed(algos) if algo not in self._screen.times]
+        room = len(fresh) if self._rules.exhaustive else max(MOST_CANDIDATES - len(self._screen.times), 0)
+        self._screen.measure(fresh[:room])
+
+    def _allowed(self, algos: Sequence[Algo]) -> list[Algo]:
+        new = [algo for algo in dict.fromkeys(algos) if algo not in self._valid]
+        safe = [algo for algo in new if self._is_safe(algo)]
+        self._valid |= dict.fromkeys(new, False)
+        self._valid |= zip(safe, self._screen.device.accepts(self._problem, safe), strict=True)
+        return [algo for algo in dict.fromkeys(algos) if self._valid[algo]]
+
+    def _is_safe(self, algo: Algo) -> bool:
+        if algo.splitk != 1:
+            # The heuristic also offers splits that sum in the output's type.
+            rounds_sums = DTYPES[self._problem.out_dtype].precision < COMPUTES[self._problem.compute].sum_precision
+            if not self._rules.split_k or (rounds_sums and algo.reduction not in (0, IN_COMPUTE_TYPE)):
+                return False
+        return not known_fault(self._problem, algo, self._environment)

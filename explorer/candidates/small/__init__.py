@@ -1,0 +1,1 @@
+"""A generated kernel for batches of small matrices."""

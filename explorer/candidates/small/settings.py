@@ -1,0 +1,130 @@
+"""The settings of a generated kernel that are worth compiling, by a model of shared memory and arithmetic."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from itertools import product
+
+from explorer.candidates.small.source import LINE, SPREADS, fits, stagings, sum_registers, warps_a_matrix
+from explorer.model.algo import Generated
+from explorer.model.problem import MOST_ALIGNMENT, Problem
+
+BLOCK_BYTES = 12 << 10  # 16 such blocks share an SM
+TILES_TRIED, TILES_BESIDE_WARPS = 10, 6
+LEAST_AREA_FOR_WARPS = 36
+PREFETCH_KIB = (0, 1024, 4096)
+MOST_SUM_BYTES = 256  # of a thread's registers
+MOST_SUM_REGISTERS = 48  # of a lane on the tensor cores
+LEAST_THREADS, MOST_THREADS = 64, 256
+_BANKS = 32
+
+
+def first_settings(problem: Problem) -> list[Generated]:
+    """The likeliest tiles and the tensor cores, each with blocks of a middling size."""
+    sum_bytes = max(problem.matrices[0].dtype.size, 4)
+    tiles = [
+        (rows, cols)
+        for rows, cols in product(_lengths(problem.m), _lengths(problem.n))
+        if rows * cols * sum_bytes <= MOST_SUM_BYTES
+    ]
+    tiled = [
+        _sized(problem, Generated(1, *tile, 0, LINE), _threads_a_matrix(problem, tile), BLOCK_BYTES)
+        for tile in sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
+    ]
+    if problem.m * problem.n < LEAST_AREA_FOR_WARPS:
+        return _fitting(problem, tiled)
+    by_warps = [
+        _sized(problem, Generated(1, 0, spread, 0, LINE, pad=32), 32 * parts, BLOCK_BYTES)
+        for parts in _splits(problem)
+        for spread in (0, 1, 3)
+    ]
+    return _fitting(problem, [*by_warps, *tiled[:TILES_BESIDE_WARPS]])
+
+
+def other_blocks(problem: Problem, way: Generated) -> list[Generated]:
+    """The same tile with fewer or more matrices a block."""
+    tile = (way.tile_m, way.tile_n)
+    lanes = _threads_a_matrix(problem, tile) if way.tile_m else 32 * warps_a_matrix(way)
+    sizes = (BLOCK_BYTES // 2, 3 * BLOCK_BYTES // 2, 2 * BLOCK_BYTES, 3 * BLOCK_BYTES)
+    return _fitting(problem, (_sized(problem, way, lanes, size) for size in sizes))
+
+
+def other_banks(problem: Problem, way: Generated) -> list[Generated]:
+    """The same block padded otherwise, or with its lanes spread otherwise over the tensor cores."""
+    is_padded = any(
+        x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, way.width), problem.matrices, strict=True)
+    )
+    pads = (0, 16, 32) if is_padded else (way.pad,)
+    spreads = (way.tile_n,) if way.tile_m else (0, 1, 5, 7) if is_padded else range(SPREADS)
+    return _fitting(problem, (way._replace(pad=pad, tile_n=spread) for pad, spread in product(pads, spreads)))
+
+
+def other_loads(problem: Problem, way: Generated) -> list[Generated]:
+    """The same block with its operands prefetched, packed without regard to lines, or with other thread counts."""
+    threads = (math.ceil(way.threads / 64) * 32, min(2 * way.threads, 512))
+    ways = [way._replace(prefetch=kib) for kib in PREFETCH_KIB] + [way._replace(threads=count) for count in threads]
+    return _fitting(problem, [*ways, way._replace(width=MOST_ALIGNMENT)])
+
+
+def _fitting(problem: Problem, ways: Iterable[Generated]) -> list[Generated]:
+    return [way for way in dict.fromkeys(ways) if fits(problem, way)]
+
+
+def _lengths(size: int) -> list[int]:
+    """The least tile for each number of tiles."""
+    return sorted({length for count in range(1, size + 1) if (length := math.ceil(size / count)) <= 8})
+
+
+def _threads_a_matrix(problem: Problem, tile: tuple[int, int]) -> int:
+    return math.ceil(problem.m / tile[0]) * math.ceil(problem.n / tile[1])
+
+
+def _splits(problem: Problem) -> list[int]:
+    """The two fewest that share it evenly, and whose sums fit their registers."""
+    across = math.ceil(problem.n / 8)
+    counts = [count for count in (1, 2, 3) if across % count == 0 or across > 4] + [4, 6, 8] * (problem.m > 16)
+    return [count for count in counts if sum_registers(problem) <= count * MOST_SUM_REGISTERS][:2]
+
+
+def _sized(problem: Problem, way: Generated, lanes: int, block_bytes: int) -> Generated:
+    """With the group near that size which leaves the fewest lanes idle, for `lanes` threads a matrix."""
+    wanted = block_bytes / stagings(problem, 1, MOST_ALIGNMENT)[-1].end
+    group = min(
+        range(max(round(0.75 * wanted), 1), max(round(1.25 * wanted), 1) + 1),
+        key=lambda x: (round(-x * lanes % 32 / (x * lanes), 1), x % 32 > 0, x % 4 > 0, abs(x - wanted)),
+    )
+    warps = math.ceil(group * lanes / 32)
+    if way.tile_m or lanes == 32:
+        warps = math.ceil(warps / math.ceil(warps * 32 / MOST_THREADS))
+    return way._replace(matrices=group, threads=max(32 * warps, LEAST_THREADS if way.tile_m else 32))
+
+
+def _clocks(problem: Problem, tile: tuple[int, int]) -> float:
+    """Of one SM for one matrix, bank conflicts included."""
+    dtype, lanes = problem.matrices[0].dtype, _threads_a_matrix(problem, tile)
+    down = math.ceil(problem.m / tile[0])
+    places = [(lane // lanes, lane % down, lane % lanes // down) for lane in range(32)]  # matrix, row, column
+    passes = []
+    for number, (matrix, staging) in enumerate(
+        zip(problem.matrices, stagings(problem, 1, MOST_ALIGNMENT), strict=True)
+    ):
+        row_step, col_step = (1, staging.pitch) if f"{problem.layout}N"[number] == "N" else (staging.pitch, 1)
+        whole = matrix.cols * staging.pitch * (matrix.stride > 0)
+        elements = (
+            x * whole + row * row_step * (number != 1) + col * col_step * (number != 0) for x, row, col in places
+        )
+        passes.append(_passes(elements, matrix.dtype.size))
+    shared = problem.k * (tile[0] * passes[0] + tile[1] * passes[1]) + tile[0] * tile[1] * passes[2]
+    multiplies = problem.k * tile[0] * tile[1] * (4 if dtype.is_complex else 1)
+    issue = (
+        multiplies * (2 if dtype.precision > 24 else 1) + problem.k * sum(tile) * (2 if dtype.size == 2 else 1)
+    ) / 4
+    # A block with few warps cannot hide the wait for its own shared memory.
+    latency = 1 + 0.3 * min(stagings(problem, 1, MOST_ALIGNMENT)[-1].end / lanes / 400, 3)
+    return lanes / 32 * (max(shared, issue) + 0.3 * min(shared, issue)) * latency
+
+
+def _passes(elements: Iterable[int], size: int) -> int:
+    """That a warp needs to read these elements: the most distinct words in any one bank."""
+    words = {word for element in elements for word in range(element * size // 4, (element * size + size - 1) // 4 + 1)}
+    return max(max(Counter(word % _BANKS for word in words).values()), size // 8)

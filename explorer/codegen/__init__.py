@@ -1,1 +1,0 @@
-"""The source of generated kernels, as text, and the settings worth trying. Compiles nothing."""

@@ -1,0 +1,78 @@
+"""One GPU as the worker holds it: its stream, its library handles and the helper kernels."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from importlib import resources
+from typing import Any
+
+import cupy
+
+from explorer.gpu import generated
+from explorer.gpu.cublas.calls import Call, Extras, Library
+from explorer.gpu.cublas.lt import bias_dtype
+from explorer.model.algo import Generated, Trial, Unfused
+from explorer.model.dtypes import DTYPES
+from explorer.model.problem import Matrix, Problem
+
+BLOCK = 256
+COUNT_NS = 20_000
+
+
+class Card:
+    def __init__(self, stack: ExitStack) -> None:
+        self.device = stack.enter_context(cupy.cuda.Device(0))
+        # The heuristic call of some cuBLAS versions breaks a capture on a blocking stream.
+        self.stream = stack.enter_context(cupy.cuda.Stream(non_blocking=True))
+        self.library = Library(self.stream.ptr, stack)
+        self.sm_count: int = self.device.attributes["MultiProcessorCount"]
+        self.l2_bytes: int = self.device.attributes["L2CacheSize"]
+        self._functions: dict[str, Any] = {}
+
+    @cached_property
+    def _module(self) -> Any:
+        source = resources.files("explorer.gpu").joinpath("kernels.cu").read_text(encoding="utf-8")
+        return cupy.RawModule(code=source, options=("--std=c++17",))
+
+    @contextmanager
+    def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
+        """The call for any way to run a problem."""
+        if isinstance(trial.algo, Generated):
+            launch = generated.launcher(trial.problem, trial.algo)
+            yield lambda a, b, c: launch(a, b, c, self.stream.ptr)
+        elif isinstance(trial.algo, Unfused):
+            with self.library.prepared(Trial(replace(trial.problem, epilogue="none")), extras) as gemm:
+                yield self._unfused(trial.problem, gemm, extras.bias)
+        else:
+            with self.library.prepared(trial, extras) as call:
+                yield call
+
+    def _unfused(self, problem: Problem, gemm: Call, bias: int) -> Call:
+        activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
+        output, bias_type = problem.matrices[2], DTYPES[bias_dtype(problem)].cuda
+
+        def call(a: int, b: int, c: int) -> None:
+            gemm(a, b, c)
+            self.run("epilogue", *described(c, output), bias, bias_type, activation)
+
+        return call
+
+    def run(self, kernel: str, *arguments: Any, blocks: int = 0, threads: int = BLOCK) -> None:
+        """Launch a kernel of kernels.cu; by default on a grid that fills the card."""
+        if kernel not in self._functions:
+            self._functions[kernel] = self._module.get_function(kernel)
+        self._functions[kernel]((blocks or 8 * self.sm_count,), (threads,), arguments)
+
+    def count_mhz(self) -> float:
+        mhz = cupy.empty(1)
+        self.run("count_cycles", mhz, COUNT_NS, blocks=1, threads=1)
+        return float(mhz.get()[0])
+
+    def memset(self, pointer: int, byte: int, size: int) -> None:
+        cupy.cuda.runtime.memsetAsync(pointer, byte, size, self.stream.ptr)
+
+
+def described(pointer: int, matrix: Matrix) -> tuple[int, ...]:
+    """The arguments for a MATRIX of kernels.cu."""
+    return (pointer, matrix.dtype.cuda, matrix.rows, matrix.cols, matrix.ld, matrix.stride, matrix.batch)

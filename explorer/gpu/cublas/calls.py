@@ -1,0 +1,143 @@
+"""The cuBLAS and cuBLASLt calls. Takes raw pointers, and knows nothing of where they come from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+from nvmath.bindings import cublas
+from nvmath.bindings import cublasLt as lt
+
+from explorer.gpu.cublas.lt import OPERATIONS, AlgoStruct, Description, NoAlgoError, scale_dtype
+from explorer.model.algo import Algo, Trial
+from explorer.model.dtypes import COMPUTES
+from explorer.model.problem import DEFAULT_WORKSPACE, Problem
+
+_STATUS_ERRORS = (cublas.cuBLASError, lt.cuBLASLtError)
+LIBRARY_ERRORS = (*_STATUS_ERRORS, NoAlgoError)
+_REFUSALS = (cublas.Status.NOT_SUPPORTED, cublas.Status.INVALID_VALUE, cublas.Status.ARCH_MISMATCH)
+_DEFAULT_ALGO = -1
+_SCALARS = {"f16": "f2", "f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16", "i32": "i4"}
+
+Call = Callable[[int, int, int], None]  # launches on A, B and C
+
+
+class Extras(NamedTuple):
+    """Device pointers to what some problems need beside A, B and C."""
+
+    bias: int = 0
+    scales: int = 0
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the library said that it cannot do this, as opposed to having tried and failed."""
+    return isinstance(error, NoAlgoError) or (isinstance(error, _STATUS_ERRORS) and error.status in _REFUSALS)
+
+
+def reason(error: Exception) -> str:
+    """The error without the bindings' advice on logging."""
+    return str(error).partition(". You can set ")[0]
+
+
+class Library:
+    """Both libraries' handles and a workspace, bound to one stream. `stack` owns them."""
+
+    def __init__(self, stream: int, stack: ExitStack) -> None:
+        self.stream = stream
+        self._handle = cublas.create()
+        stack.callback(cublas.destroy, self._handle)
+        self.lt_handle = lt.create()
+        stack.callback(lt.destroy, self.lt_handle)
+        cublas.set_stream(self._handle, stream)  # this resets the workspace, so it comes first
+        self._workspace = cupy.cuda.Memory(DEFAULT_WORKSPACE)
+
+    def reserve(self, workspace: int) -> None:
+        """Make room for a workspace. Freeing the old one would spoil a capture, so call this before one begins."""
+        if workspace > self._workspace.size:
+            self._workspace = cupy.cuda.Memory(workspace)
+
+    @contextmanager
+    def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
+        """The call, with descriptors made and the heuristic asked. One prepared call is in use at a time."""
+        self.reserve(trial.problem.workspace)
+        with ExitStack() as stack:
+            if trial.problem.api == "lt" or trial.algo is not None:
+                yield self._lt_call(trial, Description(self.lt_handle, trial.problem, stack, *extras))
+            else:
+                yield self._classic_call(trial.problem)
+
+    def _lt_call(self, trial: Trial, description: Description) -> Call:
+        if isinstance(trial.algo, Algo):
+            struct = description.build(trial.algo)
+            description.workspace_for(struct)
+        else:
+            struct = description.heuristic(1)[0]
+        matmul, workspace = bound_matmul(description, struct), self._workspace.ptr
+        return lambda a, b, c: matmul(a, b, c, workspace, trial.problem.workspace, self.stream)
+
+    def _configure(self, problem: Problem) -> None:
+        cublas.set_workspace(self._handle, self._workspace.ptr, problem.workspace)
+        cublas.set_sm_count_target(self._handle, problem.sm_count)
+        on_device = problem.api == "dot"
+        cublas.set_pointer_mode(self._handle, cublas.PointerMode.DEVICE if on_device else cublas.PointerMode.HOST)
+
+    def _classic_call(self, problem: Problem) -> Call:
+        self._configure(problem)
+        if problem.api.startswith("dot"):
+            return self._dot_call(problem)
+        function, arguments = self._gemm(problem)
+        tail = (*(() if problem.api == "gemm" else (problem.batch,)), COMPUTES[problem.compute].cuda, _DEFAULT_ALGO)
+        return lambda a, b, c: function(*arguments(a, b, c), *tail)
+
+    def by_batch(self, problem: Problem, a: int, b: int, c: int) -> Callable[[int], None]:
+        """A strided or pointer-array call that takes the batch count, with all else worked out once."""
+        self._configure(problem)
+        function, arguments = self._gemm(problem)
+        head, compute = arguments(a, b, c), COMPUTES[problem.compute].cuda
+
+        def call(batch: int, _keep: Any = arguments) -> None:
+            function(*head, batch, compute, _DEFAULT_ALGO)
+
+        return call
+
+    def _gemm(self, problem: Problem) -> tuple[Any, Callable[[int, int, int], tuple[int, ...]]]:
+        """The function, and its arguments up to the batch count."""
+        strided = problem.api == "strided"
+        batched = cublas.gemm_strided_batched_ex if strided else cublas.gemm_batched_ex
+        of_a, of_b, of_c = ((x.dtype.cuda, x.ld, x.stride)[: 3 if strided else 2] for x in problem.matrices)
+        scalars = _scalars(problem)
+        alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
+        head = (self._handle, *(OPERATIONS[letter] for letter in problem.layout), problem.m, problem.n, problem.k)
+
+        def arguments(a: int, b: int, c: int, _keep: Any = scalars) -> tuple[int, ...]:
+            return (*head, alpha, a, *of_a, b, *of_b, beta, c, *of_c)
+
+        return cublas.gemm_ex if problem.api == "gemm" else batched, arguments
+
+    def _dot_call(self, problem: Problem) -> Call:
+        x, y, result = (matrix.dtype for matrix in problem.matrices)
+        execution = 0 if result.size == 2 else result.cuda  # 16-bit data is summed in f32
+        return lambda a, b, c: cublas.dot_ex(
+            self._handle, problem.k, a, x.cuda, 1, b, y.cuda, 1, c, result.cuda, execution
+        )
+
+
+def bound_matmul(description: Description, struct: AlgoStruct) -> Callable[[int, int, int, int, int, int], None]:
+    """cublasLtMatmul with all bound but A, B, C, the workspace, its size and the stream."""
+    scalars = _scalars(description.problem)
+    alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
+    handle, operation, algo = description.handle, description.operation, struct.ctypes.data
+    of_a, of_b, of_c, of_d = description.layouts
+    in_place = of_c == of_d  # else there is no C: the library refuses one pointer under two descriptions
+
+    def matmul(a: int, b: int, c: int, workspace: int, size: int, stream: int, _keep: Any = (scalars, struct)) -> None:
+        old = c if in_place else 0
+        lt.matmul(handle, operation, alpha, a, of_a, b, of_b, beta, old, of_c, c, of_d, algo, workspace, size, stream)
+
+    return matmul
+
+
+def _scalars(problem: Problem) -> np.ndarray[Any, Any]:
+    """Alpha and beta in host memory. A closure that holds their address must hold the array too."""
+    return np.array([problem.alpha, problem.beta], _SCALARS[scale_dtype(problem)])

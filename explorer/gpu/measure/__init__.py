@@ -1,0 +1,1 @@
+"""Times, traces and the card's ceilings."""

@@ -1,0 +1,53 @@
+"""The SM clock, counted on the GPU.
+
+After a large product the power limit lowers the clock by up to a quarter, for about 0.1 s. NVML shows that up to 0.1 s
+late, which is many points too late.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from explorer.gpu.measure.monitor import Monitor
+
+HELD_DOWN = 0.98  # of the full clock
+RECOVERY_S, POLL_S = 1.0, 0.002
+UNREPORTED = "an unreported cause"
+
+
+class Conditions(NamedTuple):
+    sm_mhz: int
+    throttle: str
+    other_processes: int
+
+
+class Clock:
+    def __init__(self, count_mhz: Callable[[], float], monitor: "Monitor") -> None:
+        self._count_mhz, self._monitor = count_mhz, monitor
+        self._most_mhz = monitor.max_sm_mhz or math.inf
+        self._full_mhz, self._recovers = 0, True
+
+    def mhz(self) -> int:
+        # A count that another process's turn interrupts can be anything.
+        mhz = round(min(max(self._count_mhz(), 0), self._most_mhz))
+        if self._recovers:
+            self._full_mhz = max(self._full_mhz, mhz)
+        return mhz
+
+    def is_held_down(self, mhz: int) -> bool:
+        return mhz < HELD_DOWN * self._full_mhz
+
+    def await_recovery(self) -> None:
+        until = time.monotonic() + RECOVERY_S
+        while self.is_held_down(mhz := self.mhz()):
+            if time.monotonic() > until:  # this is what the card can hold
+                self._full_mhz, self._recovers = mhz, False
+            time.sleep(POLL_S)
+
+    def conditions(self) -> Conditions:
+        """NVML's cause counts only while the clock is low, since it outlasts that."""
+        mhz = self.mhz()
+        cause = self._monitor.throttle() if mhz < HELD_DOWN * self._most_mhz else ""
+        return Conditions(mhz, cause or UNREPORTED * self.is_held_down(mhz), self._monitor.other_processes())

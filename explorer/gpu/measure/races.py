@@ -1,0 +1,68 @@
+"""Times of several ways to run one problem: a quick screen of many, and an interleaved race of a few."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from explorer.gpu.context import Card
+from explorer.gpu.graphs import capturing
+from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
+from explorer.gpu.operands import Arena
+from explorer.model.algo import Trial, Way
+from explorer.model.measurements import Timing
+from explorer.model.problem import Problem
+
+SCREEN_US, MOST_SCREEN_CALLS = 200, 32
+ABANDON_FACTOR, ABANDON_SLACK_US = 2, 25  # a lone call on a flushed L2 also fetches its code
+FAR_SLOWER = 4
+RACE_US, LEAST_ROUNDS = 60_000, 5  # long calls get fewer rounds
+
+
+class Races:
+    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
+        self._card, self._arena, self._timer = card, arena, timer
+
+    def screen(self, trial: Trial, cache: str, default_us: float, leader_us: float) -> Timing:
+        """Every way gets the same number of calls, so that all bear the graph's start alike."""
+        timer, calls = self._timer, min(math.ceil(SCREEN_US / default_us), MOST_SCREEN_CALLS)
+        operands = self._arena.random(trial.problem, calls if cache == "cold" else 1)
+        with self._card.prepared(trial, operands.extras) as call:
+            with capturing(self._card.stream.ptr):
+                call(*operands.sets[0])  # loads the kernel and runs nothing, so a bad one runs only once
+            timer.warm_clocks()
+            timer.flush_l2()
+            (once,) = timer.sample(partial(call, *operands.sets[0]), 1, timer.flush_l2)
+            if once > ABANDON_FACTOR * leader_us + ABANDON_SLACK_US or once > LONG_CALL_US:
+                return Timing((once - LAUNCH_US,), 1, "screen")
+            with timer.graph(call, [operands.sets[i % len(operands.sets)] for i in range(calls)]) as work:
+                best = min(timer.sample(work, 3, timer.flush_l2 if cache == "cold" else None))
+        return Timing((best / calls,), calls, "screen")
+
+    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
+        """In turns, each round beginning with another, so that drifting clocks and heat fall on all alike."""
+        timer, sets = self._timer, self._timer.sets(problem, cache)
+        pace = timer.time(Trial(problem, ways[-1]), cache)
+        operands = self._arena.random(problem, sets)
+        with ExitStack() as stack:
+            works, calls, round_us = [], [], 0.0
+            for way in ways:
+                call = stack.enter_context(self._card.prepared(Trial(problem, way), operands.extras))
+                us = timer.estimate(partial(call, *operands.sets[0]))
+                # Close rivals get equal replays. One that is far slower would only waste time in so many calls.
+                far = us > FAR_SLOWER * pace.us + ABANDON_SLACK_US
+                calls.append(min(math.ceil(TARGET_US / us), pace.calls) if far else pace.calls)
+                works.append(
+                    stack.enter_context(timer.graph(call, [operands.sets[i % sets] for i in range(calls[-1])]))
+                )
+                round_us += calls[-1] * (us if far else pace.us)
+            for work in works:
+                work()
+            rounds = min(rounds, max(int(RACE_US / round_us), LEAST_ROUNDS))
+            order = [(first + i) % len(ways) for first in range(rounds) for i in range(len(ways))]
+            before = timer.flush_l2 if timer.needs_flush(problem, cache, min(calls)) else None
+            measured = list(zip(order, timer.samples([works[index] for index in order], before), strict=True))
+        return [
+            Timing(tuple(round(us / count, 3) for whose, us in measured if whose == index), count)
+            for index, count in enumerate(calls)
+        ]

@@ -1,0 +1,141 @@
+"""Times a call by replaying a graph of back-to-back calls between events.
+
+A small kernel runs 3 µs and a launch from Python takes several times that, so eager calls would time the host.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import cupy
+
+from explorer.gpu.context import BLOCK, Card
+from explorer.gpu.cublas.calls import Call
+from explorer.gpu.graphs import capturing, instantiated, replay
+from explorer.gpu.measure.clock import Clock
+from explorer.gpu.operands import Arena, Pointers
+from explorer.model.algo import Trial
+from explorer.model.measurements import Timing, noise
+from explorer.model.problem import Problem
+
+ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
+MOST_CALLS = 128
+TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
+LONGEST_US = 2000  # past this a slow call's rotation is cut short, and the L2 is flushed instead
+LONG_CALL_US = 5000
+LAUNCH_US = 5  # what events add to one eager call
+SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
+QUIET = 0.01  # more samples are taken while the noise is above this
+WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
+OWN_LOAD_US = 10_000  # the power limit acts this late, so a shorter load meets only that of the points before it
+BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
+
+Work = Callable[[], None]
+
+
+class Timer:
+    def __init__(self, card: Card, arena: Arena, clock: Clock) -> None:
+        self._card, self._arena, self.clock = card, arena, clock
+        self._events: list[cupy.cuda.Event] = []
+        self._busy_at = -math.inf
+
+    def time(self, trial: Trial, cache: str) -> Timing:
+        began = time.perf_counter()
+        timing = self._time(trial, cache)
+        if self.clock.is_held_down(timing.sm_mhz) and timing.us * timing.calls * SAMPLES < OWN_LOAD_US:
+            timing = self._time(trial, cache)
+        return replace(timing, seconds=round(time.perf_counter() - began, 5))
+
+    def _time(self, trial: Trial, cache: str) -> Timing:
+        sets = self.sets(trial.problem, cache)
+        operands = self._arena.random(trial.problem, sets)
+        with self._card.prepared(trial, operands.extras) as call:
+            self.warm_clocks()
+            estimate = self.estimate(partial(call, *operands.sets[0]))
+            calls, samples = 0, []
+            # An eager call overstates a short kernel, so the replay may prove too short and be made again.
+            while (wanted := _calls_a_replay(estimate, sets)) > 1.5 * calls:
+                calls = wanted
+                flush = self.needs_flush(trial.problem, cache, calls)
+                with self.graph(call, [operands.sets[i % sets] for i in range(calls)]) as work:
+                    samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
+                estimate = min(samples) / calls
+        return Timing(tuple(round(sample / calls, 3) for sample in samples), calls, **self.clock.conditions()._asdict())
+
+    def sets(self, problem: Problem, cache: str) -> int:
+        """How many sets of operands to rotate over."""
+        return (
+            min(math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / problem.bytes), MOST_CALLS) if cache == "cold" else 1
+        )
+
+    def needs_flush(self, problem: Problem, cache: str, calls: int) -> bool:
+        """Whether a replay of this many calls would find some of its operands still in the L2."""
+        return cache == "cold" and calls * problem.bytes < ROTATION_IN_L2S * self._card.l2_bytes
+
+    @contextmanager
+    def graph(self, call: Call, sets: list[Pointers]) -> Iterator[Work]:
+        stream = self._card.stream.ptr
+        with capturing(stream) as capture:
+            for pointers in sets:
+                call(*pointers)
+            capture.finish()
+            with instantiated(capture) as executable:
+                yield partial(replay, executable, stream)
+
+    def sample(self, work: Work, count: int, before: Work | None = None) -> list[float]:
+        return self.samples([work] * count, before)
+
+    def samples(self, works: list[Work], before: Work | None = None) -> list[float]:
+        """The µs of each. All are queued before any is awaited, so the GPU never waits for the host."""
+        count = len(works)
+        self._events += [cupy.cuda.Event() for _ in range(2 * count - len(self._events))]
+        pairs = list(zip(self._events[0 : 2 * count : 2], self._events[1 : 2 * count : 2], strict=True))
+        for work, (start, stop) in zip(works, pairs, strict=True):
+            if before:
+                before()
+            start.record()
+            work()
+            stop.record()
+        self._card.stream.synchronize()
+        self._busy_at = time.monotonic()
+        return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in pairs]
+
+    def warm_clocks(self) -> None:
+        """An idle card lowers its clocks, and takes a while under load to raise them again."""
+        if time.monotonic() - self._busy_at >= COOLS_AFTER_S:
+            spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
+            self.sample(spin, 1)  # the first launch may compile
+            until = time.monotonic() + WARM_UP_S
+            while time.monotonic() < until:
+                self.sample(spin, 4)
+        self.clock.await_recovery()
+
+    def flush_l2(self) -> None:
+        """By reading: writing would leave dirty lines for the timed call to pay for."""
+        blocks = math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / BYTES_A_BLOCK)
+        buffer = self._arena.scratch("flush", blocks * BYTES_A_BLOCK)
+        self._card.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
+
+    def estimate(self, work: Work) -> float:
+        # The first call may load its kernel. The second is queued behind flushes, so the host's time stays out of it.
+        work()
+        self.flush_l2()
+        return max(self.sample(work, 1, self.flush_l2)[0] - LAUNCH_US, 1)
+
+    def _settled(self, work: Work, before: Work | None, long: bool) -> list[float]:
+        work()  # uploads the graph, and keeps the GPU busy while the samples are queued
+        samples = self.sample(work, LONG_CALL_SAMPLES if long else SAMPLES, before)
+        while not long and noise(tuple(samples)) > QUIET and len(samples) < MOST_SAMPLES:
+            work()
+            samples += self.sample(work, SAMPLES, before)
+        return samples
+
+
+def _calls_a_replay(estimate_us: float, sets: int) -> int:
+    """Whole rotations that last TARGET_US, or part of one that lasts LONGEST_US."""
+    if sets * estimate_us > LONGEST_US:
+        return math.ceil(LONGEST_US / estimate_us)
+    return sets * min(math.ceil(TARGET_US / (sets * estimate_us)), MOST_CALLS // sets)

@@ -1,0 +1,1 @@
+"""Whether a call's result is the product."""

@@ -1,0 +1,182 @@
+"""What runs inside the worker: the device's operations, with each point's failure turned into its answer."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import cupy
+
+from explorer.gpu.context import Card
+from explorer.gpu.cublas.algos import Algos
+from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal, reason
+from explorer.gpu.cublas.probe import Beat, Prober
+from explorer.gpu.environment import describe
+from explorer.gpu.generated import compile_ahead
+from explorer.gpu.graphs import DriverError
+from explorer.gpu.measure.clock import Clock
+from explorer.gpu.measure.host import HostTimer
+from explorer.gpu.measure.monitor import Monitor
+from explorer.gpu.measure.peaks import Peaks
+from explorer.gpu.measure.races import Races
+from explorer.gpu.measure.timer import Timer
+from explorer.gpu.measure.trace import Tracer
+from explorer.gpu.operands import Arena, CannotRunError
+from explorer.gpu.verify.bits import compare_bits
+from explorer.gpu.verify.verifier import Verifier
+from explorer.model.algo import Algo, Trial, Way
+from explorer.model.device import Stretch
+from explorer.model.environment import Environment
+from explorer.model.grid import Grid
+from explorer.model.measurements import (
+    FAILED,
+    OK,
+    REFUSED,
+    SKIPPED,
+    Answer,
+    Bits,
+    Candidates,
+    Check,
+    HostCost,
+    Inspection,
+    Offer,
+    Peak,
+    Selection,
+    Several,
+    Timing,
+    Trace,
+    signature,
+)
+from explorer.model.problem import Problem
+
+A = TypeVar("A", bound=Answer)
+
+_CUDA_ERRORS = (
+    cupy.cuda.runtime.CUDARuntimeError,
+    cupy.cuda.driver.CUDADriverError,
+    DriverError,
+    cupy.cuda.compiler.CompileException,
+    *LIBRARY_ERRORS,
+)
+
+
+class Bench:
+    def __init__(self, beat: Beat, stack: ExitStack) -> None:
+        self._beat = beat
+        self.card = Card(stack)
+        self._prober = Prober(self.card, beat, stack)
+        self.arena = Arena(self.card)
+        self._monitor = Monitor(self.card.device.pci_bus_id, stack)
+        self.timer = Timer(self.card, self.arena, Clock(self.card.count_mhz, self._monitor))
+        self.verifier = Verifier(self.card, self.arena)
+        self._peaks = Peaks(self.card, self.arena, self.timer)
+        self._host = HostTimer(self.card, self.arena, self.timer)
+        self._races = Races(self.card, self.arena, self.timer)
+        self._environment = describe(self.card.device.id, self._monitor)
+        self._algos = Algos(self.card.library, self._prober, self._environment)
+
+    def environment(self) -> Environment:
+        return self._environment
+
+    def probe(self, grid: Grid, start: int, stop: int, careful: bool = False) -> list[Stretch]:
+        if grid.first.can_be_captured:
+            return self._prober.probe(grid, start, stop, careful)
+        traces = self.trace([Trial(grid.problem(point)) for point in range(start, stop)])
+        names = [[launch.kernel for launch in trace.traced] for trace in traces]
+        return [
+            (1, Selection(signature(each), len(each)) if each else Selection(status=SKIPPED, reason=trace.reason))
+            for each, trace in zip(names, traces, strict=True)
+        ]
+
+    def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
+        return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache))
+
+    def verify(self, trials: Sequence[Trial]) -> list[Check]:
+        return self._each(Check, trials, self.verifier.verify)
+
+    def peaks(self, names: Sequence[str], curves: bool = False) -> list[Peak]:
+        return self._each(Peak, names, lambda name: self._peaks.measure(name, curves))
+
+    def candidates(self, trials: Sequence[Trial], cap: int) -> list[Candidates]:
+        return self._each(Candidates, trials, lambda trial: self._algos.candidates(trial.problem, cap))
+
+    def offer(self, problems: Sequence[Problem]) -> list[Offer]:
+        return self._each(Offer, problems, self._algos.offer)
+
+    def accepts(self, problems: Sequence[Problem], algos: Sequence[Algo]) -> list[Several]:
+        return self._each(Several, problems, lambda problem: self._algos.accepts(problem, algos))
+
+    def inspect(self, trials: Sequence[Trial]) -> list[Inspection]:
+        return self._each(Inspection, trials, self._algos.inspect)
+
+    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
+        compile_ahead(trials)
+        return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
+
+    def race(self, problems: Sequence[Problem], ways: Sequence[Way | None], cache: str, rounds: int) -> list[Several]:
+        return self._each(Several, problems, lambda x: Several(tuple(self._races.race(x, ways, cache, rounds))))
+
+    def host_costs(self, trials: Sequence[Trial], cache: str) -> list[HostCost]:
+        return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
+
+    def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> list[Bits]:
+        return self._each(Bits, pairs, lambda pair: compare_bits(self.card, self.arena, *pair))
+
+    def mark(self, marks: Sequence[str]) -> None:
+        for text in marks:
+            self._tracer.mark(text)
+
+    def trace(self, trials: Sequence[Trial]) -> list[Trace]:
+        # Probed beforehand: CUPTI would record the capture's driver calls too, at 100 µs each.
+        probed = self._each(Trace, trials, self._probed)
+        with self._tracer.recording() as launches:
+            ran = self._each(Trace, trials, self._run_in_range)
+        if self._tracer.unavailable:
+            probed = [replace(said, status=SKIPPED, reason=self._tracer.unavailable) for said in probed]
+        return [
+            replace(said, traced=launches.get(_range_name(trial), ())) if run.status == OK else run
+            for trial, said, run in zip(trials, probed, ran, strict=True)
+        ]
+
+    def _timer_for(self, trial: Trial) -> Timer | HostTimer:
+        return self.timer if trial.problem.can_be_captured else self._host
+
+    def _probed(self, trial: Trial) -> Trace:
+        return Trace(probed=self._prober.launches(trial) if trial.problem.can_be_captured else None)
+
+    @cached_property
+    def _tracer(self) -> Tracer:
+        return Tracer()
+
+    def _run_in_range(self, trial: Trial) -> Trace:
+        operands = self.arena.random(trial.problem, 1)
+        with self.card.prepared(trial, operands.extras) as call, self._tracer.range(_range_name(trial)):
+            call(*operands.sets[0])
+        self.card.stream.synchronize()
+        return Trace()
+
+    def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A]) -> list[A]:
+        answers = []
+        for position, item in enumerate(items):
+            self._beat(position)
+            try:
+                answers.append(measure(item))
+            except (CannotRunError, cupy.cuda.memory.OutOfMemoryError) as error:
+                answers.append(answer(status=SKIPPED, reason=str(error)))
+            except _CUDA_ERRORS as error:
+                self._exit_if_broken()
+                answers.append(answer(status=REFUSED if is_refusal(error) else FAILED, reason=reason(error)))
+        return answers
+
+    def _exit_if_broken(self) -> None:
+        """After a fault in a kernel every later call fails too, and only a new process helps."""
+        try:
+            self.card.device.synchronize()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise SystemExit(str(error)) from None
+
+
+def _range_name(trial: Trial) -> str:
+    algo = "" if trial.algo is None else f" algo={trial.algo.text}"
+    return f"gemm {trial.problem.as_pairs()}{algo}"

@@ -1,0 +1,1 @@
+"""A plan's values, file, migrations, staleness and table."""

@@ -1,0 +1,44 @@
+"""A plan as a table."""
+
+from typing import Any
+
+import pandas as pd
+
+from explorer.cliffs.algos import ALGO_COLUMNS
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
+from explorer.model.algo import Algo
+from explorer.plans.values import Entry, StoredPlan
+
+_TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
+_PICK = ("default_kernel", "kernel", "candidate", *ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to")
+_SEARCH = ("tried_speedup", "candidates", "seconds")
+
+
+def plan_table(plan: StoredPlan) -> pd.DataFrame:
+    """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
+    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason"]
+    integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to"), "Int64") | OPTIONAL_INTEGERS
+    floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
+    table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(integers | floats)
+    return table.sort_values("default_us", key=lambda us: -us * table["count"], kind="stable", ignore_index=True)
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    pick = entry.pick
+    best_us = pick.us if pick else entry.default_us
+    row = {**vars(entry), **entry.problem.as_dict(), "best_us": best_us, "speedup": entry.default_us / best_us}
+    row |= {
+        "saved_us": entry.count * (entry.default_us - best_us),
+        "kernel": entry.default_kernel,
+        "candidate": "default",
+    }
+    if entry.best:
+        row |= {"tried_speedup": entry.best.speedup, "noise": entry.best.noise}
+    if pick:
+        row |= {"kernel": pick.kernel, "workspace_needed": pick.workspace}
+        row |= dict(zip(("batch_from", "batch_to"), entry.batches or (entry.problem.batch,) * 2, strict=True))
+        is_algo = isinstance(pick.way, Algo)
+        row |= (
+            dict(zip(ALGO_COLUMNS, pick.way, strict=True), candidate="algo") if is_algo else {"candidate": "generated"}
+        )
+    return row

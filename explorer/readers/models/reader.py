@@ -1,0 +1,101 @@
+"""A Hugging Face config.json as the GEMMs of one forward pass."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from explorer.model.dtypes import dtype_name
+from explorer.model.errors import InputError
+from explorer.model.problem import Problem
+from explorer.model.workload import ReadOptions, Shapes, Use
+from explorer.readers.models.keys import ALIASES, Config
+from explorer.readers.models.layers import Projection, Transformer
+from explorer.readers.source import MIB, Source
+
+MOST_BYTES = 16 * MIB
+MOST_TOKEN_COUNTS = 20_000
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)')
+_MARKS = ("model_type", "architectures", "hidden_size", "num_hidden_layers", *ALIASES["hidden_size"])
+_TEXT_PARTS = ("text_config", "llm_config", "language_config", "thinker_config", "decoder")
+_SECTIONS = ("attn_config", "ffn_config")  # MPT and DBRX keep some of their sizes in these
+_FOREIGN = "it is JSON, but neither a PyTorch trace nor a model's config: it has no hidden_size or model_type"
+
+
+def recognises(source: Source) -> bool:
+    """No later format is JSON, so any other JSON is refused here, by what it lacks."""
+    if not _JSON.match(source.head_text):
+        return False
+    if not any(f'"{key}"' in source.head_text for key in _MARKS):
+        raise source.error(_FOREIGN)
+    return True
+
+
+def read_shapes(source: Source, options: ReadOptions) -> Shapes:
+    values = _load(source)
+    try:
+        return _shapes(values, options)
+    except InputError as error:
+        raise source.error(str(error)) from None
+
+
+def _load(source: Source) -> dict[str, Any]:
+    with source.open(MOST_BYTES, "a model's config") as file:
+        data = file.read()
+    try:
+        values = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise source.error(f"its JSON is cut off or malformed ({error})") from error
+    if not isinstance(values, dict):
+        raise source.error("it is a JSON list, but a model's config is one object")
+    return values
+
+
+def _shapes(values: dict[str, Any], options: ReadOptions) -> Shapes:
+    config, notes = _language_model(values)
+    model = Transformer(config, options.tp, options.fused)
+    projections = [each for each in model.projections() if each.layers]
+    if not options.tokens:
+        raise InputError("a model's config does not say how many tokens a call has: give --tokens, as in 1,256,4096")
+    if len(options.tokens) > MOST_TOKEN_COUNTS:
+        raise InputError(f"--tokens has {len(options.tokens):,} values, and the limit is {MOST_TOKEN_COUNTS:,}")
+    dtype = dtype_name(config.word("dtype") or "f32")
+    uses = [_use(each, tokens, dtype) for tokens in options.tokens for each in projections]
+    return Shapes(uses, [*_general_notes(config, options, dtype), *notes, *model.notes])
+
+
+def _language_model(values: dict[str, Any]) -> tuple[Config, list[str]]:
+    """A nested text config inherits only what holds for the whole model."""
+    others = [key for key, part in values.items() if isinstance(part, dict) and re.search("vis|audio|encoder", key)]
+    notes = [f"Only the language model is read; left out: {', '.join(others)}."] if others else []
+    if key := next((key for key in _TEXT_PARTS if isinstance(values.get(key), dict)), None):
+        inherited = {name: values.get(name) for name in ("vocab_size", "quantization_config")}
+        own = {name: value for name, value in values[key].items() if value is not None}
+        config, inner = _language_model(inherited | {"torch_dtype": Config(values).word("dtype")} | own)
+        return config, [*notes, *inner] or [f"Only the language model in {key} is read."]
+    sections = (values[key] for key in _SECTIONS if isinstance(values.get(key), dict))
+    return Config({key: value for part in (*sections, values) for key, value in part.items()}), notes
+
+
+def _use(projection: Projection, tokens: int, dtype: str) -> Use:
+    """x[T,I] @ W[O,I].T, which PyTorch hands to cuBLASLt if there is a bias."""
+    routed = tokens * projection.chosen
+    in_use = min(projection.experts, routed)
+    api, epilogue = ("lt", "bias") if projection.bias else ("gemm", "none")
+    m, n, k = projection.outputs, -(-routed // in_use), projection.inputs
+    problem = Problem(m, n, k, dtype=dtype, layout="TN", api=api, epilogue=epilogue)
+    return Use(problem, projection.layers * in_use, projection.name)
+
+
+def _general_notes(config: Config, options: ReadOptions, dtype: str) -> Iterator[str]:
+    where = f", on one of {options.tp} GPUs" if options.tp > 1 else ""
+    yield f"Counts are for one forward pass at each token count{where}."
+    yield "Attention's own products (scores and their weighted sum) are left out: fused kernels run them, not cuBLAS."
+    if not config.word("dtype"):
+        yield "The config gives no dtype, so it is f32."
+    if isinstance(quantization := config.values.get("quantization_config"), dict):
+        method = quantization.get("quant_method", "unnamed")
+        hint = "; sweep workload --dtype e4m3 times them in FP8 with a scale for each tensor" * (method == "fp8")
+        yield f"Its quantization_config ({method}) is not applied, and the problems are {dtype}{hint}."
+    if config.size("num_nextn_predict_layers", 0):
+        yield "The layers for multi-token prediction are left out."

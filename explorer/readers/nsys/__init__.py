@@ -1,0 +1,1 @@
+"""The profiles and reports of Nsight Systems, and of nvprof before it."""

@@ -1,0 +1,93 @@
+"""Finds the tables of shapes on a sheet, among titles, totals and tables of other things."""
+
+import re
+from dataclasses import dataclass, field
+
+from explorer.model.errors import InputError
+from explorer.readers.tables.header import Header, is_header, read_header
+from explorer.readers.tables.numbers import is_number
+from explorer.readers.tables.sheets import Row, Sheet
+
+_RULE = re.compile(r"[-=:+]*")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+
+
+class RowError(InputError):
+    def __init__(self, row: Row, cause: object) -> None:
+        super().__init__(f"row {row.number}: {cause}")
+
+
+@dataclass
+class Table:
+    header: Header
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass
+class Layout:
+    """Every row that is not blank is a header, in a table, or listed as left out."""
+
+    tables: list[Table] = field(default_factory=list)
+    left_out: dict[str, list[int]] = field(default_factory=dict)  # row numbers by reason
+
+    def leave_out(self, row: Row, reason: str) -> None:
+        self.left_out.setdefault(reason, []).append(row.number)
+
+
+def lay_out(sheet: Sheet) -> Layout:
+    layout, table, last = Layout(), None, 0
+    outside = "not under a header with m, n and k"
+    for row in (row for row in sheet.rows if not all(map(_RULE.fullmatch, row.filled))):
+        wordy = not any(cell[0].isdigit() or is_number(cell) for cell in row.filled)
+        if not (table and any(text[:1].isdigit() for text in _sizes(table.header, row))) and is_header(row.cells):
+            layout.tables.append(table := Table(_header(row)))
+        elif table is None:
+            layout.leave_out(row, outside)
+            continue
+        elif remark := _remark(table.header, row):
+            layout.leave_out(row, remark)
+            continue
+        elif wordy and table.rows and row.number > last + 1 and len(row.filled) > 1:
+            table, outside = None, f"under a header without m, n and k in row {row.number}"
+            layout.leave_out(row, outside)
+        else:
+            table.rows.append(row)
+        last = row.number
+    return layout
+
+
+def check_widths(sheet: Sheet, table: Table) -> None:
+    """In a text file, a separator too many moves every later cell into the wrong column."""
+    if not sheet.separator or not table.rows:
+        return
+    width, usual = len(table.header.titles), min(len(row.cells) for row in table.rows)
+    for row in table.rows:
+        split = sheet.separator == "," and re.search(r"(^|,)\d{1,3},\d{3}(,|$)", ",".join(row.cells))
+        if any(row.cells[width:]) or (split and len(row.cells) > max(width, usual)):
+            hint = ": write numbers without a thousands separator" if split else ""
+            raise RowError(row, f"it has {len(row.cells)} cells, but the header has {width}{hint}")
+    *others, last = table.rows
+    whole = min([width, *(len(row.cells) for row in others)])
+    if sheet.open_ended and last is sheet.rows[-1] and len(last.cells) < whole:
+        raise RowError(last, f"the file is cut off after {len(last.cells)} of its {width} cells")
+
+
+def _header(row: Row) -> Header:
+    try:
+        return read_header(row.cells)
+    except InputError as error:
+        raise RowError(row, error) from None
+
+
+def _sizes(header: Header, row: Row) -> list[str]:
+    return [row.cells[at] if at < len(row.cells) else "" for at in header.sizes]
+
+
+def _remark(header: Header, row: Row) -> str:
+    """Why a row inside a table is no problem, if it is none."""
+    first, sizes = row.filled[0], _sizes(header, row)
+    if not any(sizes) or (len(row.filled) == 1 and first[0].isalpha()):
+        return "no sizes"
+    if row.cells[0].startswith(("#", "//")):
+        return "a comment"
+    return "a total" if _SUMMARY.fullmatch(first) else ""

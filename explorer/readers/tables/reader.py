@@ -1,0 +1,110 @@
+"""Tables of shapes as people save them: CSV, TSV and xlsx."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from explorer.model.errors import InputError
+from explorer.model.workload import ReadOptions, Shapes, Use, merged
+from explorer.readers.source import Source
+from explorer.readers.tables.header import is_header, meanings
+from explorer.readers.tables.layout import Layout, RowError, Table, check_widths, lay_out
+from explorer.readers.tables.numbers import Numbers
+from explorer.readers.tables.row import read_use
+from explorer.readers.tables.sheets import Sheet, is_workbook, read_text, read_workbook
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 200  # lines
+_CONVENTIONS = {
+    "blas": "Sizes were read in the blas convention (column-major); --convention torch reads [M,K] @ [K,N].",
+    "torch": "Sizes were read in the torch convention, [M,K] @ [K,N], and are shown in the blas one: m and n swap.",
+}
+
+
+def recognises(source: Source) -> bool:
+    return is_workbook(source) or bool(_separator(source))
+
+
+def read_shapes(source: Source, options: ReadOptions) -> Shapes:
+    sheets = read_workbook(source) if is_workbook(source) else [read_text(source, _separator(source))]
+    shapes, headed = Shapes(), False
+    for sheet in sheets:
+        try:
+            layout = lay_out(sheet)
+            for table in layout.tables:
+                _read_table(sheet, table, layout, options.convention, shapes)
+        except RowError as error:
+            raise source.error(f"sheet {sheet.name!r}, {error}" if sheet.name else str(error)) from None
+        headed |= bool(layout.tables)
+        shapes.notes += _left_out(sheet, layout)
+    if not shapes.uses:
+        raise source.error("it has no shapes under its header" if headed else _no_header(sheets))
+    return Shapes(merged(shapes.uses), list(dict.fromkeys(shapes.notes)))
+
+
+def _separator(source: Source) -> str:
+    """The one that splits a line into the most known titles. Two sizes will do, so that the third is asked for."""
+    best, most = "", 0
+    # Without its NULs, UTF-16 is known for a table too, and gets advice instead of a plain refusal.
+    for line in source.head_text.replace("\0", "").splitlines()[:_HEADER_WITHIN]:
+        for separator in _SEPARATORS:
+            titles = [title for title in line[:4096].split(separator) if title.strip()]
+            named = meanings(titles)
+            prose = separator == " " and 2 * len(named) <= len(titles)
+            if len(named) > most and not prose and (is_header(titles) or len(named & set("mnk")) == 2):
+                best, most = separator, len(named)
+    return best
+
+
+def _read_table(sheet: Sheet, table: Table, layout: Layout, convention: str, shapes: Shapes) -> None:
+    check_widths(sheet, table)
+    numbers = Numbers((cell for row in table.rows for cell in row.cells), sheet.separator)
+    uses = []
+    for row in table.rows:
+        try:
+            use = read_use(table.header, row.cells, numbers, "blas" if table.header.is_ours else convention)
+        except InputError as error:
+            raise RowError(row, error) from None
+        if use.count:
+            uses.append(use)
+        else:
+            layout.leave_out(row, "a count of 0")
+    shapes.uses += uses
+    shapes.notes += _assumptions(table, uses, convention)
+
+
+def _assumptions(table: Table, uses: list[Use], convention: str) -> Iterator[str]:
+    header = table.header
+    if header.is_ours:
+        yield "Sizes were read in the blas convention, in which explorer wrote them."
+        return
+    yield _CONVENTIONS[convention]
+    if (at := header.columns.get("dtype")) is None:
+        yield "No column gives the data type, so it is f32."
+    elif untyped := [row.number for row in table.rows if not re.search(r"\w", "".join(row.cells[at : at + 1]))]:
+        yield f"The data type is f32 where its cell is empty: {_rows(untyped)}."
+    if header.unused:
+        yield f"Columns not used: {', '.join(header.unused)}."
+    if "algo" in header.columns and not any(use.algo for use in uses):
+        yield "The algo column is not used: an algo is nine numbers joined by slashes."
+
+
+def _left_out(sheet: Sheet, layout: Layout) -> Iterator[str]:
+    where = f" of sheet {sheet.name!r}" if sheet.name else ""
+    for reason, numbers in layout.left_out.items():
+        yield f"Left out {_rows(numbers)}{where}: {reason}."
+
+
+def _rows(numbers: list[int]) -> str:
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    if len(runs) > 6:
+        return f"{len(numbers):,} rows between {numbers[0]} and {numbers[-1]}"
+    spans = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f"row{'s' * (len(numbers) > 1)} {spans}"
+
+
+def _no_header(sheets: list[Sheet]) -> str:
+    for row in (row for sheet in sheets for row in sheet.rows):
+        if len(missing := set("mnk") - meanings(row.cells)) == 1:
+            return f"row {row.number}: the header has no column {missing.pop()}"
+    return "no row is a header with the columns m, n and k, or with a column of MxNxK shapes"

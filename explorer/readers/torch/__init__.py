@@ -1,0 +1,1 @@
+"""PyTorch's profiler traces and TunableOp files."""

@@ -1,0 +1,186 @@
+"""The cuBLAS problem that one recorded PyTorch operator issues."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from explorer.model.errors import InputError
+from explorer.model.kernels import Kernel
+from explorer.model.problem import Problem
+from explorer.readers.torch.layout import Tensor, call_fields
+
+LT_WORKSPACE = 1 << 20  # what PyTorch gives its direct cuBLASLt calls unless CUBLASLT_WORKSPACE_SIZE is set
+
+_TYPES = {
+    "float": "f32",
+    "double": "f64",
+    "c10::Half": "f16",
+    "c10::BFloat16": "bf16",
+    "c10::complex<float>": "c64",
+    "c10::complex<double>": "c128",
+    "c10::Float8_e4m3fn": "e4m3",
+    "c10::Float8_e5m2": "e5m2",
+    "signed char": "i8",
+    "int": "i32",
+}
+_SCALAR_TYPES = {"5": "f16", "6": "f32", "15": "bf16", "23": "e5m2", "24": "e4m3"}  # c10::ScalarType
+_NO_TENSOR = ("", "Scalar", "ScalarList")
+_LAYOUT_IN_NAME = re.compile(r"_([ntch]{2})(?=_|$)")
+_NO_STRIDES = (
+    "have no recorded strides, so operands are taken as packed, transposed as the kernel or aten::linear shows"
+)
+_NO_SCALARS = "have no recorded values, so alpha and beta are taken as 1 and the other options as their defaults"
+_NO_CONJUGATE = "are complex, and neither the trace nor the kernel shows conjugation, so none is assumed"
+
+Fields = dict[str, Any]
+
+
+class Unconverted(Exception):
+    """Its text completes "calls are left out because"."""
+
+
+class Op:
+    """An operator's recorded inputs, and the cuBLAS kernels that it launched."""
+
+    def __init__(self, name: str, args: dict[str, Any], kernels: Sequence[Kernel], in_linear: bool) -> None:
+        self.name, self.kernels, self._in_linear = name, kernels, in_linear
+        self.dims, self.types = args.get("input dims") or [], args.get("input type") or []
+        self._strides, self._values = args.get("input strides"), args.get("concrete inputs")
+        self.assumed: list[str] = []  # each completes "calls"
+
+    def problem(self) -> Problem:
+        if self.name not in CONVERTERS:
+            raise Unconverted("explorer does not convert this operator")
+        if not self.dims:
+            raise Unconverted("their shapes were not recorded")
+        try:
+            return Problem(**self._as_the_kernel_shows(CONVERTERS[self.name](self)))
+        except InputError as error:
+            raise Unconverted(str(error)) from None
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError):
+            raise Unconverted("their recorded inputs are not those of this operator") from None
+
+    def tensor(self, index: int) -> Tensor:
+        sizes = tuple(self.dims[index])
+        if 0 in sizes:
+            raise Unconverted("an operand is empty")
+        return Tensor(sizes, tuple(self._strides[index])) if self._strides else Tensor.contiguous(sizes)
+
+    def dtype(self, index: int) -> str:
+        if self.types[index] not in _TYPES:
+            raise Unconverted(f"explorer has no type {self.types[index]}")
+        return _TYPES[self.types[index]]
+
+    def value(self, index: int, default: str) -> str:
+        if not self._values:
+            self.assumed.append(_NO_SCALARS)
+        return str(self._values[index] or default) if self._values else default
+
+    def number(self, index: int) -> float:
+        text = self.value(index, "1")
+        try:
+            return float({"True": "1", "False": "0"}.get(text, text))
+        except ValueError:
+            raise Unconverted("alpha or beta is not a real number") from None
+
+    def out(self, first: int) -> int | None:
+        """Where the result is among the inputs: first in place, last with out=. `first` is past the other tensors."""
+        if self.name.endswith("_"):
+            return 0
+        last = len(self.types) - 1
+        given = last >= first and self.types[last] not in _NO_TENSOR
+        return last if given and 0 not in self.dims[last] else None  # an empty one is allocated like any result
+
+    def product(self, first: int, past: int) -> Fields:
+        left, right, out = self.tensor(first), self.tensor(first + 1), self.out(past)
+        if not self._strides:
+            self.assumed.append(_NO_STRIDES)
+            layout = self._named_layout() or ("tn" if self._in_linear else "nn")
+            right, left = (_packed(each, letter != "n") for each, letter in zip((right, left), layout, strict=True))
+        result = None if out is None else self.tensor(out)
+        return call_fields(left, right, result, (self.dtype(first), self.dtype(first + 1)))
+
+    def _named_layout(self) -> str:
+        return next((match[1] for kernel in self.kernels if (match := _LAYOUT_IN_NAME.search(kernel.name))), "")
+
+    def _as_the_kernel_shows(self, fields: Fields) -> Fields:
+        """The trace records neither allow_tf32 nor a tensor's conjugate bit."""
+        reduced = any(kernel.uses_tensor_cores and "9xbf16" not in kernel.name for kernel in self.kernels)
+        if fields["dtype"] in ("f32", "c64") and reduced:
+            fields["compute"] = "tf32"
+        if fields["dtype"].startswith("c") and "T" in fields["layout"]:
+            if not (named := self._named_layout()):
+                self.assumed.append(_NO_CONJUGATE)
+            pairs = zip(fields["layout"], named or "nn", strict=True)
+            fields["layout"] = "".join("C" if ours == "T" and theirs in "ch" else ours for ours, theirs in pairs)
+        return fields
+
+
+def _packed(tensor: Tensor, transposed: bool) -> Tensor:
+    return Tensor.contiguous(tensor.transposed.sizes).transposed if transposed else tensor
+
+
+def _mm(op: Op) -> Fields:
+    fields = op.product(0, 2)
+    return fields | ({"out_dtype": _SCALAR_TYPES[op.value(2, "6")]} if op.types[2:3] == ["Scalar"] else {})
+
+
+def _baddbmm(op: Op) -> Fields:
+    """What is added is first copied into the result."""
+    typed = op.name != "_addmm_activation" and op.types.count("Scalar") == 3  # out_dtype comes before beta
+    fields = op.product(1, 3) | {"beta": op.number(3 + typed), "alpha": op.number(4 + typed)}
+    return fields | ({"out_dtype": _SCALAR_TYPES[op.value(3, "6")]} if typed else {})
+
+
+def _addmm(op: Op) -> Fields:
+    """Where cuBLASLt cannot add the bias, the activation is a kernel of PyTorch's own."""
+    fields = _baddbmm(op)
+    if not _fuses_bias(op, fields):
+        return fields
+    activation = "" if op.name != "_addmm_activation" else "gelu-" if op.value(5, "False") == "True" else "relu-"
+    return fields | {"api": "lt", "beta": 0, "epilogue": f"{activation}bias", "workspace": LT_WORKSPACE}
+
+
+def _fuses_bias(op: Op, fields: Fields) -> bool:
+    bias, (k, n), out = op.tensor(0), op.dims[2], op.out(3)
+    # Only later versions also fuse a bias of 1 × n.
+    shown = any("_bias_" in kernel.name or kernel.family == "epilogue" for kernel in op.kernels)
+    is_row = bias.sizes == (n,) or (bias.sizes == (1, n) and shown)
+    packed = bias.is_contiguous and (out is None or op.tensor(out).is_contiguous)
+    plain = fields["dtype"] in ("f16", "bf16", "f32", "f64") and fields.get("out_dtype") in (None, fields["dtype"])
+    return bool(is_row and packed and plain and out != 0 and fields["beta"] == 1 and k > 1 and n > 1)
+
+
+def _int_mm(op: Op) -> Fields:
+    return op.product(0, 2) | {"api": "lt", "workspace": 0}
+
+
+def _scaled_mm(op: Op) -> Fields:
+    # Up to PyTorch 2.4 the bias and the output's type came before the scales.
+    scale_a, scale_b, bias, out_type = (2, 3, 4, 6) if op.types[3] not in _NO_TENSOR else (4, 5, 2, 3)
+    scales = tuple(math.prod(op.dims[index]) for index in (scale_a, scale_b))
+    if scales not in ((1, 1), (op.dims[0][0], op.dims[1][1])) or op.types[scale_a] not in ("float", ""):
+        raise Unconverted("they scale by blocks")
+    code = op.value(out_type, "15" if op.types[out_type] else "")
+    return op.product(0, 8) | {
+        "api": "lt",
+        "out_dtype": _SCALAR_TYPES[code] if code else op.dtype(0),
+        "scaling": "tensor" if scales == (1, 1) else "vector",
+        "epilogue": "bias" if op.types[bias] else "none",
+        "fast_accum": len(op.types) > 7 and op.value(7, "False") == "True",
+        "workspace": LT_WORKSPACE,
+    }
+
+
+CONVERTERS: dict[str, Callable[[Op], Fields]] = {
+    "mm": _mm,
+    "bmm": _mm,
+    "addmm": _addmm,
+    "addmm_": _addmm,
+    "_addmm_activation": _addmm,
+    "baddbmm": _baddbmm,
+    "baddbmm_": _baddbmm,
+    "_int_mm": _int_mm,
+    "_scaled_mm": _scaled_mm,
+}
