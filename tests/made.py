@@ -9,7 +9,7 @@ from explorer.model.run import Key, Run
 from explorer.model.spec import Spec
 from explorer.runs.writer import writing
 from explorer.sweep.loop import Sweep
-from tests.fakes import FAKE, FakeBench
+from tests.fakes.worker import FAKE, FakeBench
 
 
 def line(values, axis="batch", **fields):

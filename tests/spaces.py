@@ -8,7 +8,7 @@ import pandas as pd
 from explorer import Problem, decode_kernel
 from explorer.model.algo import Algo, Family
 from explorer.model.measurements import Offer, Timing
-from tests.fakes import FAKE
+from tests.fakes.worker import FAKE
 from tests.outside import SAMPLES
 
 FOLDER = SAMPLES / "spaces"

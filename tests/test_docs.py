@@ -10,8 +10,8 @@ import typer
 import explorer
 from explorer.cli.main import app, run
 from explorer.sweep.specfile import read_spec
+from tests.paths import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
 
 

@@ -1,0 +1,90 @@
+"""A GPU to tune on, with rules simple enough to state a test's expected values by hand."""
+
+from contextlib import nullcontext
+from itertools import groupby
+from types import SimpleNamespace
+
+from explorer.model.algo import Algo, Generated, Unfused
+from explorer.model.measurements import Bits, Check, Inspection, Offer, Peak, Selection, Timing
+from tests.fakes.worker import CHEAT, FAKE, QUICK, SLOW, SMALL, TILED
+
+
+class FakeTuningDevice:
+    """The default call takes n × batch µs, and every other way a share of that. Tuning one problem takes a second."""
+
+    replayed = False
+
+    def __init__(self):
+        self.environment = FAKE
+        self.shares = {QUICK: 0.5, SLOW: 3}  # a number, or a function of the problem
+        self.generated = lambda problem: 0.25 if 200 <= problem.batch <= 5000 else 2
+        self.us = lambda problem: float(problem.n * problem.batch)
+        self.kernel = lambda problem: TILED
+        self.is_wrong = lambda problem, way: way == CHEAT
+        self.is_valid = lambda problem, algo: True
+        self.status = lambda problem: "ok"  # of the default call
+        self.lucky = {}  # the shares that algos show until they are verified
+        self.jitter = 0.0  # of all but the default call, from round to round
+        self.bits_change = False
+        self.interrupt_at = None  # the n at which Ctrl-C is pressed
+        self.searched, self.launched, self.clock = [], set(), 0.0
+
+    def install(self, monkeypatch):
+        monkeypatch.setattr("explorer.api.devices.has_driver", lambda: True)
+        monkeypatch.setattr("explorer.api.devices.LiveDevice", lambda *_: nullcontext(self))
+        monkeypatch.setattr("explorer.tune.tuner.time", SimpleNamespace(perf_counter=lambda: self.clock))
+        return self
+
+    def offer(self, problem):
+        if problem.n == self.interrupt_at:
+            raise KeyboardInterrupt
+        self.searched.append(problem)
+        self.clock += 1
+        return Offer(suggested=tuple(self.shares))
+
+    def accepts(self, problem, algos):
+        return [algo in self.shares and self.is_valid(problem, algo) for algo in algos]
+
+    def time(self, trials, cache):
+        return (self._timing(problem, way, 3) for problem, way in trials)
+
+    def screen(self, trials, cache, default_us, leader_us):
+        return (self._timing(problem, way, 1) for problem, way in trials)
+
+    def race(self, problem, ways, cache, rounds):
+        return [self._timing(problem, way, rounds) for way in ways]
+
+    def verify(self, trials):
+        for problem, way in trials:
+            self.launched.add(way)
+            self.lucky.pop(way, None)
+            yield Check(status="wrong", reason="a fake fault") if self.is_wrong(problem, way) else Check(error=0.25)
+
+    def inspect(self, trials):
+        for problem, way in trials:
+            if isinstance(way, Generated):
+                yield Inspection("explorer_small_f32_m5n5k5_t5x5_g64_h00000000")
+            else:
+                yield Inspection(SMALL, 1024) if isinstance(way, Algo) else Inspection(self.kernel(problem))
+
+    def probe(self, grid, start, stop):
+        kernels = (self.kernel(grid.problem(point)) for point in range(start, stop))
+        yield [(len(list(same)), Selection(name, 1)) for name, same in groupby(kernels)]
+
+    def peaks(self, names, curves=False):
+        return (Peak(name, 3e12 if name == "memory" else 6e13, "fake") for name in names)
+
+    def bits(self, pairs):
+        return (Bits(self.bits_change and one != other) for one, other in pairs)
+
+    def _timing(self, problem, way, rounds):
+        self.launched.add(way)
+        if way is None:
+            status = self.status(problem)
+            return Timing((self.us(problem),) * rounds) if status == "ok" else Timing(status=status, reason="by rule")
+        if isinstance(way, Algo):
+            share = self.lucky.get(way) or self.shares[way]
+        else:
+            share = 0.8 if isinstance(way, Unfused) else self.generated
+        us = self.us(problem) * (share(problem) if callable(share) else share)
+        return Timing(tuple(us * (1 + self.jitter * (0, 1, -1)[turn % 3]) for turn in range(rounds)))

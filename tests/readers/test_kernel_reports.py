@@ -1,0 +1,270 @@
+import csv
+import io
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from explorer import read_kernels
+from explorer.cli.main import run
+from explorer.model.errors import InputError
+from explorer.model.kernels import decode_kernel
+from explorer.model.names import kernel_name
+from tests.outside import SAMPLES
+from tests.paths import DATA
+
+OURS = DATA / "profiles"
+SHARED = SAMPLES
+SGEMM = "volta_sgemm_128x64_nn"
+NAMES = [SGEMM, "void gemv2N_kernel<int, int, float>(cublasGemvParams<float>)", "mine(float const *, int)"]
+PER_US = {"ns": 1e3, "us": 1, "ms": 1e-3, "s": 1e-6}
+BANNER = "==7== NVPROF is profiling process 7, command: ./a.out\nhello, world\n==7== Profiling result:\n"
+SUMMARY = "Time (%),Total Time (ns),Instances,Name\n"
+TEXT_SUMMARY = "            Type  Time(%)      Time     Calls       Avg       Min       Max  Name\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (path := tmp_path / "report").write_text(text, encoding="utf-8", newline="")
+        return path
+
+    return write
+
+
+def notes(table):
+    return " ".join(table.attrs["notes"])
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside the checkout")
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("recorded/batched_cuda_gpu_trace", {"launches": 61, "cublas_launches": 54}),
+        ("recorded/batched_nvtx_kern_sum", {"launches": 61, "cublas_launches": 54, "ranges": 16}),
+        ("public/kiln_post521_decode_cuda_gpu_kern_sum", {"kernels": 56, "cublas": 15}),
+        ("public/kiln_post521_decode_nvtx_kern_sum", {"rows": 127, "kernels": 56, "cublas": 15, "ranges": 32}),
+        ("public/traces_cudasdk_batchCUBLAS", {"launches": 44, "kernels": 4, "cublas": 4}),
+    ],
+)
+def test_real_reports_give_their_known_counts(name, expected):
+    table = read_kernels(SHARED / f"{name}.csv", all=True)
+    ours = table[table["cublas"]]
+    found = {"rows": len(table), "launches": table["launches"].sum(), "ranges": table["range"].nunique()}
+    found |= {"kernels": table["kernel"].nunique(), "cublas": ours["kernel"].nunique()}
+    found |= {"cublas_launches": ours["launches"].sum()}
+    assert {key: found[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("report", ["cuda_gpu_trace", "cuda_kern_exec_trace"])
+def test_the_traces_of_one_profile_add_up_to_its_summary_and_show_chunks(report):
+    summary, trace = (read_kernels(OURS / f"{name}.csv.gz", all=True) for name in ("cuda_gpu_kern_sum", report))
+    assert dict(trace[["kernel", "launches"]].to_numpy()) == dict(summary[["kernel", "launches"]].to_numpy())
+    assert list(trace["total_us"]) == pytest.approx(list(summary["total_us"]))
+    flagged = {label: flag for label, flag in trace[["label", "flag"]].to_numpy() if flag}
+    assert flagged == {"gemmSN": "chunks", "cutlass 64×64 align1": "misaligned"}
+
+
+def test_nested_ranges_keep_their_own_counts_and_get_a_note():
+    table = read_kernels(OURS / "nvtx_kern_sum.csv.gz")
+    launches = table.groupby("range")["launches"].sum()
+    assert (launches["outer"], launches["replay"]) == (12, 9)
+    assert "may count a launch twice" in notes(table)
+
+
+def as_csv(rows, rng):
+    text = io.StringIO()
+    quoting, end = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), rng.choice(["\n", "\r\n"])
+    csv.writer(text, quoting=quoting, lineterminator=end, delimiter=rng.choice(",\t")).writerows(rows)
+    return text.getvalue()
+
+
+def nsys_trace(launches, unit, rng):
+    title = rng.choice([f"Duration ({unit})", f"Duration({unit}ec)"])
+    rows = [[1, us * PER_US[unit], 2, name] for name, us in launches] + [[1, 5, "", "[CUDA memcpy Host-to-Device]"]]
+    preamble = "Generating SQLite file a.sqlite from a.nsys-rep\nProcessing [a.sqlite] with [gputrace.py]...\n\n"
+    return preamble + as_csv([["Start (ns)", title, "GrdX", "Name"], *rows], rng)
+
+
+def nsys_exec_summary(launches, unit, rng):
+    rows = [[1, 9, us * PER_US[unit], name] for name, us in launches]
+    return as_csv([["Count", f"TAvg ({unit})", f"KAvg ({unit})", "Kernel Name"], *rows], rng)
+
+
+def nvprof_csv_trace(launches, unit, rng):
+    rows = [[1, us * PER_US[unit], 2, f"{name} [{rng.randrange(999)}]"] for name, us in launches]
+    header = [["Start", "Duration", "Grid X", "Name"], ["s", unit, "", ""], [1, 1, "", "[CUDA memset]"]]
+    return BANNER + as_csv(header + rows, rng)
+
+
+def nvprof_csv_summary(launches, unit, rng):
+    rows = [["GPU activities", 5, us * PER_US[unit], 1, 1, name] for name, us in launches]
+    header = [["Type", "Time(%)", "Time", "Calls", "Avg", "Name"], ["", "%", unit, "", unit, ""]]
+    return BANNER + as_csv([*header, *rows, ["API calls", 5, 5, 5, 1, "cudaFree"]], rng)
+
+
+def nvprof_text_trace(launches, unit, rng):
+    line = "{:>8}  {:>12}  {:>12}  {:>12}  {:>6}  {:>16}  {:>6}  {}\n".format
+    text = BANNER + line("Start", "Duration", "Grid Size", "Block Size", "Regs*", "Device", "Stream", "Name")
+    text += line("1.5ms", "2us", "-", "-", "-", "Tesla V100 (0)", 7, "[CUDA memcpy HtoD]")
+    for name, us in launches:
+        text += line(
+            "1.5s", f"{us * PER_US[unit]:f}{unit}", "(2 1 1)", "(64 1 1)", 9, "Tesla V100 (0)", 7, f"{name} [3]"
+        )
+    return text + "\nRegs: Number of registers used per CUDA thread.\n"
+
+
+def nvprof_text_summary(launches, unit, rng):
+    line = "{:>16}   10.00%  {}  1  1.0us  1.0us  1.0us  {}\n".format
+    rows = [line("GPU activities:" * (not i), f"{us * PER_US[unit]:f}{unit}", x) for i, (x, us) in enumerate(launches)]
+    calls = line("API calls:", "1ms", "cudaFree") + line("", "1ms", "cudaMalloc")
+    ranges = '\n==7== NVTX result:\n==7==       Range "step"\n' + TEXT_SUMMARY + "".join(rows)
+    return BANNER + TEXT_SUMMARY + "".join(rows) + calls + ranges
+
+
+WRITERS = [nsys_trace, nsys_exec_summary, nvprof_csv_trace, nvprof_csv_summary, nvprof_text_trace, nvprof_text_summary]
+
+
+@pytest.mark.parametrize("write", WRITERS)
+@pytest.mark.parametrize("unit", PER_US)
+def test_random_launches_are_read_back_in_any_layout_and_unit(file, write, unit):
+    rng = random.Random(write.__name__ + unit)
+    launches = [(rng.choice(NAMES), rng.randrange(1, 9999)) for _ in range(rng.randrange(1, 30))]
+    table = read_kernels(file(write(launches, unit, rng)), all=True)
+    assert dict(table[["kernel", "launches"]].to_numpy()) == Counter(kernel_name(name) for name, _ in launches)
+    assert table["total_us"].sum() == pytest.approx(sum(us for _, us in launches))
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_a_report_cut_anywhere_is_refused_or_invents_no_kernel_without_a_note(file, write):
+    rng = random.Random(write.__name__)
+    text = write([(name, 5) for name in NAMES], "us", rng)
+    for end in rng.sample(range(len(text)), 12):
+        try:
+            table = read_kernels(file(text[:end]), all=True)
+        except InputError:
+            continue
+        assert set(table["kernel"]) <= set(map(kernel_name, NAMES)) or "cut off" in notes(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("", "it is empty"),
+        (SUMMARY, "lists no kernel"),
+        (SUMMARY + "50,100\n", "line 2: it has 2 cells"),
+        (SUMMARY + '50,100,1,"void a<int,', "line 2: its quotes are cut off"),
+        (SUMMARY + "50,soon,1,a\n", "line 2: 'soon' is not a time"),
+        (SUMMARY + "50,100,0,a\n", "not a count of launches"),
+        (SUMMARY.replace("(ns)", "(days)") + "50,100,1,a\n", "not a unit"),
+        (SUMMARY.replace(",", ";") + "50;1.234;1;a\n", "may be a fraction or thousands"),
+        ("Time (%),Total Time (ns),Num Calls,Name\n50,100,1,cudaFree\n", "another kind.*cuda_gpu_kern_sum"),
+        (" Time (%)  Total Time (ns)  Instances  Name\n", "for the screen.*--format csv"),
+        (BANNER + "No kernels were profiled.\n", "--print-gpu-trace"),
+        (BANNER + TEXT_SUMMARY + " GPU activities:   67.08%  8.63", "line 5: it is cut off"),
+    ],
+)
+def test_a_bad_report_gets_its_cause(file, text, why):
+    with pytest.raises(InputError, match=why):
+        read_kernels(file(text))
+
+
+def test_of_several_reports_in_one_file_that_on_kernels_is_read(file):
+    calls = "Time (%),Total Time (ns),Num Calls,Name\n50,100,1,cudaFree\n\n"
+    after = "\nProcessing [a.sqlite] with [cuda_gpu_mem_size_sum.py]...\nSKIPPED: a.sqlite has no memory data.\n"
+    table = read_kernels(file(f"{calls}{SUMMARY}50,3000,2,step/{SGEMM}\n{after}"), all=True)
+    assert table[["range", "kernel", "launches", "total_us"]].to_numpy().tolist() == [["step", SGEMM, 2, 3]]
+    assert "Of the 2 reports" in notes(table)
+
+
+@pytest.mark.parametrize("source", ["nsys", "torch"])
+def test_formulas_and_markup_in_names_stay_text(file, capsys, source):
+    range, kernel = "=1+1 [bold]x[/bold]", "=A1 [red]\x1b[2J"
+    common = {"ph": "X", "pid": 1, "tid": 1, "ts": 0, "dur": 5, "args": {"correlation": 1}}
+    names = {"user_annotation": range, "cuda_runtime": "cudaLaunchKernel", "kernel": kernel}
+    trace = json.dumps({"traceEvents": [common | {"cat": cat, "name": name} for cat, name in names.items()]})
+    report = f"NVTX Range,Kern Inst,Total Time (ns),Kernel Name\n:{range},1,5,{kernel}\n"
+    command = ["kernels", str(file(report if source == "nsys" else trace)), "--all"]
+    assert run(command) == 0
+    screen = capsys.readouterr().out
+    assert range in screen
+    assert r"=A1 [red]\x1b[2J" in screen
+    assert run([*command, "--format", "csv"]) == 0
+    [row] = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert (row["range"], row["kernel"][:10]) == (f"'{range}", "'=A1 [red]")
+
+
+def test_nvprof_spells_template_values_as_the_others_do():
+    assert kernel_name("void k<float, int=128, bool=1, unsigned int=2>(float*)") == "k<float, 128, true, 2>"
+
+
+XMMA = "sm80_xmma_gemm_{}_nn_n_tilesize64x64x32_stage4_warpsize2x2x1_{}_execute_kernel{}".format
+CUTLASS = "void cutlass::Kernel2<cutlass_80_{}_64x64_32x6_tn_align{}>(T1::Params)".format
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sgemm_sm35_ldg_nn_64x16x64x16x16",
+        "sgemm_32x32x32_NT_vec",
+        "maxwell_dgemmBatched_64x64_raggedMn_nn",
+        "turing_fp16_s1688gemm_fp16_128x128_ldg8_f2f_tn",
+        "volta_zgemm_32x32_nn",
+        "void gemm_kernel2x2_core<float, bool=0>(float*)",
+        "std::enable_if<!T7, void>::type internal::gemvx::kernel<int, int, float>(T13)",
+        "cutlass3x_sm100_tensorop_s128x256x16gemm_f16_f16_f32_f16_f16_128x256x64_0_tnn_align8_2sm",
+        "void axpy_kernel_val<float, float>(cublasAxpyParamsVal<float, float, float>)",
+    ],
+)
+def test_cublas_kernels_of_every_generation_are_known(name):
+    assert decode_kernel(name).is_cublas
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        XMMA("f16f16_f16f32_f32", "tensor16x8x16", "_trt"),
+        XMMA("f16f16_f16f32_f32", "tensor16x8x16", "__5x_cudnn"),
+        "trt_ampere_h16816gemm_128x64_ldg8_nn_v1",
+        "volta_scudnn_128x64_relu_interior_nn_v1",
+        "void cutlass::device_kernel<vllm::cutlass_3x_gemm<cutlass::half_t>>(T1::Params)",
+        "void cutlass::Kernel<cutlass::gemm::kernel::Gemm<float>>(T1::Params)",
+        "void cutlass::Kernel2<cutlass_tensorop_s16816gemm_f16_128x128_32x4_nn_align8>(T1::Params)",
+        "fmha_cutlassF_f16_aligned_64x64_rf_sm80",
+        "void flash::flash_fwd_kernel<Flash_fwd_kernel_traits<64, cutlass::half_t>>(Flash_fwd_params)",
+        "triton_tem_fused_mm_0",
+        "sgemm_naive(int, float*)",
+        "void gemv_kernel<4>(float*)",
+        "dot_kernel(float*)",
+    ],
+)
+def test_other_libraries_and_peoples_own_kernels_are_not_cublas(name):
+    assert not decode_kernel(name).is_cublas
+
+
+@pytest.mark.parametrize(
+    ("name", "misaligned"),
+    [
+        (CUTLASS("tensorop_bf16_s16816gemm_relu_bf16", 4), True),
+        (CUTLASS("tensorop_bf16_s16816gemm_relu_bf16", 8), False),
+        (CUTLASS("wmma_tensorop_h161616gemm", 4), True),
+        (CUTLASS("tensorop_s1688gemm", 1), True),
+        (CUTLASS("tensorop_s1688gemm", 4), False),
+        (CUTLASS("tensorop_s1688bf16gemm", 4), False),
+        (CUTLASS("tensorop_i16832gemm_s8", 4), True),
+        (CUTLASS("tensorop_i16832gemm_s8", 16), False),
+        (CUTLASS("tensorop_d884gemm", 1), False),
+        (CUTLASS("tensorop_c1688gemm", 1), False),
+        (CUTLASS("simt_sgemm", 1), False),
+        (XMMA("f16f16_f32f32_f32", "ffma_aligna2_alignc2", "__5x_cublas"), False),
+        (XMMA("f16f16_f16f32_f32", "tensor16x8x16_aligna2_alignc2", "__5x_cublas"), True),
+        (XMMA("f32f32_tf32f32_f32", "tensor16x8x8_aligna4_alignc4", "__5x_cublas"), True),
+        (XMMA("f64f64_f64f64_f64", "tensor16x8x8_aligna8_alignc8", "__5x_cublas"), False),
+        ("cutlass3x_sm100_tensorop_s64x256x32gemm_f8_f8_f32_f16_f16_64x256x128_1x1x1_0_tnn_align4_1sm", False),
+        ("nvjet_sm90_tst_64x8_64x16_2x4_h_bz_TNT", False),
+    ],
+)
+def test_only_tensor_core_kernels_for_less_than_16_bytes_are_misaligned(name, misaligned):
+    assert decode_kernel(name).is_cublas
+    assert decode_kernel(name).is_misaligned == misaligned
