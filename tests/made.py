@@ -9,7 +9,7 @@ from explorer.model.run import Key, Run
 from explorer.model.spec import Spec
 from explorer.runs.writer import writing
 from explorer.sweep.loop import Sweep
-from tests.fakes.worker import FAKE, FakeBench
+from tests.fakes.worker import FAKE, FakeOperations
 
 
 def line(values, axis="batch", **fields):
@@ -31,7 +31,7 @@ def analysis(spec, kernel, us, noise=0.001, threshold=10):
     return Analysis(run, Path("made"), threshold)
 
 
-class FakeDevice(FakeBench):
+class FakeDevice(FakeOperations):
     """The fake GPU without a worker process."""
 
     environment, replayed = FAKE, False

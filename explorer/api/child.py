@@ -20,7 +20,7 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
         try:
             started.append(subprocess.Popen(command, env=environment, close_fds=False))
         except OSError as error:
-            hint = "; no shell is used, so give each word as an argument of its own" * (" " in command[0])
+            hint = "; no shell is used, so give each word as an argument of its own" if " " in command[0] else ""
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}{hint}") from error
         status = started[0].wait()
     return 128 - status if status < 0 else status

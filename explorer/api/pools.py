@@ -35,7 +35,7 @@ def open_pool(
     check_choice(gpus, cluster)
     from explorer.cluster.connect import local_client, remote_client
     from explorer.cluster.pool import Pool, await_workers
-    from explorer.cluster.worker_state import Recipe
+    from explorer.cluster.worker_state import Opener
 
     with ExitStack() as stack:
         if cluster is None:
@@ -47,16 +47,18 @@ def open_pool(
             live = replay is None and any(client.run(devices.has_driver).values())
         if live:
             folder = None if cublas is None else Path(cublas).absolute()
-            recipe = Recipe(partial(devices.LiveDevice, folder, timeout), visible_gpus)
+            opener = Opener(partial(devices.LiveDevice, folder, timeout), visible_gpus)
         elif grids is None:
-            raise ExplorerError("this needs a GPU, and there is no NVIDIA driver" + " on any worker" * bool(cluster))
+            raise ExplorerError(
+                "this needs a GPU, and there is no NVIDIA driver" + (" on any worker" if cluster else "")
+            )
         else:
             devices.open_replay(grids, replay, cublas)  # to fail here, and not on each worker
-            recipe = Recipe(partial(_replaying, None if replay in (None, "bundled") else Path(replay).absolute()))
+            opener = Opener(partial(_replaying, None if replay in (None, "bundled") else Path(replay).absolute()))
         if cluster is None:
             names = cuda_names(numbers, len(visible_gpus())) if live else replaying_names(numbers)
             client = stack.enter_context(local_client(names))
-        yield stack.enter_context(Pool(client, recipe, PATIENCE_S if cluster else 0))
+        yield stack.enter_context(Pool(client, opener, PATIENCE_S if cluster else 0))
 
 
 def _replaying(replay: Path | None) -> AbstractContextManager[ReplayDevice]:

@@ -84,7 +84,7 @@ class Dispatcher:
     def _route(self, arrays: Framework, device: int, a: Any, b: Any, out: Any, terms: Terms) -> Route:
         left, right = arrays.view(a), arrays.view(b)
         label = f"{list(left.shape)} @ {list(right.shape)} {left.dtype}"
-        label += ", misaligned" * (terms.alignment < MOST_ALIGNMENT)
+        label += ", misaligned" if terms.alignment < MOST_ALIGNMENT else ""
         try:
             shape = (*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
         except ValueError:

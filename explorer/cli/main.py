@@ -79,7 +79,9 @@ def run(arguments: Sequence[str]) -> int:
             return _fail(str(error), error.exit_status)
         return _fail(f"{type(error).__name__}: {error} (--debug shows where)", 1)
     if status == INTERRUPTED:
-        return _fail("interrupted" + "; the same command resumes it" * bool({"sweep", "tune"} & {*ours}), INTERRUPTED)
+        return _fail(
+            "interrupted" + ("; the same command resumes it" if {"sweep", "tune"} & {*ours} else ""), INTERRUPTED
+        )
     return int(status)
 
 

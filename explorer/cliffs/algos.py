@@ -6,7 +6,7 @@ import pandas as pd
 
 from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, timed_row
 from explorer.model.algo import Algo
-from explorer.model.measurements import OK, WRONG, Candidate, Check
+from explorer.model.measurements import OK, WRONG, Check, ListedAlgo
 from explorer.model.run import Key, Run
 
 DEFAULT = "default"
@@ -58,7 +58,7 @@ def picks_table(algos: pd.DataFrame) -> pd.DataFrame:
     return table.assign(loss=table["default_us"] / table["best_us"], lost_us=table["default_us"] - table["best_us"])
 
 
-def _row(run: Run, key: Key, candidate: Candidate) -> dict[str, Any]:
+def _row(run: Run, key: Key, candidate: ListedAlgo) -> dict[str, Any]:
     check = run.checks.get(key, Check(status=""))
     row = timed_row(run, key, candidate.signature, candidate.launches, check.reason if check.status == WRONG else "")
     return (

@@ -134,4 +134,4 @@ def _conditions(run: Run) -> Iterator[str]:
 
 
 def _points(count: int) -> str:
-    return f"{count:,} point{'s' * (count != 1)}"
+    return f"{count:,} point{'s' if count != 1 else ''}"

@@ -13,7 +13,7 @@ from uuid import uuid4
 import cloudpickle
 from distributed import Client, Future, KilledWorker
 
-from explorer.cluster.worker_state import Badge, Recipe, perform, release
+from explorer.cluster.worker_state import Badge, Opener, perform, release
 from explorer.model.errors import ExplorerError
 
 P = TypeVar("P")
@@ -26,8 +26,8 @@ POLL_S = 1.0
 class Pool:
     """`patience_s` is how long it waits while the cluster has no worker."""
 
-    def __init__(self, client: Client, recipe: Recipe, patience_s: float) -> None:
-        self._client, self._recipe, self._patience_s = client, recipe, patience_s
+    def __init__(self, client: Client, opener: Opener, patience_s: float) -> None:
+        self._client, self._opener, self._patience_s = client, opener, patience_s
         self._job, self._numbers = uuid4().hex, count()
         self._badges: dict[str, Badge] = {}
         self._workers: list[str] = []
@@ -74,7 +74,7 @@ class Pool:
         return self._client.submit(
             perform,
             self._job,
-            cloudpickle.dumps((self._recipe, task, piece)),
+            cloudpickle.dumps((self._opener, task, piece)),
             key=f"explorer-{self._job}-{number}",
             priority=-number,
             workers=worker and [worker],

@@ -15,7 +15,7 @@ from explorer.model.errors import ExplorerError, InputError
 RELEASE_S = 3  # how long the coordinator waits for a device to close
 
 
-class Recipe(NamedTuple):
+class Opener(NamedTuple):
     """How a worker comes by its device."""
 
     open: Callable[[], AbstractContextManager[Any]]
@@ -31,36 +31,36 @@ class Badge(NamedTuple):
     replayed: bool
 
 
-class _Station:
+class _HeldDevice:
     def __init__(self) -> None:
         self.lock = threading.Lock()  # a worker may have several threads, but its GPU times one thing at a time
         self._stack = ExitStack()
         self.job, self.gpu = "", ""
         self.device: Any = None
 
-    def open(self, job: str, recipe: Recipe) -> None:
+    def open(self, job: str, opener: Opener) -> None:
         self.close()
-        self.device = self._stack.enter_context(recipe.open())
-        self.job, self.gpu = job, "".join(recipe.visible_gpus()[:1])
+        self.device = self._stack.enter_context(opener.open())
+        self.job, self.gpu = job, "".join(opener.visible_gpus()[:1])
 
     def close(self) -> None:
         self.job, self.device = "", None
         self._stack.close()
 
 
-_station = _Station()
+_held = _HeldDevice()
 
 
 def perform(job: str, order: bytes) -> bytes:
     """Bytes go both ways, since Dask would look for tasks and keys inside tuples and lists."""
-    recipe, task, piece = pickle.loads(order)
+    opener, task, piece = pickle.loads(order)
     worker = get_worker().address
-    with _station.lock:
+    with _held.lock:
         try:
-            if _station.job != job:
-                _station.open(job, recipe)
-            device = _station.device
-            return pickle.dumps((Badge(worker, _station.gpu, device.environment, device.replayed), task(device, piece)))
+            if _held.job != job:
+                _held.open(job, opener)
+            device = _held.device
+            return pickle.dumps((Badge(worker, _held.gpu, device.environment, device.replayed), task(device, piece)))
         except ExplorerError as error:
             # Its subclasses take other arguments, and would not unpickle.
             kind = InputError if isinstance(error, InputError) else ExplorerError
@@ -71,9 +71,9 @@ async def release(job: str) -> None:
     """Frees the GPU once the running task ends. In a thread, since this is called on the worker's event loop."""
 
     def close() -> None:
-        with _station.lock:
-            if _station.job == job:
-                _station.close()
+        with _held.lock:
+            if _held.job == job:
+                _held.close()
 
     closing = threading.Thread(target=close, daemon=True)
     closing.start()

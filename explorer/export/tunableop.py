@@ -71,7 +71,7 @@ def _obstacle(problem: Problem) -> str:
 def _key(problem: Problem) -> str:
     op = "GemmAndBias" if problem.epilogue == "bias" else "GemmStridedBatched" if problem.batch > 1 else "Gemm"
     dtype = "tf32" if problem.compute == "tf32" else _TYPES[problem.dtype]
-    sizes = f"{problem.m}_{problem.n}_{problem.k}" + f"_B_{problem.batch}" * (problem.batch > 1)
+    sizes = f"{problem.m}_{problem.n}_{problem.k}" + (f"_B_{problem.batch}" if problem.batch > 1 else "")
     leading = "_".join(str(matrix.ld) for matrix in problem.matrices)
     return f"{op}TunableOp_{dtype}_{problem.layout},{problem.layout.lower()}_{sizes}_ld_{leading}"
 
@@ -96,5 +96,7 @@ def _conditions(rows: list[tuple[Problem, Pick]]) -> list[str]:
 
 
 def _listed(problems: list[Problem]) -> str:
-    names = [f"{x.shape} {x.dtype} {x.layout}" + f" batch {x.batch}" * (x.batch > 1) for x in problems[:_NAMED]]
-    return ", ".join(names) + f" and {len(problems) - _NAMED} more" * (len(problems) > _NAMED)
+    names = [
+        f"{x.shape} {x.dtype} {x.layout}" + (f" batch {x.batch}" if x.batch > 1 else "") for x in problems[:_NAMED]
+    ]
+    return ", ".join(names) + (f" and {len(problems) - _NAMED} more" if len(problems) > _NAMED else "")

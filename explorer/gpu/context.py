@@ -20,7 +20,7 @@ BLOCK = 256
 COUNT_NS = 20_000
 
 
-class Card:
+class Context:
     def __init__(self, stack: ExitStack) -> None:
         self.device = stack.enter_context(cupy.cuda.Device(0))
         # The heuristic call of some cuBLAS versions breaks a capture on a blocking stream.

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from explorer.gpu.context import Card, described
+from explorer.gpu.context import Context, described
 from explorer.gpu.cublas.calls import Extras
 from explorer.gpu.cublas.lt import bias_dtype
 from explorer.model.dtypes import DTYPES, DType
@@ -54,8 +54,8 @@ UNALLOCATED_EXTRAS = Extras(4 << 44, 5 << 44)
 
 
 class Arena:
-    def __init__(self, card: Card) -> None:
-        self._card = card
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._buffers: dict[str, Any] = {}
         self._random: dict[str, tuple[str, int]] = {}  # the type and bytes of the random data that a buffer begins with
         self.host_result = np.zeros(2, np.float64)  # where a dot product with a host result puts it
@@ -89,7 +89,7 @@ class Arena:
         terms: int = 0,
     ) -> None:
         number = int.from_bytes(seed.encode()[:7])
-        self._card.run("fill", *described(pointer, matrix), int(mode), number, k_axis, k_stop, terms)
+        self._context.run("fill", *described(pointer, matrix), int(mode), number, k_axis, k_stop, terms)
 
     def scratch(self, role: str, size: int) -> int:
         """A buffer that is no operand."""
@@ -116,7 +116,7 @@ class Arena:
             for number, matrix in enumerate(matrices):
                 array = self._buffers["pointers"].ptr + number * 8 * problem.batch * sets
                 stride = matrix.stride * matrix.dtype.size
-                self._card.run("fill_pointers", array, bases[number], pitches[number], stride, problem.batch, sets)
+                self._context.run("fill_pointers", array, bases[number], pitches[number], stride, problem.batch, sets)
                 bases[number], pitches[number] = array, 8 * problem.batch
         if problem.api == "dot-host":
             bases[2], pitches[2] = self.host_result.ctypes.data, 0
@@ -139,7 +139,7 @@ class Arena:
         }
         if not short:
             return
-        self._card.stream.synchronize()
+        self._context.stream.synchronize()
         self._release(short)
         if sum(short.values()) > _free_bytes():
             self._release(sizes)  # a buffer that is large enough may be far larger than it need be

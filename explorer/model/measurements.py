@@ -105,7 +105,7 @@ class Peak(Answer):
     curve: tuple[tuple[str, float, float], ...] = ()  # clocks ("warm" or "idle"), a run's length in µs, and its rate
 
 
-class Candidate(NamedTuple):
+class ListedAlgo(NamedTuple):
     algo: Algo
     signature: str
     launches: int
@@ -117,7 +117,7 @@ class Candidate(NamedTuple):
 class Candidates(Answer):
     """The algos that the library accepts for one problem."""
 
-    found: tuple[Candidate, ...] = ()
+    found: tuple[ListedAlgo, ...] = ()
     capped: tuple[int, ...] = ()  # the IDs that have more configurations than were listed
 
 

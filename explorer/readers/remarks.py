@@ -21,4 +21,4 @@ class Remarks:
         ]
 
     def _counted(self, count: int) -> str:
-        return f"{count:,} {self.noun}{'s' * (count != 1)}"
+        return f"{count:,} {self.noun}{'s' if count != 1 else ''}"

@@ -56,7 +56,7 @@ class Source:
 
     def too_large(self, limit: int, kind: str) -> InputError:
         stated = f"{limit // GIB} GiB" if limit >= GIB else f"{limit // MIB} MiB"
-        return self.error(f"it is larger{' unpacked' * self.compressed} than {stated}, the limit for {kind}")
+        return self.error(f"it is larger{' unpacked' if self.compressed else ''} than {stated}, the limit for {kind}")
 
     @contextmanager
     def open(self, limit: int, kind: str) -> Iterator[BinaryIO]:

@@ -63,7 +63,7 @@ def _print_ranking(console: Console, ranked: pd.DataFrame) -> None:
 
 
 def _share(share: float, status: str) -> str:
-    return status if pd.isna(share) else f"{share:.1%}" + f" {status}" * (status != OK)
+    return status if pd.isna(share) else f"{share:.1%}" + (f" {status}" if status != OK else "")
 
 
 def _print_totals(console: Console, ranked: pd.DataFrame) -> None:

@@ -35,7 +35,7 @@ def write_json(table: pd.DataFrame, file: TextIO) -> None:
     file.write("[")
     for first in range(0, len(table), _ROWS_AT_ONCE):
         piece = table.iloc[first : first + _ROWS_AT_ONCE].to_json(orient="records", double_precision=6)
-        file.write("," * (first > 0) + _QUOTED_EXACT.sub(r"\1\2", piece[1:-1]))
+        file.write(("," if first > 0 else "") + _QUOTED_EXACT.sub(r"\1\2", piece[1:-1]))
     file.write("]\n")
 
 
@@ -85,7 +85,7 @@ def _lines(
         line = Text()
         for part, width, is_right in zip(parts, widths, right, strict=True):
             spare = " " * (width - part.cell_len)
-            line.append(spare * is_right).append(part).append(spare * (not is_right) + " " * gap)
+            line.append(spare if is_right else "").append(part).append((spare if not is_right else "") + " " * gap)
         line.rstrip()
         lines.append(line)
     return lines
@@ -99,7 +99,7 @@ def _paragraph(names: list[str], row: list[Text], width: int) -> list[Text]:
             if lines[-1] and lines[-1].cell_len + 2 + pair.cell_len > width:
                 lines.append(Text("  ") + pair)
             else:
-                lines[-1].append("  " * bool(lines[-1])).append(pair)
+                lines[-1].append("  " if lines[-1] else "").append(pair)
     return lines
 
 

@@ -11,11 +11,11 @@ from explorer.model.algo import Algo
 from explorer.model.measurements import (
     Answer,
     Bits,
-    Candidate,
     Candidates,
     Check,
     HostCost,
     Launch,
+    ListedAlgo,
     Peak,
     Selection,
     Timing,
@@ -89,7 +89,7 @@ def _decode(answer: type[Any], values: dict[str, Any]) -> Any:
         if values.get(name) is not None:
             values[name] = tuple(Launch(k, tuple(grid), tuple(block), *rest) for k, grid, block, *rest in values[name])
     if "found" in values:
-        values["found"] = tuple(Candidate(Algo(*algo), *rest) for algo, *rest in values["found"])
+        values["found"] = tuple(ListedAlgo(Algo(*algo), *rest) for algo, *rest in values["found"])
     if "capped" in values:
         values["capped"] = tuple(values["capped"])
     if "curve" in values:

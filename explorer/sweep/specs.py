@@ -59,7 +59,7 @@ def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
     check_size(2 * len(dtypes) * len(axis.values))
     grids = []
     for dtype, (api, where) in product(dtypes, zip(DOT_APIS, ("device", "host"), strict=True)):
-        label = f"{dtype} " * (len(dtypes) > 1) + f"{where} result"
+        label = (f"{dtype} " if len(dtypes) > 1 else "") + f"{where} result"
         grids.append(Grid({"m": 1, "n": 1, "layout": "TN", "dtype": dtype, "api": api}, (axis,), label, label))
         grids[-1].check()
     return grids
@@ -125,7 +125,7 @@ def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: t
             grids[-1].check()
         except InputError as error:
             raise InputError(
-                f"{error}{' (in blas terms, where A and B change places)' * (convention == 'torch')}"
+                f"{error}{' (in blas terms, where A and B change places)' if convention == 'torch' else ''}"
             ) from None
     return grids
 

@@ -56,7 +56,7 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     entry = tuner.tune(entry, ranges=False)
     for pick in filter(None, (entry.best, entry.best_cublas)):
         is_algo = isinstance(pick.way, Algo)
-        asks = f"Apply a plan from explorer tune{' --only cublas' * (pick is entry.best_cublas)}. No data moves."
+        asks = f"Apply a plan from explorer tune{' --only cublas' if pick is entry.best_cublas else ''}. No data moves."
         options.append(
             Option(f"algo {pick.way.text}" if is_algo else "generated kernel", pick.kernel, pick.us, pick.speedup, asks)
         )
@@ -95,7 +95,9 @@ def _nearest_larger(tuner: Tuner, entry: Entry, lines: dict[str, dict[int, str]]
         for value in (value for value in line if value > size):
             firsts.setdefault(line[value], value)
         for value in [value for value in firsts.values() if value][:LARGER_TRIED]:
-            asks = f"Run the larger problem{', with zeros along k,' * (name == 'k')} and ignore the rest. {NO_COPY}"
+            asks = (
+                f"Run the larger problem{', with zeros along k,' if name == 'k' else ''} and ignore the rest. {NO_COPY}"
+            )
             option = _measured(tuner, entry, single(f"grow {name} to {value}", grown(entry.problem, name, value), asks))
             if option and option.speedup > 1 + max(tuner.rules.min_gain, 0.05):
                 yield option

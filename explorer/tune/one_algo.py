@@ -90,4 +90,4 @@ def _total(entries: list[Entry]) -> float:
 
 
 def _named(problem: Problem) -> str:
-    return problem.shape + f" batch {problem.batch}" * (problem.batch > 1)
+    return problem.shape + (f" batch {problem.batch}" if problem.batch > 1 else "")

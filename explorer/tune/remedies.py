@@ -57,7 +57,7 @@ def _padded(problem: Problem) -> Iterator[Remedy]:
         if names and max(up.values()) <= MAX_SIZE:
             sizes = {name: up[name] for name in names}
             words = ", ".join(f"{name} to {size}" for name, size in sizes.items())
-            zeros = ", with zeros along k" * ("k" in names)
+            zeros = ", with zeros along k" if "k" in names else ""
             yield single(f"pad {words}", resized(problem, **sizes), f"Keep the operands padded{zeros}. {NO_COPY}")
     leading = {
         f"ld{x}": math.ceil(m.ld / unit) * unit for x, m in zip("abc", problem.matrices, strict=True) if m.ld % unit
@@ -90,7 +90,7 @@ def _folded(problem: Problem) -> Iterator[Remedy]:
         yield single("fold the batch into n", folded, f"Make one {folded.shape} call. {asks}")
     if batch > 1 and problem.stride_b == 0 and problem.stride_a != 0 and m * batch <= MAX_SIZE:
         folded = replace(whole, m=m * batch, ldb=problem.ldb)
-        bias = ", and the bias repeated" * ("bias" in problem.epilogue)
+        bias = ", and the bias repeated" if "bias" in problem.epilogue else ""
         asks = f"Make one {folded.shape} call, with the As and the Cs stacked{bias}. {NO_COPY}"
         yield single("fold the batch into m", folded, asks)
 

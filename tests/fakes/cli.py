@@ -5,9 +5,9 @@ from functools import partial
 from explorer.api import devices
 from explorer.cli.main import main
 from explorer.gpu.worker.live import LiveDevice
-from tests.fakes.worker import FakeBench
+from tests.fakes.worker import FakeOperations
 
 if __name__ == "__main__":
     devices.has_driver = lambda: True
-    devices.LiveDevice = partial(LiveDevice, factory=FakeBench)
+    devices.LiveDevice = partial(LiveDevice, factory=FakeOperations)
     main()

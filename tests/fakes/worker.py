@@ -10,11 +10,11 @@ from explorer.model.environment import Environment
 from explorer.model.grid import Grid
 from explorer.model.measurements import (
     Bits,
-    Candidate,
     Candidates,
     Check,
     HostCost,
     Launch,
+    ListedAlgo,
     Peak,
     Selection,
     Timing,
@@ -32,7 +32,7 @@ CHEAT, QUICK, SLOW = Algo(1), Algo(55, tile=11, stages=31), Algo(55, tile=20, st
 ALGOS = {CHEAT: 0.1, SLOW: 3, QUICK: 0.5}
 
 
-class FakeBench:
+class FakeOperations:
     """TILED below batch 500 and SMALL, twice as slow, from there on; from 3000 on, time is 30% higher again.
 
     The environment variable FAKE_FAULT, as in `time:kill:100`, names an operation, a fault and the batch it strikes at.
@@ -50,7 +50,7 @@ class FakeBench:
     def environment(self):
         return FAKE
 
-    # Naming Grid loads NumPy while the worker starts, as the real bench does, and not under a probe's short timeout.
+    # Naming Grid loads NumPy while the worker starts, as the real ones do, and not under a probe's short timeout.
     def probe(self, grid: Grid, start, stop, careful=False):
         problems = self.each("probe", [grid.problem(point) for point in range(start, stop)])
         return [(len(list(same)), Selection(name, 1)) for name, same in groupby(map(self.kernel, problems))]
@@ -64,7 +64,7 @@ class FakeBench:
         return [Check(status="wrong", reason="a fake fault") if x.algo == CHEAT else Check() for x in trials]
 
     def candidates(self, trials, cap):
-        found = tuple(Candidate(algo, TILED, 1, 0, rank) for rank, algo in enumerate(ALGOS))
+        found = tuple(ListedAlgo(algo, TILED, 1, 0, rank) for rank, algo in enumerate(ALGOS))
         return [Candidates(found, capped=(55,)) for _ in trials]
 
     def host_costs(self, trials, cache):

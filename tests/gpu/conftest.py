@@ -12,9 +12,9 @@ def device():
 
 
 @pytest.fixture(scope="module")
-def bench():
+def operations():
     """The worker's insides, in this process."""
-    from explorer.gpu.worker.operations import Bench
+    from explorer.gpu.worker.operations import Operations
 
     with ExitStack() as stack:
-        yield Bench(lambda position: None, stack)
+        yield Operations(lambda position: None, stack)

@@ -42,12 +42,12 @@ def small_trials(count, seed):
     return [small_trial(rng) for _ in range(count)]
 
 
-def test_500_random_problems_match_the_reference_and_leave_guards_and_padding_alone(bench):
+def test_500_random_problems_match_the_reference_and_leave_guards_and_padding_alone(operations):
     from explorer.gpu.generated import compile_ahead
 
     trials = small_trials(500, seed=3)
     compile_ahead(trials)
-    checks = bench.verify(trials)
+    checks = operations.verify(trials)
     assert not [(trial, check) for trial, check in zip(trials, checks, strict=True) if check.status != "ok"][:3]
     assert len(checks) == 500
 
@@ -90,7 +90,7 @@ def test_subnormal_numbers_are_not_flushed(way, dtype, array_type, unit):
     assert (c.get() == (18 * unit * unit + 1) * tiny).all()
 
 
-def test_every_spread_and_split_on_the_tensor_cores_is_right(bench):
+def test_every_spread_and_split_on_the_tensor_cores_is_right(operations):
     from explorer.gpu.generated import compile_ahead
 
     problems = [
@@ -106,15 +106,15 @@ def test_every_spread_and_split_on_the_tensor_cores_is_right(bench):
         for spread in range(8)
     ]
     compile_ahead(trials)
-    assert {(check.status, check.reason) for check in bench.verify(trials)} == {("ok", "")}
+    assert {(check.status, check.reason) for check in operations.verify(trials)} == {("ok", "")}
 
 
 @pytest.mark.parametrize("architecture", [75, 80])
-def test_the_code_for_older_gpus_is_right_on_this_one(bench, monkeypatch, tmp_path, architecture):
+def test_the_code_for_older_gpus_is_right_on_this_one(operations, monkeypatch, tmp_path, architecture):
     import cupy
     from cuda.bindings import nvrtc
 
-    if int(bench.card.device.compute_capability) < architecture:
+    if int(operations.context.device.compute_capability) < architecture:
         pytest.skip("this GPU is older")
     trials = small_trials(30, seed=architecture)
     source = template() + "".join({instance(*trial).definition for trial in trials})
@@ -132,4 +132,4 @@ def test_the_code_for_older_gpus_is_right_on_this_one(bench, monkeypatch, tmp_pa
         return kernel
 
     monkeypatch.setattr("explorer.gpu.generated._compiled", compiled)
-    assert {(check.status, check.reason) for check in bench.verify(trials)} == {("ok", "")}
+    assert {(check.status, check.reason) for check in operations.verify(trials)} == {("ok", "")}

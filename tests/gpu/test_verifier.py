@@ -37,41 +37,41 @@ def test_the_library_passes_on_random_and_on_hard_problems(device):
     assert sum(check.status == "ok" for check in checks) > 400
 
 
-def verdict(bench, problem, run_instead):
-    operands = bench.arena.blank(problem)
-    with bench.card.prepared(Trial(run_instead), operands.extras) as call:
-        return bench.verifier.verify_call(problem, operands, call)
+def verdict(operations, problem, run_instead):
+    operands = operations.arena.blank(problem)
+    with operations.context.prepared(Trial(run_instead), operands.extras) as call:
+        return operations.verifier.verify_call(problem, operands, call)
 
 
-def test_an_unwritten_output_is_rejected(bench):
-    check = verdict(bench, Problem(64, 64, 64), Problem(64, 63, 64))
+def test_an_unwritten_output_is_rejected(operations):
+    check = verdict(operations, Problem(64, 64, 64), Problem(64, 63, 64))
     assert (check.status, check.reason) == ("wrong", "64 of 4,096 outputs are unwritten or NaN")
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
-def test_one_dropped_term_of_a_deep_k_is_rejected(bench, dtype):
+def test_one_dropped_term_of_a_deep_k_is_rejected(operations, dtype):
     problem = Problem(64, 64, 100_000, dtype=dtype, layout="TN")
-    assert verdict(bench, problem, problem).status == "ok"
-    assert "integer inputs" in verdict(bench, problem, replace(problem, k=99_999, lda=100_000, ldb=100_000)).reason
+    assert verdict(operations, problem, problem).status == "ok"
+    assert "integer inputs" in verdict(operations, problem, replace(problem, k=99_999, lda=100_000, ldb=100_000)).reason
 
 
-def test_a_wrong_last_batch_entry_is_rejected(bench):
+def test_a_wrong_last_batch_entry_is_rejected(operations):
     problem = Problem(5, 5, 5, 100_000, beta=1)  # with beta, an entry that is passed over holds no poison
-    assert "batch entry 99999" in verdict(bench, problem, replace(problem, batch=99_999)).reason
+    assert "batch entry 99999" in verdict(operations, problem, replace(problem, batch=99_999)).reason
 
 
-def test_a_write_into_the_padding_is_rejected(bench):
+def test_a_write_into_the_padding_is_rejected(operations):
     problem = Problem(63, 64, 64, lda=64, ldc=64)
-    operands = bench.arena.blank(problem)
+    operands = operations.arena.blank(problem)
 
     def call_and_overrun(a, b, c):
         call(a, b, c)
-        bench.card.memset(c + 63 * 4, 0, 4)
+        operations.context.memset(c + 63 * 4, 0, 4)
 
-    with bench.card.prepared(Trial(problem), operands.extras) as call:
-        assert "4 bytes of the padding" in bench.verifier.verify_call(problem, operands, call_and_overrun).reason
+    with operations.context.prepared(Trial(problem), operands.extras) as call:
+        assert "4 bytes of the padding" in operations.verifier.verify_call(problem, operands, call_and_overrun).reason
 
 
-def test_lost_precision_is_rejected(bench):
+def test_lost_precision_is_rejected(operations):
     problem = Problem(512, 512, 512)
-    assert "random inputs" in verdict(bench, problem, replace(problem, compute="tf32")).reason
+    assert "random inputs" in verdict(operations, problem, replace(problem, compute="tf32")).reason

@@ -11,7 +11,7 @@ from explorer import ExplorerError, open_run
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.measurements import LOST, OK
 from explorer.model.run import Key
-from tests.fakes.worker import FakeBench, lacks_cupy
+from tests.fakes.worker import FakeOperations, lacks_cupy
 from tests.made import line, rows, sweep
 from tests.paths import ROOT
 
@@ -28,7 +28,7 @@ def lost(answers):
 @pytest.mark.parametrize(("operation", "batch"), [("probe", 498), ("time", 498), ("trace", 499)])
 def test_a_lost_worker_costs_one_point(tmp_path, monkeypatch, operation, batch, fault):
     monkeypatch.setenv("FAKE_FAULT", f"{operation}:{fault}:{batch}")
-    with LiveDevice(timeout_s=0.5 if fault == "hang" else 30, factory=FakeBench) as device:
+    with LiveDevice(timeout_s=0.5 if fault == "hang" else 30, factory=FakeOperations) as device:
         found = sweep(tmp_path, SPEC, device)
     probes = {Key(0, point): found.run.selection(Key(0, point)) for point in range(6)}
     losses = {"probe": lost(probes), "time": lost(found.run.timings), "trace": lost(found.run.traces)}
@@ -40,7 +40,7 @@ def test_a_lost_worker_costs_one_point(tmp_path, monkeypatch, operation, batch, 
 
 def test_repeated_losses_stop_the_run_and_keep_what_it_has(tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_FAULT", "time:kill:all")
-    with LiveDevice(factory=FakeBench) as device, pytest.raises(ExplorerError, match="lost 8 times in a row"):
+    with LiveDevice(factory=FakeOperations) as device, pytest.raises(ExplorerError, match="lost 8 times in a row"):
         sweep(tmp_path, line("490:510"), device)
     assert list(open_run(tmp_path).switches["after"]) == [500]
 

@@ -11,7 +11,7 @@ from explorer.gpu.cublas.probe import Prober
 from explorer.gpu.operands import UNALLOCATED_EXTRAS
 from explorer.model.algo import Algo, Trial
 from explorer.model.environment import Environment
-from explorer.model.measurements import Candidate, Candidates, Inspection, Offer, Several, signature
+from explorer.model.measurements import Candidates, Inspection, ListedAlgo, Offer, Several, signature
 from explorer.model.problem import Problem
 
 HEURISTIC_RESULTS = 32  # it gives 8, however many are asked for
@@ -56,12 +56,12 @@ class Algos:
             found = tuple(self._candidate(description, algo, ranks.get(algo, 0)) for algo in algos)
         return Candidates(found, tuple(number for number, each in listings.items() if each.capped))
 
-    def _candidate(self, description: Description, algo: Algo, rank: int) -> Candidate:
+    def _candidate(self, description: Description, algo: Algo, rank: int) -> ListedAlgo:
         """An algo can pass the check and fail to launch. It then has no kernel, and timing it gives the reason."""
         names = []
         with suppress(*LIBRARY_ERRORS):
             names = [launch.kernel for launch in self._prober.launches(Trial(description.problem, algo))]
-        return Candidate(algo, signature(names), len(names), max(_needs(description, algo), 0), rank)
+        return ListedAlgo(algo, signature(names), len(names), max(_needs(description, algo), 0), rank)
 
 
 def _needs(description: Description, algo: Algo) -> int:

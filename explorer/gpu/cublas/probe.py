@@ -8,7 +8,7 @@ from itertools import chain, groupby, pairwise
 
 import cupy
 
-from explorer.gpu.context import Card
+from explorer.gpu.context import Context
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, Library, is_refusal, reason
 from explorer.gpu.graphs import Capture, DriverError, capturing
 from explorer.gpu.operands import UNALLOCATED_EXTRAS, unallocated
@@ -26,12 +26,12 @@ Beat = Callable[[int], None]
 
 
 class Prober:
-    def __init__(self, card: Card, beat: Beat, stack: ExitStack) -> None:
-        self._card, self._library, self._beat, self._stack = card, card.library, beat, stack
+    def __init__(self, context: Context, beat: Beat, stack: ExitStack) -> None:
+        self._context, self._library, self._beat, self._stack = context, context.library, beat, stack
 
     def launches(self, trial: Trial) -> tuple[Launch, ...]:
         """One call's launches in full."""
-        with self._card.prepared(trial, UNALLOCATED_EXTRAS) as call, capturing(self._library.stream) as capture:
+        with self._context.prepared(trial, UNALLOCATED_EXTRAS) as call, capturing(self._library.stream) as capture:
             call(*unallocated(trial.problem))
             capture.finish()
             return capture.launches()
@@ -74,7 +74,7 @@ class Prober:
         streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(THREADS)]
         self._stack.callback(streams.clear)
         libraries = [Library(stream.ptr, self._stack) for stream in streams]
-        pool = ThreadPoolExecutor(THREADS, initializer=partial(cupy.cuda.runtime.setDevice, self._card.device.id))
+        pool = ThreadPoolExecutor(THREADS, initializer=partial(cupy.cuda.runtime.setDevice, self._context.device.id))
         return self._stack.enter_context(pool), libraries
 
     def _in_threads(self, grid: Grid, groups: list[range]) -> dict[range, list[Selection]]:

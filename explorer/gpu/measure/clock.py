@@ -50,4 +50,4 @@ class Clock:
         """NVML's cause counts only while the clock is low, since it outlasts that."""
         mhz = self.mhz()
         cause = self._monitor.throttle() if mhz < HELD_DOWN * self._most_mhz else ""
-        return Conditions(mhz, cause or UNREPORTED * self.is_held_down(mhz), self._monitor.other_processes())
+        return Conditions(mhz, cause or (UNREPORTED if self.is_held_down(mhz) else ""), self._monitor.other_processes())

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, partial
 
-from explorer.gpu.context import Card
+from explorer.gpu.context import Context
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.measure.timer import Timer
 from explorer.gpu.operands import Arena, Operands
@@ -19,17 +19,17 @@ ENOUGH_US = 20_000
 
 
 class HostTimer:
-    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
-        self._card, self._arena, self._timer = card, arena, timer
+    def __init__(self, context: Context, arena: Arena, timer: Timer) -> None:
+        self._context, self._arena, self._timer = context, arena, timer
 
     def costs(self, trial: Trial, cache: str) -> HostCost:
         _ = self._started
         operands = self._arena.random(trial.problem, 1)
         self._timer.warm_clocks()
-        self._card.stream.synchronize()
+        self._context.stream.synchronize()
         with ExitStack() as stack:
             began = time.perf_counter()
-            call = stack.enter_context(self._card.prepared(trial, operands.extras))
+            call = stack.enter_context(self._context.prepared(trial, operands.extras))
             setup_us = (time.perf_counter() - began) * 1e6
             first_call_us = self._once(partial(call, *operands.sets[0]))[1]
             launch_us, eager_us = map(statistics.median, zip(*self._eager(call, operands, cache), strict=True))
@@ -37,7 +37,7 @@ class HostTimer:
 
     def time(self, trial: Trial, cache: str) -> Timing:
         began, operands = time.perf_counter(), self._arena.random(trial.problem, 1)
-        with self._card.prepared(trial, operands.extras) as call:
+        with self._context.prepared(trial, operands.extras) as call:
             self._timer.warm_clocks()
             call(*operands.sets[0])
             samples = tuple(round(done, 2) for _, done in self._eager(call, operands, cache))
@@ -50,7 +50,7 @@ class HostTimer:
         for api in ("strided", "lt"):
             problem = Problem(1, 1, 1, api=api)
             operands = self._arena.random(problem, 1)
-            with self._card.prepared(Trial(problem), operands.extras) as call:
+            with self._context.prepared(Trial(problem), operands.extras) as call:
                 call(*operands.sets[0])
 
     def _eager(self, call: Call, operands: Operands, cache: str) -> list[tuple[float, float]]:
@@ -63,9 +63,9 @@ class HostTimer:
 
     def _once(self, work: Callable[[], None]) -> tuple[float, float]:
         """The µs until the call returns, and until its result is there."""
-        self._card.stream.synchronize()
+        self._context.stream.synchronize()
         began = time.perf_counter()
         work()
         returned = time.perf_counter()
-        self._card.stream.synchronize()
+        self._context.stream.synchronize()
         return (returned - began) * 1e6, (time.perf_counter() - began) * 1e6

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from explorer.gpu.context import BLOCK, Card
+from explorer.gpu.context import BLOCK, Context
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal
 from explorer.gpu.measure.timer import BYTES_A_BLOCK, Timer, Work
 from explorer.gpu.operands import Arena
@@ -32,8 +32,8 @@ GEMMS: dict[str, list[dict[str, str | bool]]] = {
 
 
 class Peaks:
-    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
-        self._card, self._arena, self._timer = card, arena, timer
+    def __init__(self, context: Context, arena: Arena, timer: Timer) -> None:
+        self._context, self._arena, self._timer = context, arena, timer
 
     def measure(self, name: str, curve: bool) -> Peak:
         best = Peak(name, status=REFUSED, reason=f"the library has no {name} GEMM for this GPU")
@@ -67,13 +67,13 @@ class Peaks:
             for size, calls in ((512, 1), (1024, 1), (2048, 1), (4096, 1), (8192, 1), (8192, 16), (8192, 128)):
                 problem = Problem(size, size, size, dtype="bf16", layout="TN")
                 operands = self._arena.random(problem, 1)
-                with self._card.prepared(Trial(problem), operands.extras) as call:
+                with self._context.prepared(Trial(problem), operands.extras) as call:
                     call(*operands.sets[0])
                     with self._timer.graph(call, operands.sets * calls) as work:
                         yield problem.flops * calls, work
 
     def _stream_bytes(self) -> int:
-        return int(min(STREAM_BYTES, self._card.device.mem_info[1] // 16))
+        return int(min(STREAM_BYTES, self._context.device.mem_info[1] // 16))
 
     def _contenders(self, name: str) -> Iterator[tuple[str, float, Work]]:
         """What it is, the bytes or operations of one run, and the run."""
@@ -89,25 +89,25 @@ class Peaks:
         size = blocks * BYTES_A_BLOCK
         source, target, _ = self._arena.random(Problem(1, 1, size // 4, layout="TN"), 1).data
         sink = self._arena.scratch("sink", 8)
-        yield "read-only kernel", size, partial(self._card.run, "read_only", source, sink, blocks=blocks)
-        yield "copy kernel", 2 * size, partial(self._card.run, "copy_wide", source, target, blocks=blocks)
+        yield "read-only kernel", size, partial(self._context.run, "read_only", source, sink, blocks=blocks)
+        yield "copy kernel", 2 * size, partial(self._context.run, "copy_wide", source, target, blocks=blocks)
 
     def _chain(self, name: str, rounds: int, blocks_an_sm: int = 8) -> tuple[str, float, Work]:
         kernel, operations = CHAINS[name]
-        blocks = blocks_an_sm * self._card.sm_count
-        work = partial(self._card.run, kernel, self._arena.scratch("sink", 8), rounds, blocks=blocks)
+        blocks = blocks_an_sm * self._context.sm_count
+        work = partial(self._context.run, kernel, self._arena.scratch("sink", 8), rounds, blocks=blocks)
         return f"{kernel} kernel", operations * OPERATIONS_A_ROUND * rounds * BLOCK * blocks, work
 
     def _gemms(self, options: dict[str, str | bool]) -> Iterator[tuple[str, float, Work]]:
         # The first two shapes fill whole waves of 128×256 tiles, which a power of two does not on 132 SMs.
-        across = 64 * self._card.sm_count
+        across = 64 * self._context.sm_count
         for m, n, k in ((across, 2048, 8192), (across, 4096, 16384), (8192, 8192, 8192)):
             if options.get("dtype") == "f64":
                 n, k = n // 2, k // 4  # many cards run f64 at a 64th of the rate
             problem = Problem(m, n, k, layout="TN", **options)  # type: ignore[arg-type]
             operands = self._arena.random(problem, 1)
             try:
-                with self._card.prepared(Trial(problem), operands.extras) as call:
+                with self._context.prepared(Trial(problem), operands.extras) as call:
                     call(*operands.sets[0])
                     yield f"cuBLAS {problem.shape}", problem.flops, partial(call, *operands.sets[0])
             except LIBRARY_ERRORS as error:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from explorer.gpu.context import Card
+from explorer.gpu.context import Context
 from explorer.gpu.graphs import capturing
 from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
 from explorer.gpu.operands import Arena
@@ -20,15 +20,15 @@ RACE_US, LEAST_ROUNDS = 60_000, 5  # long calls get fewer rounds
 
 
 class Races:
-    def __init__(self, card: Card, arena: Arena, timer: Timer) -> None:
-        self._card, self._arena, self._timer = card, arena, timer
+    def __init__(self, context: Context, arena: Arena, timer: Timer) -> None:
+        self._context, self._arena, self._timer = context, arena, timer
 
     def screen(self, trial: Trial, cache: str, default_us: float, leader_us: float) -> Timing:
         """Every way gets the same number of calls, so that all bear the graph's start alike."""
         timer, calls = self._timer, min(math.ceil(SCREEN_US / default_us), MOST_SCREEN_CALLS)
         operands = self._arena.random(trial.problem, calls if cache == "cold" else 1)
-        with self._card.prepared(trial, operands.extras) as call:
-            with capturing(self._card.stream.ptr):
+        with self._context.prepared(trial, operands.extras) as call:
+            with capturing(self._context.stream.ptr):
                 call(*operands.sets[0])  # loads the kernel and runs nothing, so a bad one runs only once
             timer.warm_clocks()
             timer.flush_l2()
@@ -47,7 +47,7 @@ class Races:
         with ExitStack() as stack:
             works, calls, round_us = [], [], 0.0
             for way in ways:
-                call = stack.enter_context(self._card.prepared(Trial(problem, way), operands.extras))
+                call = stack.enter_context(self._context.prepared(Trial(problem, way), operands.extras))
                 us = timer.estimate(partial(call, *operands.sets[0]))
                 # Close rivals get equal replays. One that is far slower would only waste time in so many calls.
                 far = us > FAR_SLOWER * pace.us + ABANDON_SLACK_US

@@ -12,7 +12,7 @@ from functools import partial
 
 import cupy
 
-from explorer.gpu.context import BLOCK, Card
+from explorer.gpu.context import BLOCK, Context
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.graphs import capturing, instantiated, replay
 from explorer.gpu.measure.clock import Clock
@@ -37,8 +37,8 @@ Work = Callable[[], None]
 
 
 class Timer:
-    def __init__(self, card: Card, arena: Arena, clock: Clock) -> None:
-        self._card, self._arena, self.clock = card, arena, clock
+    def __init__(self, context: Context, arena: Arena, clock: Clock) -> None:
+        self._context, self._arena, self.clock = context, arena, clock
         self._events: list[cupy.cuda.Event] = []
         self._busy_at = -math.inf
 
@@ -52,7 +52,7 @@ class Timer:
     def _time(self, trial: Trial, cache: str) -> Timing:
         sets = self.sets(trial.problem, cache)
         operands = self._arena.random(trial.problem, sets)
-        with self._card.prepared(trial, operands.extras) as call:
+        with self._context.prepared(trial, operands.extras) as call:
             self.warm_clocks()
             estimate = self.estimate(partial(call, *operands.sets[0]))
             calls, samples = 0, []
@@ -68,16 +68,18 @@ class Timer:
     def sets(self, problem: Problem, cache: str) -> int:
         """How many sets of operands to rotate over."""
         return (
-            min(math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / problem.bytes), MOST_CALLS) if cache == "cold" else 1
+            min(math.ceil(ROTATION_IN_L2S * self._context.l2_bytes / problem.bytes), MOST_CALLS)
+            if cache == "cold"
+            else 1
         )
 
     def needs_flush(self, problem: Problem, cache: str, calls: int) -> bool:
         """Whether a replay of this many calls would find some of its operands still in the L2."""
-        return cache == "cold" and calls * problem.bytes < ROTATION_IN_L2S * self._card.l2_bytes
+        return cache == "cold" and calls * problem.bytes < ROTATION_IN_L2S * self._context.l2_bytes
 
     @contextmanager
     def graph(self, call: Call, sets: list[Pointers]) -> Iterator[Work]:
-        stream = self._card.stream.ptr
+        stream = self._context.stream.ptr
         with capturing(stream) as capture:
             for pointers in sets:
                 call(*pointers)
@@ -99,14 +101,14 @@ class Timer:
             start.record()
             work()
             stop.record()
-        self._card.stream.synchronize()
+        self._context.stream.synchronize()
         self._busy_at = time.monotonic()
         return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in pairs]
 
     def warm_clocks(self) -> None:
         """An idle card lowers its clocks, and takes a while under load to raise them again."""
         if time.monotonic() - self._busy_at >= COOLS_AFTER_S:
-            spin = partial(self._card.run, "fma_f32", self._arena.scratch("sink", 8), 500)
+            spin = partial(self._context.run, "fma_f32", self._arena.scratch("sink", 8), 500)
             self.sample(spin, 1)  # the first launch may compile
             until = time.monotonic() + WARM_UP_S
             while time.monotonic() < until:
@@ -115,9 +117,9 @@ class Timer:
 
     def flush_l2(self) -> None:
         """By reading: writing would leave dirty lines for the timed call to pay for."""
-        blocks = math.ceil(ROTATION_IN_L2S * self._card.l2_bytes / BYTES_A_BLOCK)
+        blocks = math.ceil(ROTATION_IN_L2S * self._context.l2_bytes / BYTES_A_BLOCK)
         buffer = self._arena.scratch("flush", blocks * BYTES_A_BLOCK)
-        self._card.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
+        self._context.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
 
     def estimate(self, work: Work) -> float:
         # The first call may load its kernel. The second is queued behind flushes, so the host's time stays out of it.

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.gpu.context import Card, described
+from explorer.gpu.context import Context, described
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.cublas.lt import OPERATIONS, bias_dtype
 from explorer.gpu.operands import GUARD_BYTES, Arena, Fill, Operands, vector
@@ -23,12 +23,12 @@ EXACT_TERMS = 480
 
 
 class Verifier:
-    def __init__(self, card: Card, arena: Arena) -> None:
-        self._card, self._arena = card, arena
+    def __init__(self, context: Context, arena: Arena) -> None:
+        self._context, self._arena = context, arena
 
     def verify(self, trial: Trial) -> Check:
         operands = self._arena.blank(trial.problem)
-        with self._card.prepared(trial, operands.extras) as call:
+        with self._context.prepared(trial, operands.extras) as call:
             return self.verify_call(trial.problem, operands, call)
 
     def verify_call(self, problem: Problem, operands: Operands, call: Call) -> Check:
@@ -62,7 +62,7 @@ class Verifier:
         """Poison everything, padding too, then fill in what the call may read."""
         (a, b, c), (at_a, at_b, at_c) = problem.matrices, operands.data
         for pointer, matrix in zip(operands.data, problem.matrices, strict=True):
-            self._card.memset(pointer - GUARD_BYTES, _poison(matrix), matrix.span + 2 * GUARD_BYTES)
+            self._context.memset(pointer - GUARD_BYTES, _poison(matrix), matrix.span + 2 * GUARD_BYTES)
         dense, sparse = (Fill.SIGNS, Fill.SPARSE_SIGNS) if exact else (Fill.UNIFORM, Fill.UNIFORM)
         self._arena.fill(at_a, a, sparse, "a", k_axis=int(problem.layout[0] == "N"), terms=EXACT_TERMS)
         self._arena.fill(at_b, b, dense, "b")
@@ -73,7 +73,7 @@ class Verifier:
         call(*operands.sets[0])
         if problem.api == "dot-host":
             runtime = cupy.cuda.runtime
-            size, stream = DTYPES[problem.out_dtype].size, self._card.stream.ptr
+            size, stream = DTYPES[problem.out_dtype].size, self._context.stream.ptr
             runtime.memcpyAsync(operands.data[2], operands.sets[0][2], size, runtime.memcpyHostToDevice, stream)
 
     def _reference(self, problem: Problem, operands: Operands, samples: Any) -> Reference:
@@ -81,7 +81,7 @@ class Verifier:
         sums = cupy.empty((len(samples), 3), cupy.float64)
         operations = (OPERATIONS[letter] for letter in problem.layout)
         arguments = (*described(at_a, a), *described(at_b, b), *operations, samples, sums)
-        self._card.run("reference", *arguments, blocks=len(samples), threads=32)
+        self._context.run("reference", *arguments, blocks=len(samples), threads=32)
         real, imaginary, squares = sums.get().T
         old = bias = np.zeros(len(samples), np.complex128)
         if problem.beta:
@@ -94,12 +94,12 @@ class Verifier:
 
     def _gather(self, pointer: int, matrix: Matrix, samples: Any) -> NDArray[np.complex128]:
         values = cupy.empty(len(samples), cupy.complex128)
-        self._card.run("gather", *described(pointer, matrix), samples, len(samples), values, blocks=1)
+        self._context.run("gather", *described(pointer, matrix), samples, len(samples), values, blocks=1)
         return np.asarray(values.get())
 
     def _count_poison(self, pointer: int, matrix: Matrix) -> int:
         count = cupy.zeros(1, cupy.uint64)
-        self._card.run("count_poison", *described(pointer, matrix), count)
+        self._context.run("count_poison", *described(pointer, matrix), count)
         return int(count.get()[0])
 
     def _count_trespass(self, pointer: int, matrix: Matrix) -> int:
@@ -111,7 +111,7 @@ class Verifier:
             # It has no padding, or its entries interleave: take it as one column, and look at the guards alone.
             matrix = vector(matrix.dtype, matrix.span // size)._replace(stride=matrix.span // size)
         extent = (size, GUARD_BYTES, matrix.span + 2 * GUARD_BYTES, _poison(matrix))
-        self._card.run("count_trespass", *described(pointer, matrix), *extent, count)
+        self._context.run("count_trespass", *described(pointer, matrix), *extent, count)
         return int(count.get()[0])
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from explorer.gpu.cublas.libraries import find_pair
 from explorer.gpu.driver import fitting_extra
 from explorer.gpu.worker.process import Worker, WorkerError, WorkerLostError
-from explorer.gpu.worker.serve import open_bench
+from explorer.gpu.worker.serve import open_operations
 from explorer.model.algo import Algo, Trial, Way
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
@@ -46,7 +46,7 @@ class LiveDevice:
     replayed = False
 
     def __init__(
-        self, cublas: Path | None = None, timeout_s: float = TIMEOUT_S, factory: Callable[..., Any] = open_bench
+        self, cublas: Path | None = None, timeout_s: float = TIMEOUT_S, factory: Callable[..., Any] = open_operations
     ) -> None:
         self._pair = find_pair(cublas) if cublas else None
         self._start = partial(Worker, factory, self._pair)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import cupy
 
-from explorer.gpu.context import Card
+from explorer.gpu.context import Context
 from explorer.gpu.cublas.algos import Algos
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.cublas.probe import Beat, Prober
@@ -61,20 +61,20 @@ _CUDA_ERRORS = (
 )
 
 
-class Bench:
+class Operations:
     def __init__(self, beat: Beat, stack: ExitStack) -> None:
         self._beat = beat
-        self.card = Card(stack)
-        self._prober = Prober(self.card, beat, stack)
-        self.arena = Arena(self.card)
-        self._monitor = Monitor(self.card.device.pci_bus_id, stack)
-        self.timer = Timer(self.card, self.arena, Clock(self.card.count_mhz, self._monitor))
-        self.verifier = Verifier(self.card, self.arena)
-        self._peaks = Peaks(self.card, self.arena, self.timer)
-        self._host = HostTimer(self.card, self.arena, self.timer)
-        self._races = Races(self.card, self.arena, self.timer)
-        self._environment = describe(self.card.device.id, self._monitor)
-        self._algos = Algos(self.card.library, self._prober, self._environment)
+        self.context = Context(stack)
+        self._prober = Prober(self.context, beat, stack)
+        self.arena = Arena(self.context)
+        self._monitor = Monitor(self.context.device.pci_bus_id, stack)
+        self.timer = Timer(self.context, self.arena, Clock(self.context.count_mhz, self._monitor))
+        self.verifier = Verifier(self.context, self.arena)
+        self._peaks = Peaks(self.context, self.arena, self.timer)
+        self._host = HostTimer(self.context, self.arena, self.timer)
+        self._races = Races(self.context, self.arena, self.timer)
+        self._environment = describe(self.context.device.id, self._monitor)
+        self._algos = Algos(self.context.library, self._prober, self._environment)
 
     def environment(self) -> Environment:
         return self._environment
@@ -121,7 +121,7 @@ class Bench:
         return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
 
     def bits(self, pairs: Sequence[tuple[Trial, Trial]]) -> list[Bits]:
-        return self._each(Bits, pairs, lambda pair: compare_bits(self.card, self.arena, *pair))
+        return self._each(Bits, pairs, lambda pair: compare_bits(self.context, self.arena, *pair))
 
     def mark(self, marks: Sequence[str]) -> None:
         for text in marks:
@@ -151,9 +151,9 @@ class Bench:
 
     def _run_in_range(self, trial: Trial) -> Trace:
         operands = self.arena.random(trial.problem, 1)
-        with self.card.prepared(trial, operands.extras) as call, self._tracer.range(_range_name(trial)):
+        with self.context.prepared(trial, operands.extras) as call, self._tracer.range(_range_name(trial)):
             call(*operands.sets[0])
-        self.card.stream.synchronize()
+        self.context.stream.synchronize()
         return Trace()
 
     def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A]) -> list[A]:
@@ -172,7 +172,7 @@ class Bench:
     def _exit_if_broken(self) -> None:
         """After a fault in a kernel every later call fails too, and only a new process helps."""
         try:
-            self.card.device.synchronize()
+            self.context.device.synchronize()
         except cupy.cuda.runtime.CUDARuntimeError as error:
             raise SystemExit(str(error)) from None
 

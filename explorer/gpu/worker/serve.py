@@ -19,12 +19,12 @@ PULSE_BYTES = 16  # two integers: the position being worked on, and a count of b
 Beat = Callable[[int], None]
 
 
-def open_bench(beat: Beat, stack: ExitStack, pair: tuple[Path, Path] | None) -> Any:
+def open_operations(beat: Beat, stack: ExitStack, pair: tuple[Path, Path] | None) -> Any:
     if pair:
         libraries.preload(pair)
-    from explorer.gpu.worker.operations import Bench  # only now, so that the preloaded libraries win
+    from explorer.gpu.worker.operations import Operations  # only now, so that the preloaded libraries win
 
-    return Bench(beat, stack)
+    return Operations(beat, stack)
 
 
 def serve(connection: Connection, pulse: memoryview) -> None:
@@ -34,15 +34,15 @@ def serve(connection: Connection, pulse: memoryview) -> None:
 
     factory, arguments = connection.recv()
     with ExitStack() as stack:
-        bench = None
+        operations = None
         while True:
             try:
                 method, question = connection.recv()
             except EOFError:
                 return
             try:
-                bench = bench or factory(beat, stack, *arguments)
-                connection.send((True, getattr(bench, method)(*question)))
+                operations = operations or factory(beat, stack, *arguments)
+                connection.send((True, getattr(operations, method)(*question)))
             except SystemExit as stop:  # the context is broken, so releasing its handles would only fail too
                 print(stop, file=sys.stderr, flush=True)
                 os._exit(1)

@@ -53,7 +53,12 @@ def decode(descriptors: str, direct: bool, workspace: str | None, beta: str, ali
         sm_count=int(how.get("smCountTarget", 0)),
     )
     algo = enums.algo(groups.get("algo", {}))
-    assumed = (nearest, blocks, _SOME_BETA * (beta == "?"), _NEW_ALGO * (algo is None and bool(groups.get("algo"))))
+    assumed = (
+        nearest,
+        blocks,
+        (_SOME_BETA if beta == "?" else ""),
+        (_NEW_ALGO if algo is None and bool(groups.get("algo")) else ""),
+    )
     return Call(problem, algo, tuple(filter(None, assumed)))
 
 

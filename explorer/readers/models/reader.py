@@ -95,7 +95,7 @@ def _general_notes(config: Config, options: ReadOptions, dtype: str) -> Iterator
         yield "The config gives no dtype, so it is f32."
     if isinstance(quantization := config.values.get("quantization_config"), dict):
         method = quantization.get("quant_method", "unnamed")
-        hint = "; sweep workload --dtype e4m3 times them in FP8 with a scale for each tensor" * (method == "fp8")
+        hint = "; sweep workload --dtype e4m3 times them in FP8 with a scale for each tensor" if method == "fp8" else ""
         yield f"Its quantization_config ({method}) is not applied, and the problems are {dtype}{hint}."
     if config.size("num_nextn_predict_layers", 0):
         yield "The layers for multi-token prediction are left out."

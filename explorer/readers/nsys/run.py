@@ -85,7 +85,7 @@ def _assumed(run: ImportedRun, census: Census) -> Iterator[str]:
         fewest, most = min(census.calls), max(census.calls)
         calls = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         yield (
-            f"Judging by how its launches repeat, each range is taken to hold {calls} call{'s' * (most > 1)}. "
+            f"Judging by how its launches repeat, each range is taken to hold {calls} call{'s' if most > 1 else ''}. "
             "Sizes between those of the ranges did not run, so there may be more switches."
         )
     if lone := sum(len(timing.samples_us) == 1 for timing in run.timings.values()):

@@ -162,7 +162,7 @@ def _hidden_graphs(export: Export) -> Iterator[str]:
         count, ns = export.rows(f"SELECT count(*), total({duration}) FROM {GRAPHS}").fetchone()
         if count:
             yield (
-                f"The profile hides the kernels of {count:,} CUDA graph launch{'es' * (count > 1)} "
+                f"The profile hides the kernels of {count:,} CUDA graph launch{'es' if count > 1 else ''} "
                 f"({ns / 1e3:,.1f} µs): record with nsys profile --cuda-graph-trace=node."
             )
 

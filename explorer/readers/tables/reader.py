@@ -100,7 +100,7 @@ def _rows(numbers: list[int]) -> str:
     if len(runs) > 6:
         return f"{len(numbers):,} rows between {numbers[0]} and {numbers[-1]}"
     spans = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    return f"row{'s' * (len(numbers) > 1)} {spans}"
+    return f"row{'s' if len(numbers) > 1 else ''} {spans}"
 
 
 def _no_header(sheets: list[Sheet]) -> str:

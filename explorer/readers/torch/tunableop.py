@@ -43,7 +43,7 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
         for number, line in enumerate(text, 1):
             rows.add(number, line.lower())
     for cause, numbers in rows.refused.items():
-        remarks.left_out[f"{cause} ({'first in ' * (len(numbers) > 1)}line {numbers[0]})"] = len(numbers)
+        remarks.left_out[f"{cause} ({'first in ' if len(numbers) > 1 else ''}line {numbers[0]})"] = len(numbers)
     remarks.assumed.update(rows.assumed)
     notes = [*rows.warnings, *remarks.notes()]
     if not rows.uses:

@@ -51,11 +51,13 @@ def kernels(comparison: Comparison) -> str:
 def switches(comparison: Comparison) -> str:
     if not comparison.grids:
         has_axes = any(grid.axes for grid in comparison.a.run.spec.grids)
-        return "Switches are not compared: the runs did not probe the same grids." * has_axes
+        return "Switches are not compared: the runs did not probe the same grids." if has_axes else ""
     counts = comparison.switches["change"].value_counts()
     told = ", ".join(f"{counts[change]:,} {change}" for change in CHANGES if change in counts)
     grids = sum(bool(grid.axes) for grid in comparison.a.run.spec.grids)
-    where = f" in the {len(comparison.grids)} of {grids} grids that both probed" * (len(comparison.grids) < grids)
+    where = (
+        f" in the {len(comparison.grids)} of {grids} grids that both probed" if len(comparison.grids) < grids else ""
+    )
     return f"Switches{where}: {told}." if told else f"No switch moved, came or went{where}."
 
 
@@ -82,9 +84,11 @@ def mark(row: Row) -> str:
 
 
 def point(row: Row) -> str:
-    calls = f", {counted(row['count'], 'call')}" * (row["count"] > 1)
+    calls = f", {counted(row['count'], 'call')}" if row["count"] > 1 else ""
     times = f"{number(row['us_a'])} → {number(row['us_b'])} µs"
-    return f"{_sizes(row)} {row['dtype']} {row['layout']}{calls}: {times}" + f" ({row['reason']})" * bool(row["reason"])
+    return f"{_sizes(row)} {row['dtype']} {row['layout']}{calls}: {times}" + (
+        f" ({row['reason']})" if row["reason"] else ""
+    )
 
 
 def point_kernels(comparison: Comparison, row: Row) -> str:

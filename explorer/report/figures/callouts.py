@@ -66,7 +66,7 @@ def _words(scale: Scale, finding: Finding) -> tuple[str, str]:
         return place, f"flips by {size}" if size else "flips"
     after = scale.label(row["after"])
     place = f"at {after}" if row["exact"] else f"{scale.label(row['before'])} → {after}"
-    return place + " (step)" * (finding.kind == STEP), f"{size} {'slower' if ratio > 1 else 'faster'}"
+    return place + (" (step)" if finding.kind == STEP else ""), f"{size} {'slower' if ratio > 1 else 'faster'}"
 
 
 def _spread(callouts: Sequence[Callout], scale: Scale) -> list[float]:

@@ -51,6 +51,6 @@ def draw_colour_bar(sheet: Sheet, heat: Heat, left: float = MARGIN) -> None:
     places = box.left + heat.share(ticks) * box.width
     sheet.rules([((x, box.bottom), (x, box.bottom + 0.04)) for x in places])
     for tick, x in zip(ticks, places, strict=True):
-        label = "≥ " * bool(heat.clipped and tick == heat.high) + f"{tick:.{10 if tick >= 1 else 2}g}{unit}"
+        label = ("≥ " if heat.clipped and tick == heat.high else "") + f"{tick:.{10 if tick >= 1 else 2}g}{unit}"
         sheet.text(x, box.bottom + 0.14, label, ha="center", color=palette.MUTED)
     sheet.y = box.bottom + 0.3

@@ -35,9 +35,9 @@ def _draw_lines(sheet: Sheet, analysis: Analysis, lines: Sequence[Line]) -> list
     draw_legend(sheet, entries)
     layered = any(len(entry.colours) > 1 and not entry.hatched for entry in entries)
     return [
-        "Ratios compare the times on the two sides of a switch." * any(line.findings for line in lines),
-        "Layers are the kernels of one call, first on top." * layered,
-        "A zoom shows the start of a band, one cell a point." * any(line.bands for line in lines),
+        "Ratios compare the times on the two sides of a switch." if any(line.findings for line in lines) else "",
+        "Layers are the kernels of one call, first on top." if layered else "",
+        "A zoom shows the start of a band, one cell a point." if any(line.bands for line in lines) else "",
     ]
 
 

@@ -45,7 +45,7 @@ def _notes(heat: Heat | None, bands: bool) -> list[str]:
     return [
         "Floors are missing, so colour is time in µs." if heat.column == "us" else frame.FLOOR,
         "Each tile surrounds one timed point; where tiles share a pixel, the slowest shows.",
-        "Stripes in a band are its slowest and fastest points." * bands,
+        "Stripes in a band are its slowest and fastest points." if bands else "",
     ]
 
 

@@ -36,7 +36,7 @@ def draw_algos(analysis: Analysis) -> Figure:
     grids = [rows for _, rows in analysis.algos.groupby("grid")]
     for rows in grids[:MOST_GRIDS]:
         _grid(sheet, analysis, rows)
-    left_out = f"Showing the first {MOST_GRIDS} of {len(grids)} grids." * (len(grids) > MOST_GRIDS)
+    left_out = f"Showing the first {MOST_GRIDS} of {len(grids)} grids." if len(grids) > MOST_GRIDS else ""
     cap = (
         f"At most {counted(analysis.run.spec.cap, 'configuration')} of each algo ID were tried beside the heuristic's."
     )
@@ -108,7 +108,7 @@ def _row(sheet: Sheet, cells: pd.DataFrame, lefts: dict[int, float], width: floa
         box = Box(lefts[cell["point"]] + 0.015, lefts[cell["point"]] + width - 0.015, sheet.y + 0.015, sheet.y + 0.225)
         text, colour = _look(cell["status"], cell["ratio"])
         fills.append((box, colour))
-        text = sheet.fit("★" * cell["best"] + text, box.width, 7.5)
+        text = sheet.fit(("★" if cell["best"] else "") + text, box.width, 7.5)
         sheet.text(box.left + box.width / 2, box.middle, text, 7.5, ha="center", color=palette.ink_on(colour))
         if cell["picked"]:
             xs, ys = [box.left, box.right, box.right, box.left], [box.top, box.top, box.bottom, box.bottom]

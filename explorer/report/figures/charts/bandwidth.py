@@ -34,7 +34,7 @@ def draw_bandwidth(analysis: Analysis) -> Figure:
     panels.logarithmic(axes, panels.span(rates["k"]), panels.span([*rates["gbps"], *ceilings]))
     panels.key(sheet, KEY, box.top, styles)
     sheet.y = max(box.bottom + BELOW, box.top + ROW * len(styles))
-    return frame.end(sheet, [NOTE, "The memory ceiling is missing." * ceilings.empty])
+    return frame.end(sheet, [NOTE, ("The memory ceiling is missing." if ceilings.empty else "")])
 
 
 def _rates(points: pd.DataFrame) -> pd.DataFrame:

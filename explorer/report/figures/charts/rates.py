@@ -41,14 +41,14 @@ def draw_rates(analysis: Analysis) -> Figure:
     sheet.y = box.bottom + BELOW
     notes = [
         NOTE if columns else panels.NOTHING,
-        f"Showing the first {MOST_SERIES} of {len(names)} series." * (len(names) > MOST_SERIES),
-        f"Showing the first {MOST_SHAPES} of {len(shapes)} lone shapes." * (len(shapes) > MOST_SHAPES),
+        f"Showing the first {MOST_SERIES} of {len(names)} series." if len(names) > MOST_SERIES else "",
+        f"Showing the first {MOST_SHAPES} of {len(shapes)} lone shapes." if len(shapes) > MOST_SHAPES else "",
     ]
     return frame.end(sheet, notes)
 
 
 def _shapes(points: pd.DataFrame) -> dict[str, "pd.Series[float]"]:
-    titles = [f"{m}×{n}×{k}" + f" b{batch}" * int(batch > 1) for m, n, k, batch in points[list(SIZES)].to_numpy()]
+    titles = [f"{m}×{n}×{k}" + (f" b{batch}" if batch > 1 else "") for m, n, k, batch in points[list(SIZES)].to_numpy()]
     shapes = points.assign(title=titles).groupby("title", sort=False)
     return {str(title): rows.groupby("series")["tflops"].max() for title, rows in shapes}
 

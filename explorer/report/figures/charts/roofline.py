@@ -40,8 +40,12 @@ def draw_roofline(analysis: Analysis) -> Figure:
     notes = [
         f"{counted(len(points), 'timed point')}, coloured by {by}. The roofs are measured ceilings.",
         "Bytes are the least that the problem must move.",
-        "Operands were hot: from the L2 cache a point can pass the memory roof." * (analysis.run.spec.cache == "hot"),
-        "Eager times include the host's; the others are of the GPU alone." * bool((points["source"] == "eager").any()),
+        "Operands were hot: from the L2 cache a point can pass the memory roof."
+        if analysis.run.spec.cache == "hot"
+        else "",
+        "Eager times include the host's; the others are of the GPU alone."
+        if (points["source"] == "eager").any()
+        else "",
     ]
     return frame.end(sheet, notes)
 

@@ -44,9 +44,9 @@ def draw_kernel_maps(sheet: Sheet, planes: Sequence[Plane]) -> list[str]:
     return [
         "Colour follows family and tile; a faint line parts variants of one tile.",
         GRADED * any(kernels_of(each)[0].family == "nvjet" for each in signatures),
-        "Stripes are a call's second kernel." * any(len(kernels_of(each)) > 1 for each in signatures),
-        "A cell reaches halfway to the next probed value." * any(not facet.across.even for facet in facets),
-        "Points that share a pixel take turns along it." * any(facet.across.cell < 1 for facet in facets),
+        "Stripes are a call's second kernel." if any(len(kernels_of(each)) > 1 for each in signatures) else "",
+        "A cell reaches halfway to the next probed value." if any(not facet.across.even for facet in facets) else "",
+        "Points that share a pixel take turns along it." if any(facet.across.cell < 1 for facet in facets) else "",
     ]
 
 

@@ -64,7 +64,7 @@ def _words(facet: Facet, finding: Finding) -> str:
     row = finding.worst
     places = []
     for name, value in facet.plane.grid.coordinates(row["point_after"]).items():
-        before = f"{value_label(name, row['before'])}→" * (name == row["axis"])
+        before = f"{value_label(name, row['before'])}→" if name == row["axis"] else ""
         places.append(f"{name} {before}{value_label(name, value)}")
     effect = f"{slow_over_fast(row['ratio'])} {'slower' if row['ratio'] > 1 else 'faster'}"
-    return f"{effect}, {', '.join(places)}" + f" ({finding.kind})" * (finding.kind in (BAND, STEP))
+    return f"{effect}, {', '.join(places)}" + (f" ({finding.kind})" if finding.kind in (BAND, STEP) else "")

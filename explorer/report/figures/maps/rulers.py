@@ -55,7 +55,11 @@ class Ruler:
         if len(self.axis.values) <= FEW:
             return self.axis.name
         step = self.axis.values[1] - self.axis.values[0]
-        note = f" (in steps of {value_label(self.axis.name, step)})" * (step > 1) if self.even else " (uneven steps)"
+        note = (
+            (f" (in steps of {value_label(self.axis.name, step)})" if step > 1 else "")
+            if self.even
+            else " (uneven steps)"
+        )
         return self.axis.name + note
 
     def cells(self, turns: int) -> Indices:
