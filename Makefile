@@ -3,11 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 # The CUDA extra that fits this machine's NVIDIA driver; empty if it has none. `make run EXTRA=cu12` overrides it.
-EXTRA ?= $(shell $(PYTHON) -c 'from explorer.gpu.driver import *; print(fitting_extra() if has_driver() else "")')
+EXTRA ?= $(shell $(PYTHON) -c 'import sys; sys.path[0] = "explorer/gpu"; from driver import *; print(fitting_extra() if has_driver() else "")')
 EXTRA := $(EXTRA)
 
 # A stamp is written only when its step has succeeded, so an interrupted set-up is done again.
 BASE := $(VENV)/.ready-$(or $(EXTRA),base)
+
+CPP = $(shell find explorer tests analysis -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: run test lint
 
@@ -22,6 +24,8 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	printf '%s\n' $(filter explorer/%.cpp,$(CPP)) | xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -std=c++17
 
 $(VENV)/.with-%: $(BASE)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'

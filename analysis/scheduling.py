@@ -16,13 +16,13 @@ from pathlib import Path
 from explorer.api.pools import open_pool
 from explorer.cluster.pool import Pool
 from explorer.cluster.sweep import PooledSweep
-from explorer.model.algo import Trial
 from explorer.model.device import Device
 from explorer.model.environment import Environment
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import Selection, Timing
 from explorer.model.run import Key
 from explorer.model.spec import Spec
+from explorer.model.trial import Trial
 from explorer.runs.folder import read_run
 from explorer.runs.replay import ReplayDevice
 from explorer.runs.writer import Writer, writing

@@ -40,7 +40,7 @@ def cublas_only(plan: explorer.Plan) -> explorer.Plan:
     entries = [
         replace(
             entry,
-            best=entry.best_cublas if entry.batches else entry.best_cublas or entry.best,
+            best=entry.best_cublas or entry.best,
             batches=None,
             verdict="faster",
         )

@@ -6,7 +6,8 @@ from analysis import rivals
 from explorer import Problem
 from explorer.candidates.algos.faults import known_fault
 from explorer.gpu.worker.live import LiveDevice
-from explorer.model.algo import Algo, Trial
+from explorer.model.algo import Algo
+from explorer.model.trial import Trial
 
 rows = []
 with LiveDevice() as device:
@@ -14,7 +15,7 @@ with LiveDevice() as device:
     for k, splits in ((1032, 16), (1544, 12), (4104, 32), (1032, 8), (1096, 16)):
         problem = Problem(128, 64, k, dtype="bf16", layout="TN")
         algos = [Algo(66, tile, splits, 2, 0, custom, 35, 0, 2) for tile in (10, 15, 18) for custom in range(4)]
-        algos = [algo for algo, valid in zip(algos, device.accepts(problem, algos), strict=True) if valid]
+        algos = device.accepts(problem, algos).values
         checks = list(device.verify([Trial(problem, algo) for algo in algos]))
         rows.append(
             {

@@ -1,10 +1,18 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from explorer.gpu.driver import has_driver
+from tests.fakes.libraries import FakeLibraries
+from tests.outside import ABSENT, SAMPLES
+from tests.paths import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None)
 settings.load_profile("seeded")
+
+NO_DRIVER = "no NVIDIA driver"
+os.environ["XDG_CACHE_HOME"] = str(ROOT / "build" / "cache")  # so that no test reads or fills the user's own
 
 
 def pytest_collection_modifyitems(items):
@@ -12,4 +20,31 @@ def pytest_collection_modifyitems(items):
     if not has_driver():
         for item in items:
             if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason="no NVIDIA driver"))
+                item.add_marker(pytest.mark.skip(reason=NO_DRIVER))
+
+
+def _fail_if_skipped(report):
+    """In CI a skip hides a test that nobody runs. Only a GPU and other people's files cannot be installed."""
+    if report.skipped and os.environ.get("CI") == "true":
+        reason = report.longrepr[2]
+        if not (reason.endswith(NO_DRIVER) or (reason.endswith(ABSENT) and not SAMPLES.is_dir())):
+            report.outcome, report.longrepr = "failed", f"CI allows no skip but for lack of a GPU. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """Plans run on the fake libraries."""
+    libraries = FakeLibraries()
+    monkeypatch.setattr("explorer.apply.engine.process_api", lambda version: libraries.api)
+    return libraries

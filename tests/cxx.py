@@ -1,24 +1,25 @@
-"""Finds what an exported header needs to be compiled, and builds the program that uses one."""
+"""Finds what C++ tests need to be compiled, and builds them."""
 
+import fcntl
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from explorer import Problem
-from explorer.candidates.small.settings import first_settings
+import pytest
 
-LINEAR = Problem(4096, 16, 4096, dtype="bf16", layout="TN")  # the two problems of gpu/use_plan.cu
-SMALL = Problem(5, 5, 5, 100_000)
-SMALL_WAY = first_settings(SMALL)[0]
 WARNINGS = ["-Wall", "-Wextra", "-Wshadow", "-Werror"]
-NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+WHEELS = [folder for path in sys.path for folder in sorted(Path(path).glob("nvidia/cu*"))]
+NVCC = next(
+    filter(None, map(shutil.which, ["nvcc", "/usr/local/cuda/bin/nvcc", *(x / "bin/nvcc" for x in WHEELS)])), None
+)
 
 
-def run(*command) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
+def run(*command, **options) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
     return done.stdout
 
 
@@ -32,11 +33,13 @@ def toolkit() -> Path | None:
 
 
 @cache
-def cublas() -> Path | None:
-    """The folder whose include/ has cuBLAS's headers: the toolkit, or a wheel."""
-    wheels = [folder for path in sys.path for folder in sorted(Path(path).glob("nvidia/cu*"))]
-    found = (folder for folder in (toolkit(), *wheels) if (folder / "include/cublasLt.h").exists())
-    return next(found, None) if toolkit() else None
+def cublas() -> Path:
+    """The folder whose include/ has cuBLAS's headers: the toolkit, or a wheel. Else the test is skipped."""
+    if shutil.which("g++") and toolkit():
+        for folder in (toolkit(), *WHEELS):
+            if (folder / "include/cublasLt.h").exists():
+                return folder
+    pytest.skip("no g++, nvcc or cuBLAS headers")
 
 
 def include_flag() -> str:
@@ -46,14 +49,24 @@ def include_flag() -> str:
 
 def link_flags(folder: Path | None = None) -> list[str]:
     """Wheels have no unversioned libcublasLt.so for -lcublasLt to find."""
-    library = min((folder or cublas()).glob("libcublasLt.so.*" if folder else "lib*/libcublasLt.so.*"))
+    library = max((folder or cublas()).glob("libcublasLt.so.??" if folder else "lib*/libcublasLt.so.??"))
     names = (library.name, library.name.replace("Lt", ""))
     return [f"-L{library.parent}", *(f"-l:{name}" for name in names), "-Xlinker", f"-rpath={library.parent}"]
 
 
-def build_use_plan(folder: Path, architecture: str, libraries: Path | None = None) -> Path:
-    """Against the plan.hpp in `folder`."""
-    source, program = Path(__file__).parent / "gpu" / "use_plan.cu", folder / "use_plan"
-    flags = ["-std=c++17", f"-arch={architecture}", f"-I{folder}", "-Xcompiler", include_flag()]
-    run(NVCC, *flags, source, "-o", program, *link_flags(libraries))
-    return program
+def gxx(*arguments) -> str:
+    return run("g++", include_flag(), "-std=c++17", *WARNINGS, "-isystem", toolkit() / "include", *arguments)
+
+
+def nvcc(*arguments) -> str:
+    return run(NVCC, "-Xcompiler", include_flag(), "-std=c++17", f"-L{toolkit() / 'lib'}", *arguments)
+
+
+@contextmanager
+def building(folder: Path):
+    """Whether the folder is still to be filled. Of the tests that run side by side, one does that."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield not (folder / "built").exists()
+        (folder / "built").touch()

@@ -3,4 +3,5 @@
 import os
 from pathlib import Path
 
+ABSENT = "the samples are not beside the checkout"
 SAMPLES = Path(os.environ.get("EXPLORER_SAMPLES", Path(__file__).parents[2] / "shared" / "data"))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from explorer import Problem, decode_kernel
 from explorer.model.algo import Algo, Family
-from explorer.model.measurements import Offer, Timing
+from explorer.model.measurements import Offer, Several, Timing
 from tests.fakes.worker import FAKE
 from tests.outside import SAMPLES
 
@@ -49,8 +49,8 @@ class RecordedSpace:
         )
 
     def accepts(self, problem, algos):
-        return [algo in self._screen for algo in algos]
+        return Several(tuple(algo for algo in algos if algo in self._screen))
 
     def screen(self, trials, cache, default_us, leader_us):
         self.screened += len(trials)
-        return (Timing((self._screen[x.algo] * x.problem.batch / self.problem.batch,)) for x in trials)
+        return (Timing((self._screen[x.candidate] * x.problem.batch / self.problem.batch,)) for x in trials)

@@ -11,12 +11,12 @@ from explorer.api.devices import PathArg
 from explorer.gpu.cublas.libraries import find_pair
 from explorer.gpu.driver import has_driver
 from explorer.gpu.worker.live import LiveDevice
-from explorer.model.algo import Trial
 from explorer.model.device import Device
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Grid
 from explorer.model.kernels import signature_labels
 from explorer.model.measurements import OK, SKIPPED, Answer
+from explorer.model.trial import Trial
 from explorer.model.version import __version__
 from explorer.runs.folder import BUNDLED, read_header
 

@@ -58,7 +58,7 @@ def _check_target(out: Path, source: Path, overwrite: bool) -> None:
 
 def _render(plan: StoredPlan, to: str, validators: Path | None) -> tuple[str, list[str]]:
     if to == "cpp":
-        return cpp.header(plan), cpp.notes(plan)
+        return cpp.header(plan)
     if to == "tunableop":
         rows, about_rows = find_validators(validators, plan.environment)
         text, notes = tunableop.results(plan, rows)

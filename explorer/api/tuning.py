@@ -19,11 +19,11 @@ from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
-from explorer.model.measurements import LOST, SKIPPED
 from explorer.model.rules import Rules
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.lock import locked
-from explorer.plans.values import PLAN_IDENTITY, Entry, StoredPlan
+from explorer.plans.staleness import differences
+from explorer.plans.values import NOT_TUNED, Entry, StoredPlan
 from explorer.sweep.loop import Progress
 from explorer.tune.one_algo import axes_of, is_settled, one_algo, span
 from explorer.tune.ranges import narrowed
@@ -73,11 +73,10 @@ def tune_plan(
                 f"{path} was tuned under other rules: repeat its command to resume it, or give another --out"
             )
         with _open(rules, gpus, cluster, cublas, timeout) as search:
-            if earlier and (differences := earlier.environment.differences(search.environment, PLAN_IDENTITY)):
-                raise InputError(f"{path} was tuned elsewhere (this is {'; '.join(differences)}): give another --out")
+            if earlier and (elsewhere := differences(earlier, search.environment)):
+                raise InputError(f"{path} was tuned elsewhere (this is {elsewhere}): give another --out")
             with _saving(earlier or StoredPlan(search.environment, rules), path) as draft:
-                # Memory that was short, or a worker that died, need not be so again.
-                done = {problem: x for problem, x in draft.entries.items() if x.verdict not in (SKIPPED, LOST)}
+                done = {problem: x for problem, x in draft.entries.items() if x.is_finished or _only_waits(x)}
                 for entry in search.tune_all(uses, done, budget, progress or (lambda *_: None)):
                     draft.add(entry)
                 if one_algo:
@@ -85,6 +84,11 @@ def tune_plan(
         plan = Plan(read_plan(path), path)
     plan.notes += notes
     return plan
+
+
+def _only_waits(entry: Entry) -> bool:
+    """Its default call was timed, and then the budget ran out."""
+    return entry.verdict == NOT_TUNED and not entry.reason
 
 
 class _Search(NamedTuple):
@@ -148,6 +152,6 @@ def _share_algos(search: _Search, draft: _Draft) -> None:
         if len(axis) > max(len(settled), 1):
             entries, note = search.one_algo(axis)
             outdated = [old for old in draft.notes if settled and f" {span(settled)}" in old][:1]
-            draft.notes = [*(old for old in draft.notes if old not in outdated), note]
+            draft.notes = [*(old for old in draft.notes if old not in outdated), *filter(None, [note])]
             draft.entries |= {entry.problem: entry for entry in entries}
             draft.save()

@@ -1,13 +1,24 @@
 """The little that a plan needs to know of CuPy's and PyTorch's arrays. Neither is imported until one is met."""
 
 import sys
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from explorer.apply.matching import View
+from explorer.apply.views import View
 from explorer.model.dtypes import DTYPES
 from explorer.model.errors import InputError
+from explorer.native.calls import Trait
 
 _NAMES = {alias: dtype.name for dtype in DTYPES.values() for alias in dtype.aliases}
+
+
+class Precision(NamedTuple):
+    """What the framework's own settings ask of a product."""
+
+    compute: str = ""  # empty for the type's own
+    forbidden: Trait = Trait.NONE
+
+
+USUAL, TF32 = Precision(), Precision("tf32")
 
 
 class Framework(Protocol):
@@ -23,12 +34,17 @@ class Framework(Protocol):
 
     def stream(self, device: int) -> int: ...
 
-    def compute(self, array: Any) -> str:
-        """The compute type that the framework would use, if it is not the type's own."""
+    def precision(self, a: Any, b: Any) -> Precision: ...
+
+    def count(self, like: Any, length: int) -> Any:
+        """0, 1, 2 and so on as 64-bit integers, on the array's GPU."""
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any: ...
 
     def matmul(self, a: Any, b: Any, out: Any) -> Any: ...
+
+
+_CUPY_COMPUTES = {2: Precision("f32-pedantic"), 7: TF32}
 
 
 class CuPy:
@@ -53,8 +69,14 @@ class CuPy:
     def stream(self, device: int) -> int:
         return int(self._cupy.cuda.get_current_stream(device).ptr)
 
-    def compute(self, array: Any) -> str:
-        return ""
+    def precision(self, a: Any, b: Any) -> Precision:
+        """CUPY_TF32 sets the compute type, which CuPy applies to products without a batch alone."""
+        if a.dtype.char not in "fF" or a.ndim > 2 or b.ndim > 2:
+            return USUAL
+        return _CUPY_COMPUTES.get(self._cupy._core.get_compute_type(a.dtype), USUAL)
+
+    def count(self, like: Any, length: int) -> Any:
+        return self._cupy.arange(length, dtype="int64")
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         return self._cupy.empty(shape, like.dtype)
@@ -66,13 +88,16 @@ class CuPy:
 class Torch:
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
+        self._settings = self._torch.backends.cuda.matmul
+        self._halves = {self._torch.float16: "fp16", self._torch.bfloat16: "bf16"}
         self._plain = (self._torch.Tensor, self._torch.nn.Parameter)
 
     def key(self, array: Any) -> tuple[Any, ...]:
-        return array.shape, array.stride(), array.dtype
+        return array.shape, array.stride(), array.dtype, array.is_conj()
 
     def view(self, array: Any) -> View:
-        return View(tuple(array.shape), array.stride(), _NAMES.get(str(array.dtype).removeprefix("torch."), ""))
+        dtype = _NAMES.get(str(array.dtype).removeprefix("torch."), "")
+        return View(tuple(array.shape), array.stride(), dtype, array.is_conj())
 
     def pointer(self, array: Any) -> int:
         return int(array.data_ptr())
@@ -82,7 +107,7 @@ class Torch:
         for x in arrays:
             if type(x) not in self._plain or not x.is_cuda or x.get_device() != device:
                 return None
-            if x.layout is not self._torch.strided or x.is_nested or x.is_conj() or x.is_neg():
+            if x.layout is not self._torch.strided or x.is_nested or x.is_neg():
                 return None
         return device if device == self._torch._C._cuda_getDevice() else None
 
@@ -90,13 +115,24 @@ class Torch:
         # As Triton does: torch.cuda.current_stream takes as long as the launch.
         return int(self._torch._C._cuda_getCurrentRawStream(device))
 
-    def compute(self, array: Any) -> str:
-        if array.dtype not in (self._torch.float32, self._torch.complex64):
-            return ""
-        settings = self._torch.backends.cuda.matmul
+    def precision(self, a: Any, b: Any) -> Precision:
+        settings = self._settings
+        if half := self._halves.get(a.dtype):
+            switch = f"allow_{half}_reduced_precision_reduction"
+            forbidden = Trait.NONE
+            if not getattr(settings, switch):  # only then can splits be switched off too
+                may_split = getattr(settings, f"{switch}_split_k", True)
+                forbidden = Trait.ROUNDS_PARTIAL_SUMS | (Trait.NONE if may_split else Trait.SPLITS_K)
+            in_f16 = half == "fp16" and getattr(settings, "allow_fp16_accumulation", False)
+            return Precision("f16" if in_f16 else "", forbidden)
+        if a.dtype not in (self._torch.float32, self._torch.complex64):
+            return USUAL
         # Since 2.9, reading the old switch raises if the new one was set.
         tf32 = settings.fp32_precision == "tf32" if hasattr(settings, "fp32_precision") else settings.allow_tf32
-        return "tf32" if tf32 else ""
+        return TF32 if tf32 else USUAL
+
+    def count(self, like: Any, length: int) -> Any:
+        return self._torch.arange(length, dtype=self._torch.int64, device=like.device)
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         return like.new_empty(shape)

@@ -1,132 +1,133 @@
-"""Sends a product to its pick, if the plan has one that holds on this machine."""
+"""Sends a product of two arrays to its pick, if the plan has one that holds on this machine."""
 
 import math
-import warnings
+import threading
 from collections import Counter
-from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.apply.arrays import Framework
-from explorer.apply.matching import Index, Terms, View, common_stride
+from explorer.apply.arrays import Framework, Precision
+from explorer.apply.engine import Engine, warn
+from explorer.apply.views import View, readings
+from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.errors import ExplorerError
 from explorer.model.problem import MOST_ALIGNMENT
-from explorer.plans.values import PLAN_IDENTITY, StoredPlan
+from explorer.native.calls import OPERANDS, Query
+from explorer.native.runtime import NoContextError, Route
 
-PLAIN = Terms()
 MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end
 
+_IN_PLACE = "in place"
+_ONE_AND_ZERO = {
+    name: np.array([1, 0], DTYPES[name].aliases[0]) for name in ("f16", "f32", "f64", "c64", "c128", "i32")
+}
 
-class Route(NamedTuple):
-    launch: Callable[[int, int, int, int, int], None] | None
+
+class Resolved(NamedTuple):
     label: str  # for the count of calls that found no pick
+    route: Route | None = None
     shape: tuple[int, ...] = ()
     swapped: bool = False
-
-
-@cache
-def runner_for(device: int) -> Any:
-    from explorer.gpu.inprocess import Runner  # needs the CUDA packages, which reading a plan does not
-
-    return Runner(device)
+    indirect: bool = False
+    scalars: tuple[int, ...] = ()  # the addresses of alpha and beta
 
 
 class Dispatcher:
-    def __init__(self, plan: StoredPlan) -> None:
-        self._plan, self._index = plan, Index(plan.entries)
-        self._routes: dict[tuple[Any, ...], Route] = {}
-        self.stale: dict[int, str] = {}  # for each GPU met, why the plan does not hold there
-        self.used = 0
-        self.missed = Counter[str]()
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._lock = engine, threading.Lock()
+        self._known: dict[tuple[Any, ...], Resolved] = {}
+        self._used, self._missed = 0, Counter[str]()
 
-    def product(
-        self, arrays: Framework, a: Any, b: Any, out: Any = None, terms: Terms = PLAIN, addend: Any = None
-    ) -> Any:
-        """The result, or None if the caller is to make the default call. `addend` is the bias, or C before the call."""
-        device = arrays.device(*(x for x in (a, b, out, addend) if x is not None))
+    def counts(self) -> tuple[int, Counter[str]]:
+        with self._lock:
+            return self._used, self._missed.copy()
+
+    def product(self, arrays: Framework, a: Any, b: Any, out: Any = None) -> Any:
+        """The result, or None if the caller is to make the default call."""
+        device = arrays.device(a, b) if out is None else arrays.device(a, b, out)
         if device is None or a.ndim < 2 or b.ndim < 2:
             return self._miss("other arrays")
-        first, second = arrays.pointer(a), arrays.pointer(b)
-        bias = arrays.pointer(addend) if terms.epilogue == "bias" else 0
-        # A new array is aligned.
-        alignment = math.gcd(MOST_ALIGNMENT, first, second, bias, 0 if out is None else arrays.pointer(out))
-        compute = arrays.compute(a)
-        key = (device, arrays.key(a), arrays.key(b), out is not None and arrays.key(out), terms, compute, alignment)
-        if (route := self._routes.get(key)) is None:
-            self._make_room()
-            terms = terms._replace(compute=compute, alignment=alignment)
-            route = self._routes[key] = self._route(arrays, device, a, b, out, terms)
-        if route.launch is None:
-            return self._miss(route.label)
-        if out is None:
-            out = arrays.empty(a, route.shape)
-        elif _overlaps(arrays, out, a) or _overlaps(arrays, out, b):
-            return self._miss(f"{route.label}, in place")
-        if route.swapped:
+        first, second, precision = arrays.pointer(a), arrays.pointer(b), arrays.precision(a, b)
+        alignment = math.gcd(MOST_ALIGNMENT, first, second, 0 if out is None else arrays.pointer(out))
+        key = (device, arrays.key(a), arrays.key(b), out is not None and arrays.key(out), precision, alignment)
+        if (found := self._known.get(key)) is None:
+            try:
+                found = self._remember(key, self._find(arrays, a, b, out, precision, alignment))
+            except NoContextError:  # the default call gives the thread one
+                return self._miss("other arrays")
+        if found.route is None:
+            return self._miss(found.label)
+        result = arrays.empty(a, found.shape) if out is None else out
+        third = arrays.pointer(result)
+        if found.indirect:
+            if out is not None and (_overlaps(arrays, out, a) or _overlaps(arrays, out, b)):
+                return self._miss(f"{found.label}, {_IN_PLACE}")
+            tables = [_pointers(arrays, x, found.shape[:-2]) for x in (a, b, result)]
+            first, second, third = map(arrays.pointer, tables)
+        if found.swapped:
             first, second = second, first
-        if terms.beta:
-            out[...] = addend
-        route.launch(first, second, arrays.pointer(out), bias, arrays.stream(device))
-        self.used += 1
-        return out
+        operands = OPERANDS.pack(first, second, third, third, 0, 0, 0, *found.scalars, 0, 0, arrays.stream(device))
+        outcome = found.route.launch(operands)
+        if outcome.declined:
+            why = outcome.declined.decode()
+            return self._miss(f"{found.label}, {_IN_PLACE if 'overlaps' in why else why}")
+        if outcome.status:
+            raise ExplorerError(f"the pick for {found.label} failed with cuBLAS status {outcome.status}")
+        with self._lock:
+            self._used += 1
+        return result
 
-    def _make_room(self) -> None:
-        """Picks are dear to set up again, but a generated kernel has a route for each batch count."""
-        if len(self._routes) >= MOST_ROUTES:
-            picks = {key: route for key, route in self._routes.items() if route.launch}
-            self._routes = picks if len(picks) <= MOST_ROUTES // 2 else {}
+    def _remember(self, key: tuple[Any, ...], found: Resolved) -> Resolved:
+        with self._lock:
+            if len(self._known) >= MOST_ROUTES:
+                # Picks are dear to set up again, but a generated kernel has a route for each batch count.
+                picks = {old: each for old, each in self._known.items() if each.route}
+                self._known = picks if len(picks) <= MOST_ROUTES // 2 else {}
+            self._known[key] = found
+        return found
 
     def _miss(self, label: str) -> None:
-        self.missed[label if label in self.missed or len(self.missed) < MOST_ROUTES else "more sizes"] += 1
+        with self._lock:
+            self._missed[label if label in self._missed or len(self._missed) < MOST_ROUTES else "more sizes"] += 1
 
-    def _route(self, arrays: Framework, device: int, a: Any, b: Any, out: Any, terms: Terms) -> Route:
+    def _find(self, arrays: Framework, a: Any, b: Any, out: Any, precision: Precision, alignment: int) -> Resolved:
         left, right = arrays.view(a), arrays.view(b)
-        label = f"{list(left.shape)} @ {list(right.shape)} {left.dtype}"
-        label += ", misaligned" if terms.alignment < MOST_ALIGNMENT else ""
+        label = label_of(left.shape, right.shape, left.dtype, alignment)
         try:
             shape = (*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
         except ValueError:
-            return Route(None, label)  # the framework's own error is the clearer
+            return Resolved(label)  # the framework's own error is the clearer
         packed = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         result = View(shape, packed, left.dtype) if out is None else arrays.view(out)
-        fits = left.shape[-1] == right.shape[-2] and result.shape == shape and left.dtype == right.dtype
-        match = self._index.find(left, right, result, terms) if fits else None
-        if match is None and fits and (folded := _folded(left, right, result)):
-            match = self._index.find(*folded, terms)
-        if match is None or self._is_stale(device):
-            return Route(None, label)
-        try:
-            launch = runner_for(device).launcher(match.problem, match.pick)
-        except ExplorerError as error:
-            warnings.warn(f"explorer: the pick for {label} is not used: {error}", stacklevel=4)
-            return Route(None, label)
-        return Route(launch, label, shape, match.swapped)
-
-    def _is_stale(self, device: int) -> bool:
-        if device not in self.stale:
-            try:
-                differences = self._plan.environment.differences(runner_for(device).environment, PLAN_IDENTITY)
-                self.stale[device] = "; ".join(differences)
-                why = f"the plan was tuned elsewhere (this is {self.stale[device]})"
-            except ImportError as error:
-                why = self.stale[device] = f"a plan needs the cu12 or cu13 extra ({error})"
-            if self.stale[device]:
-                warnings.warn(f"explorer: {why}, so the default calls run", stacklevel=5)
-        return bool(self.stale[device])
+        is_uniform = left.dtype == right.dtype == result.dtype != ""
+        if not is_uniform or left.shape[-1] != right.shape[-2] or result.shape != shape or 0 in (*shape, *left.shape):
+            return Resolved(label)
+        dtype = DTYPES[left.dtype]
+        scalars = _ONE_AND_ZERO[dtype.name if dtype.is_complex else COMPUTES[precision.compute or dtype.compute].scale]
+        for call, swapped in readings(left, right, result, precision.compute):
+            steps = [x * dtype.size for view in (left, right, result) for x in view.batch_strides(shape[:-2])]
+            least = math.gcd(alignment, *steps) if call.indirect else alignment
+            if (route := self._engine.route(Query(call, least, forbidden=precision.forbidden))) is None:
+                break
+            if route.pick is not None:
+                addresses = (scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize)
+                return Resolved(label, route, shape, swapped, bool(call.indirect), addresses)
+            if route.refusal:
+                warn(f"the pick for {label} is not used: {route.why_not} (status {route.refusal})")
+        return Resolved(label)
 
 
-def _folded(a: View, b: View, out: View) -> tuple[View, View, View] | None:
-    """[..., T, I] @ [I, O] as one product over all its rows, as a linear layer makes it."""
-    if len(b.shape) > 2 or len(a.shape) == 2:
-        return None
-    flat = []
-    for view in (a, out):
-        if (stride := common_stride(view.shape[:-1], view.strides[:-1])) is None:
-            return None
-        flat.append(View((math.prod(view.shape[:-1]), view.shape[-1]), (stride, view.strides[-1]), view.dtype))
-    return flat[0], b, flat[1]
+def label_of(left: tuple[int, ...], right: tuple[int, ...], dtype: str, alignment: int) -> str:
+    return f"{list(left)} @ {list(right)} {dtype}" + (", misaligned" if alignment < MOST_ALIGNMENT else "")
+
+
+def _pointers(arrays: Framework, array: Any, batch_shape: tuple[int, ...]) -> Any:
+    """The address of each of its matrices, made on the GPU so that it can be captured."""
+    table = arrays.count(array, 1) + arrays.pointer(array)
+    for size, stride in zip(batch_shape, arrays.view(array).batch_strides(batch_shape), strict=True):
+        table = table[..., None] + arrays.count(array, size) * (stride * array.itemsize)
+    return table
 
 
 def _overlaps(arrays: Framework, one: Any, other: Any) -> bool:
@@ -136,6 +137,5 @@ def _overlaps(arrays: Framework, one: Any, other: Any) -> bool:
 
 def _extent(arrays: Framework, array: Any) -> tuple[int, int]:
     view, first = arrays.view(array), arrays.pointer(array)
-    return first, first + array.itemsize * (
-        1 + sum((size - 1) * x for size, x in zip(view.shape, view.strides, strict=True))
-    )
+    reaches = [(size - 1) * stride * array.itemsize for size, stride in zip(view.shape, view.strides, strict=True)]
+    return first + sum(x for x in reaches if x < 0), first + sum(x for x in reaches if x > 0) + array.itemsize

@@ -7,8 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from explorer.apply import torch_block
 from explorer.apply.arrays import Torch, framework_of
 from explorer.apply.dispatch import Dispatcher
+from explorer.apply.engine import Engine
 from explorer.model.environment import Environment
 from explorer.plans.file import read_plan
 from explorer.plans.values import StoredPlan
@@ -30,7 +32,8 @@ class Plan:
     def __init__(self, stored: StoredPlan, path: Path) -> None:
         self.stored, self.path = stored, path
         self.notes = list(stored.notes)
-        self._dispatcher = Dispatcher(stored)
+        self._engine = Engine(stored)
+        self._dispatcher = Dispatcher(self._engine)
 
     @property
     def environment(self) -> Environment:
@@ -62,15 +65,13 @@ class Plan:
         return result
 
     def torch(self) -> AbstractContextManager[Any]:
-        """Inside it, an unchanged PyTorch model's mm, addmm, bmm, baddbmm and linear use the plan, backward too."""
-        from explorer.apply.torch_mode import PlanMode
-
-        return PlanMode(self._dispatcher)
+        """While it is open, the products that PyTorch gives to cuBLAS use the plan: backward and compiled ones too."""
+        return torch_block.TorchBlock(self._engine)
 
     def stats(self) -> Stats:
-        calls = self._dispatcher
-        stale = "; ".join(filter(None, calls.stale.values()))
-        return Stats(calls.used, calls.missed.total(), dict(calls.missed.most_common()), stale)
+        (direct, missed), (intercepted, more) = self._dispatcher.counts(), torch_block.counts(self._engine)
+        missed += more
+        return Stats(direct + intercepted, missed.total(), dict(missed.most_common()), self._engine.stale)
 
     def __repr__(self) -> str:
         picks = sum(entry.pick is not None for entry in self.stored.entries)
@@ -83,11 +84,12 @@ def load_plan(path: str | PathLike[str]) -> Plan:
 
 
 def _is_watched(*tensors: Any) -> bool:
-    """Whether autograd, autocast or a transform such as vmap has a say in this product."""
+    """Whether autograd, autocast, a tracer or a transform such as vmap has a say in this product."""
     torch = sys.modules["torch"]
     return bool(
         (torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors))
         or torch.is_autocast_enabled()
         or torch.autograd.forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
     )

@@ -95,7 +95,7 @@ def check(plan: PlanArgument, format: FormatFlag = Format.TABLE, **flags: Any) -
     else:
         output.write_data(table, format)
     if stale := table.attrs["stale"]:
-        text = f"The plan was tuned elsewhere (this is {stale}), so here it makes the default calls: tune it again."
+        text = f"The plan was tuned elsewhere (this is {stale}), so its algos are not used here: tune it again."
         say(output.console(stderr=format != Format.TABLE), text, "bold yellow")
     if stale or not table["verdict"].isin(["holds", "no gain"]).all():
         raise typer.Exit(REGRESSION)

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, timed_row
+from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, in_order, timed_row
 from explorer.model.algo import Algo
 from explorer.model.measurements import OK, WRONG, Check, ListedAlgo
 from explorer.model.run import Key, Run
@@ -45,7 +45,7 @@ def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
         ["grid", "point", "candidate", "us"], ascending=[True, True, False, True], ignore_index=True
     )
     usable = table[table["right"].fillna(False) & table["us"].notna()]
-    return table.assign(best=table.index.isin(usable.groupby(["grid", "point"])["us"].idxmin()))
+    return in_order(table.assign(best=table.index.isin(usable.groupby(["grid", "point"])["us"].idxmin())))
 
 
 def picks_table(algos: pd.DataFrame) -> pd.DataFrame:

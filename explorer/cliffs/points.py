@@ -7,19 +7,24 @@ from typing import Any
 import pandas as pd
 
 from explorer.model.measurements import OK, WRONG, Peak, Selection
-from explorer.model.problem import FIELDS, SIZES, Problem
+from explorer.model.problem import FIELDS, LATER_FIELDS, SIZES, Problem
 from explorer.model.run import Key, Run
 
 FAR_FROM_FLOOR, SHORTEST_KERNEL_US, TYPICAL_BATCH = 1.5, 3, 100_000
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
 LEADING = (*SIZES, "dtype", "layout")
-OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
+OPTIONS = tuple(name for name in FIELDS if name not in (*LEADING, *LATER_FIELDS))
 _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
     *("launches", "source", "sm_mhz", "throttle", *HOST_COLUMNS),
 )
-COLUMNS = (*LEADING, *_MEASURED, *OPTIONS, "label", "series", "grid", "point")
+COLUMNS = (*LEADING, *_MEASURED, *OPTIONS, "label", "series", "grid", "point", *LATER_FIELDS)
 OPTIONAL_INTEGERS = dict.fromkeys(("lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"), "Int64")
+
+
+def in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """For a table of points that has gained columns."""
+    return table[sorted(table.columns, key=LATER_FIELDS.__contains__)]
 
 
 def floor(problem: Problem, peaks: Mapping[str, Peak]) -> tuple[float, str]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS, in_order
 from explorer.model.measurements import signature
-from explorer.model.problem import CHUNK
+from explorer.model.problem import CHUNK, LATER_FIELDS
 from explorer.model.run import Key, Run
 from explorer.model.workload import Use
 
@@ -17,7 +17,7 @@ def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
         | {"count": use.count, "name": use.name, "kernel": use.kernel, "algo": use.algo.text if use.algo else ""}
         for use in uses
     ]
-    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo"]
+    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo", *LATER_FIELDS]
     # By way of objects, since a column with gaps would pass through floats and round a huge stride.
     return pd.DataFrame(rows, columns=columns, dtype=object).astype(OPTIONAL_INTEGERS).infer_objects()
 
@@ -40,7 +40,7 @@ def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
         seen_kernel=seen,
         same_kernel=(seen == points["kernel"].where(~by_first_chunk, first_chunk)).astype("boolean").mask(seen == ""),
     )
-    return table.sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
+    return in_order(table).sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
 
 
 def _seen(run: Run, number: int) -> str:

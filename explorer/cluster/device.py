@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from explorer.cluster.pool import Pool
-from explorer.model.algo import Trial
 from explorer.model.device import Device, Stretch
 from explorer.model.grid import Grid
 from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Timing, Trace
+from explorer.model.trial import Trial
 
 T = TypeVar("T")
 Span = tuple[Grid, int, int]

@@ -5,10 +5,10 @@ from functools import partial
 
 from explorer.cluster.device import TRIALS_A_PIECE, PooledDevice, Span
 from explorer.cluster.pool import Pool
-from explorer.model.algo import Trial
 from explorer.model.device import Device, Stretch
 from explorer.model.measurements import OK, Candidates, Check, Timing
 from explorer.model.run import Key
+from explorer.model.trial import Trial
 from explorer.runs.writer import Writer
 from explorer.sweep.loop import Progress, Sweep
 
@@ -62,11 +62,11 @@ class PooledSweep(Sweep):
             self._keep(point, candidates)
             # The default call's time is replaced by the one from the GPU that timed its rivals.
             for trial, timing in timings.items():
-                if trial.algo or timing.status == OK:
-                    self._keep(point._replace(algo=trial.algo), timing)  # type: ignore[arg-type]
-                self._spent_s += timing.seconds if trial.algo else 0
+                if trial.candidate or timing.status == OK:
+                    self._keep(point._replace(algo=trial.candidate), timing)  # type: ignore[arg-type]
+                self._spent_s += timing.seconds if trial.candidate else 0
             for trial, check in checks.items():
-                self._keep(point._replace(algo=trial.algo), check)  # type: ignore[arg-type]
+                self._keep(point._replace(algo=trial.candidate), check)  # type: ignore[arg-type]
             self._progress("algos", done, len(unfinished))
         return True
 

@@ -6,16 +6,16 @@ from itertools import chain
 
 from explorer.cluster.device import cut
 from explorer.cluster.pool import Pool
-from explorer.model.algo import Algo, Generated
 from explorer.model.device import TuningDevice
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
+from explorer.model.trial import Candidate
 from explorer.model.workload import Use
 from explorer.plans.values import Entry
 from explorer.tune.one_algo import one_algo
 from explorer.tune.tuner import Tuner
 
-Finalists = dict[Problem, list[Algo | Generated]]
+Finalists = dict[Problem, list[Candidate]]
 
 BASELINES_A_PIECE = 16
 

@@ -1,94 +1,90 @@
-"""A plan as one C++ header. Its fixed part is header.hpp.in."""
+"""A plan as one C++ header: the runtime, the classes that a program uses, and the plan's words and kernels."""
 
 import hashlib
-from collections.abc import Iterator
-from importlib import resources
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from string import Template
 
-from explorer.candidates.small.source import instance, template
-from explorer.model.algo import Generated
-from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.problem import MOST_ALIGNMENT, Problem
-from explorer.plans.values import Entry, Pick, StoredPlan
+from explorer.model.environment import Environment
+from explorer.model.measurements import signature
+from explorer.model.steps import KernelSource
+from explorer.native.encoding import encode, kernels_of
+from explorer.plans.guards import Served, served_by
+from explorer.plans.values import StoredPlan
 
-_TYPES = {name: f"CUDA_{dtype.cuda_name}" for name, dtype in DTYPES.items()}
+FOLDER = Path(__file__).parent
+WORDS_A_LINE = 32
+_OWN_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 
 
-def header(plan: StoredPlan) -> str:
-    tuned = plan.environment
-    # Of two picks for one problem, that for the better aligned pointers is tried first.
-    entries = sorted(plan.entries, key=lambda entry: -entry.problem.align)
+def header(plan: StoredPlan) -> tuple[str, list[str]]:
+    """Its text, and notes on it."""
+    served = list(served_by(plan))
+    return _text(plan.environment, served), _notes(plan, served)
+
+
+def _text(tuned: Environment, served: list[Served]) -> str:
+    guarded = [each.guarded for each in served]
+    kernels, words = kernels_of(guarded), encode(guarded, tuned, {})
     machine = (_literal(tuned.gpu), f"{tuned.sm_count:d}", _literal(tuned.cublaslt_version), str(tuned.mps).lower())
+    lines = (words[at : at + WORDS_A_LINE] for at in range(0, len(words), WORDS_A_LINE))
     parts = {
-        "kernels": _kernels(entries),
+        "kernels": _kernels(kernels),
         "machine": f"{{{', '.join(machine)}}}",
-        "picks": "".join(row for entry in entries for row in _rows(entry, plan.rules.min_gain)),
+        "words": "".join(f"    {','.join(map(str, line))},\n" for line in lines),
+        "labels": "".join(map(_label, served)),
+        "functions": "".join(f"    reinterpret_cast<const void *>({each.name}),\n" for each in kernels),
     }
     # With one guard for all plans, a second plan's header would be skipped without a word.
     digest = hashlib.sha256("".join(parts.values()).encode()).hexdigest()[:8].upper()
-    fixed = resources.files("explorer.export").joinpath("header.hpp.in").read_text(encoding="utf-8")
-    return Template(fixed).substitute(parts, guard=f"EXPLORER_PLAN_{digest}")
+    fixed = Template((FOLDER / "header.hpp.in").read_text(encoding="utf-8"))
+    return fixed.substitute(
+        parts, guard=f"EXPLORER_PLAN_{digest}", interface="".join(_inlined(FOLDER / "gemm.hpp", set()))
+    )
 
 
-def notes(plan: StoredPlan) -> list[str]:
-    generated = sum(1 for entry in plan.entries if entry.pick and isinstance(entry.pick.way, Generated))
-    without = sum(not (entry.pick or entry.cublas_pick(plan.rules.min_gain)) for entry in plan.entries)
+def _notes(plan: StoredPlan, served: list[Served]) -> list[str]:
+    generated = [each for each in served if each.guarded.program.launches]
     found = {
-        "Problems without a pick, which run on cuBLASLt's heuristic": without,
-        "Picks that are generated kernels, and are used only where nvcc compiles the header": generated,
+        "Problems without a pick, which run on cuBLASLt's heuristic": sum(
+            not entry.picks_in_use(plan.rules.min_gain) for entry in plan.entries
+        ),
+        "Picks that are generated kernels, and are used only where nvcc compiles the header": len(generated),
+        "Picks whose code has changed since it was verified, so that explorer check should run first": sum(
+            each.is_doubtful(plan) for each in generated
+        ),
     }
     return [f"{text}: {count} of {len(plan.entries)}." for text, count in found.items() if count]
 
 
-def _kernels(entries: list[Entry]) -> str:
-    definitions = dict.fromkeys(
-        instance(entry.problem, entry.pick.way, linkage="static").definition
-        for entry in entries
-        if entry.pick and isinstance(entry.pick.way, Generated)
-    )
-    return "\n".join(["\n#ifdef __CUDACC__", template(), *definitions]) + "#endif\n" if definitions else ""
+def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
+    """A file, after those of the project that it includes."""
+    if path not in seen:
+        seen.add(path)
+        text = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
+        for name in _OWN_INCLUDE.findall(text):
+            yield from _inlined((path.parent / name).resolve(), seen)
+        yield _OWN_INCLUDE.sub("", text) + "\n"
 
 
-def _rows(entry: Entry, min_gain: float) -> Iterator[str]:
-    one_batch = (entry.problem.batch, entry.problem.batch)
-    if (pick := entry.pick) and isinstance(way := pick.way, Generated):
-        made = instance(entry.problem, way, linkage="static")
-        launch = f"{{}}, {{{made.name}, {way.matrices}, {way.threads}, {made.shared_bytes}}}"
-        yield f"#ifdef __CUDACC__\n{_row(entry, pick, entry.batches or one_batch, launch)}#endif\n"
-    if (pick := entry.cublas_pick(min_gain)) and not isinstance(pick.way, Generated):
-        yield _row(entry, pick, one_batch, f"{{{', '.join(map(str, pick.way))}}}, {{}}")
+def _kernels(kernels: Sequence[KernelSource]) -> str:
+    templates = dict.fromkeys(text for kernel in kernels for text in kernel.templates)
+    texts = [
+        "#ifdef __CUDACC__",
+        "#define EXPLORER_KERNEL static __global__",
+        *templates,
+        *(x.definition for x in kernels),
+    ]
+    return "\n".join(["", *texts, "#undef EXPLORER_KERNEL", "#endif", ""]) if kernels else ""
 
 
-def _row(entry: Entry, pick: Pick, batches: tuple[int, int], way: str) -> str:
-    return (
-        f"    {{{_literal(entry.name)}, {_literal(pick.kernel)},\n"
-        f"     {_problem(entry.problem)},\n"
-        f"     {batches[0]}, {batches[1]}, {min(entry.problem.align, MOST_ALIGNMENT)}, {way}}},\n"
-    )
-
-
-def _problem(problem: Problem) -> str:
-    """An expression that sets it up as a caller would, since C++17 has no designated initialisers."""
-    plain = _fields(Problem(1, 1, 1, dtype=problem.dtype))
-    changes = "".join(f"p.{name} = {value}; " for name, value in _fields(problem).items() if value != plain[name])
-    return f"[] {{ Problem p({problem.m}, {problem.n}, {problem.k}, {_TYPES[problem.dtype]}); {changes}return p; }}()"
-
-
-def _fields(problem: Problem) -> dict[str, object]:
-    epilogue = "default" if problem.epilogue == "none" else problem.epilogue
-    own = ("batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "alpha", "beta", "sm_count")
-    return {name: getattr(problem, name) for name in own} | {
-        "type_b": _TYPES[problem.dtype_b],
-        "type_c": _TYPES[problem.out_dtype],
-        "compute": f"CUBLAS_COMPUTE_{COMPUTES[problem.compute].cuda_name}",
-        "transa": f"CUBLAS_OP_{problem.layout[0]}",
-        "transb": f"CUBLAS_OP_{problem.layout[1]}",
-        "epilogue": f"CUBLASLT_EPILOGUE_{epilogue.upper().replace('-', '_')}",
-        "scaling": f"Scaling::{problem.scaling}",
-        "fast_accum": "true" if problem.fast_accum else "false",
-        "pointer_array_alignment": problem.align if problem.api == "pointer-array" else 0,
-        "workspace_limit": problem.workspace,
-    }
+def _label(served: Served) -> str:
+    entry, pick, (problem, program, _) = served
+    kernel = pick.kernel if pick else entry.default_kernel
+    if pick and not program.matmuls:  # an earlier release had other names for the same settings
+        kernel = signature(step.kernel.name for step in program.launches)
+    return f"    {{{_literal(entry.name)}, {_literal(kernel)}, {problem.alpha!r}, {problem.beta!r}}},\n"
 
 
 def _literal(text: str) -> str:

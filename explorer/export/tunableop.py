@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from explorer.model.algo import Algo
 from explorer.model.dtypes import DTYPES
 from explorer.model.problem import GEMM_APIS, Problem
 from explorer.plans.values import Entry, Pick, StoredPlan
@@ -30,8 +29,8 @@ def results(plan: StoredPlan, validators: Mapping[str, str]) -> tuple[str, list[
     left_out: dict[str, list[Problem]] = defaultdict(list)
     for entry in sorted(plan.entries, key=_weight, reverse=True):
         problem, pick = entry.problem, entry.cublas_pick(plan.rules.min_gain)
-        if not (pick and isinstance(pick.way, Algo)):
-            cause = "only a generated kernel gains" if entry.pick else "the plan has no pick"
+        if not pick:
+            cause = "only a generated kernel or a recipe gains" if entry.pick else "the plan has no pick"
         elif not (cause := _obstacle(problem)) and _key(problem) in rows:
             cause = "a problem that takes more time has the same row"
         if cause or not pick:
@@ -39,9 +38,14 @@ def results(plan: StoredPlan, validators: Mapping[str, str]) -> tuple[str, list[
         else:
             rows[_key(problem)] = problem, pick
     lines = [f"Validator,{key},{value}" for key, value in validators.items()]
-    lines += [f"{key},{_SOLUTION.format(**pick.way._asdict())},{pick.us / 1000:.6g}" for key, (_, pick) in rows.items()]
+    lines += [f"{key},{_solution(pick)},{pick.us / 1000:.6g}" for key, (_, pick) in rows.items()]
     notes = [f"Left out, since {cause}: {_listed(problems)}." for cause, problems in left_out.items()]
     return "".join(f"{line}\n" for line in lines), notes + _conditions(list(rows.values()))
+
+
+def _solution(pick: Pick) -> str:
+    assert pick.algo
+    return _SOLUTION.format(**pick.algo._asdict())
 
 
 def _weight(entry: Entry) -> float:
@@ -54,7 +58,7 @@ def _obstacle(problem: Problem) -> str:
     strides = (problem.stride_a, problem.stride_b, problem.stride_c)
     obstacles = {
         "TunableOp takes no cuBLASLt algo for these types": problem.dtype not in _TYPES
-        or {problem.dtype_b, problem.out_dtype} != {problem.dtype},
+        or {problem.dtype_b, problem.out_dtype, problem.bias_type.name} != {problem.dtype},
         "a row cannot name this compute type": problem.compute not in computes,
         "TunableOp has no such call": problem.api not in GEMM_APIS
         or problem.api == "pointer-array"
@@ -86,7 +90,7 @@ def _conditions(rows: list[tuple[Problem, Pick]]) -> list[str]:
             "(CUBLASLT_WORKSPACE_SIZE)."
         )
     # PyTorch's reduction mask filters only the candidates that it finds by itself.
-    split = [x for x, pick in rows if x.dtype in ("f16", "bf16") and isinstance(pick.way, Algo) and pick.way.splitk > 1]
+    split = [x for x, pick in rows if x.dtype in ("f16", "bf16") and pick.algo and pick.algo.splitk > 1]
     if split:
         notes.append(
             f"These rows split k, even in a program that turns reduced-precision reductions off: {_listed(split)}. "

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import cached_property
 from importlib import resources
 from typing import Any
 
 import cupy
 
-from explorer.gpu import generated
 from explorer.gpu.cublas.calls import Call, Extras, Library
-from explorer.gpu.cublas.lt import bias_dtype
-from explorer.model.algo import Generated, Trial, Unfused
+from explorer.gpu.environment import identify
+from explorer.gpu.picks import PickCall
 from explorer.model.dtypes import DTYPES
 from explorer.model.problem import Matrix, Problem
+from explorer.model.trial import Candidate, Trial
 
 BLOCK = 256
 COUNT_NS = 20_000
@@ -28,35 +27,27 @@ class Context:
         self.library = Library(self.stream.ptr, stack)
         self.sm_count: int = self.device.attributes["MultiProcessorCount"]
         self.l2_bytes: int = self.device.attributes["L2CacheSize"]
+        self.environment = identify(self.device.id)
         self._functions: dict[str, Any] = {}
 
     @cached_property
     def _module(self) -> Any:
         source = resources.files("explorer.gpu").joinpath("kernels.cu").read_text(encoding="utf-8")
-        return cupy.RawModule(code=source, options=("--std=c++17",))
+        types = ", ".join(f"{name.upper()} = {dtype.cuda}" for name, dtype in DTYPES.items())
+        return cupy.RawModule(code=f"enum {{ {types} }};\n{source}", options=("--std=c++17",))
 
     @contextmanager
     def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
         """The call for any way to run a problem."""
-        if isinstance(trial.algo, Generated):
-            launch = generated.launcher(trial.problem, trial.algo)
-            yield lambda a, b, c: launch(a, b, c, self.stream.ptr)
-        elif isinstance(trial.algo, Unfused):
-            with self.library.prepared(Trial(replace(trial.problem, epilogue="none")), extras) as gemm:
-                yield self._unfused(trial.problem, gemm, extras.bias)
-        else:
-            with self.library.prepared(trial, extras) as call:
+        if trial.candidate is None:
+            with self.library.prepared(trial.problem, extras) as call:
                 yield call
+        else:
+            yield self.pick_call(trial.problem, trial.candidate, extras)
 
-    def _unfused(self, problem: Problem, gemm: Call, bias: int) -> Call:
-        activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
-        output, bias_type = problem.matrices[2], DTYPES[bias_dtype(problem)].cuda
-
-        def call(a: int, b: int, c: int) -> None:
-            gemm(a, b, c)
-            self.run("epilogue", *described(c, output), bias, bias_type, activation)
-
-        return call
+    def pick_call(self, problem: Problem, candidate: Candidate, extras: Extras) -> PickCall:
+        self.library.reserve(problem.workspace)
+        return PickCall(problem, candidate, extras, self.library, self.environment)
 
     def run(self, kernel: str, *arguments: Any, blocks: int = 0, threads: int = BLOCK) -> None:
         """Launch a kernel of kernels.cu; by default on a grid that fills the card."""

@@ -4,8 +4,7 @@
 typedef long long i64;
 typedef unsigned long long u64;
 
-// cudaDataType_t
-enum { F32 = 0, F64 = 1, F16 = 2, I8 = 3, C64 = 4, C128 = 5, I32 = 10, BF16 = 14, E4M3 = 28, E5M2 = 29 };
+// The names F32, BF16 and so on stand before this file, from the table in model/dtypes.py.
 enum { UNIFORM, SIGNS, SPARSE_SIGNS, ONES };
 
 // A column-major operand; see Matrix in model/problem.py.
@@ -149,26 +148,6 @@ extern "C" __global__ void count_trespass(MATRIX(x), i64 size, i64 lead, i64 byt
         found += i < lead || within / x_ld >= x_cols || within % x_ld >= x_rows;
     }
     if (found) atomicAdd(count, found);
-}
-
-// What a fused epilogue does, as a kernel of its own. The activation is 0 for none, 1 for ReLU and 2 for GELU.
-extern "C" __global__ void epilogue(MATRIX(x), const void *bias, i64 bias_type, i64 activation) {
-    const i64 pieces = (x_rows + 127) / 128;  // a warp takes 128 rows of a column, so that divisions are few
-    EACH(i, 32 * pieces * x_cols * x_batch) {
-        const i64 column = i / 32 / pieces, first = i / 32 % pieces * 128 + i % 32;
-        const i64 at = column / x_cols * x_stride + column % x_cols * x_ld;
-        float values[4];
-        for (int j = 0; j < 4; j++)
-            if (first + 32 * j < x_rows) values[j] = load(x, x_type, at + first + 32 * j).x;
-        for (int j = 0; j < 4; j++) {
-            const i64 row = first + 32 * j;
-            if (row >= x_rows) break;
-            float v = values[j] + (bias ? (float)load(bias, bias_type, row).x : 0);
-            if (activation == 1) v = fmaxf(v, 0);
-            if (activation == 2) v *= 0.5f + 0.5f * tanhf(0.7978845608f * (v + 0.044715f * v * v * v));
-            store(x, x_type, at + row, {v, 0});
-        }
-    }
 }
 
 // A sum of hashes of each element's place and bits, so the order of the additions does not matter.

@@ -9,7 +9,6 @@ import numpy as np
 
 from explorer.gpu.context import Context, described
 from explorer.gpu.cublas.calls import Extras
-from explorer.gpu.cublas.lt import bias_dtype
 from explorer.model.dtypes import DTYPES, DType
 from explorer.model.problem import FULL_ALIGNMENT, Matrix, Problem
 
@@ -107,7 +106,7 @@ class Arena:
         pitches = [_pitch(matrix) for matrix in matrices]
         sizes = {role: pitch * sets for role, pitch in zip("abc", pitches, strict=True)}
         sizes["pointers"] = 3 * 8 * problem.batch * sets * indirect
-        sizes["bias"] = 16 * problem.m * ("bias" in problem.epilogue)
+        sizes["bias"] = 16 * problem.m * (problem.has_bias)
         sizes["scales"] = 4 * max(problem.m, problem.n) * (problem.scaling != "none")
         self._reserve({role: size for role, size in sizes.items() if size})
         a, b, c = (self._buffers[role].ptr + GUARD_BYTES + problem.align % FULL_ALIGNMENT for role in "abc")
@@ -125,9 +124,9 @@ class Arena:
 
     def _extras(self, problem: Problem) -> Extras:
         bias = scales = 0
-        if "bias" in problem.epilogue:
+        if problem.has_bias:
             bias = self._buffers["bias"].ptr
-            self.fill(bias, vector(DTYPES[bias_dtype(problem)], problem.m), Fill.SIGNS, "bias")
+            self.fill(bias, vector(problem.bias_type, problem.m), Fill.SIGNS, "bias")
         if problem.scaling != "none":
             scales = self._buffers["scales"].ptr
             self.fill(scales, vector(DTYPES["f32"], max(problem.m, problem.n)), Fill.ONES, "scales")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from explorer.model.algo import Algo, Trial, Way
+from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
 from explorer.model.measurements import (
@@ -15,10 +15,12 @@ from explorer.model.measurements import (
     Offer,
     Peak,
     Selection,
+    Several,
     Timing,
     Trace,
 )
 from explorer.model.problem import Problem
+from explorer.model.trial import Candidate, Trial
 
 Stretch = tuple[int, Selection]  # this many consecutive points have this selection
 
@@ -60,13 +62,13 @@ class TuningDevice(Device, Protocol):
 
     def offer(self, problem: Problem) -> Offer: ...
 
-    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> list[bool]:
-        """By the library's check alone, which costs microseconds and runs nothing."""
+    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> Several:
+        """Those that pass the library's check, which costs microseconds and runs nothing."""
 
     def inspect(self, trials: Sequence[Trial]) -> Iterator[Inspection]: ...
 
     def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
         """One short sample each. What is far slower than the leader is abandoned after one call."""
 
-    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
-        """Interleaved samples, one a round for each way."""
+    def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
+        """Interleaved samples, one a round for each candidate."""

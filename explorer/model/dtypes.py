@@ -15,7 +15,7 @@ class DType:
     out: str  # the default output type
     compute: str  # the default compute type
     ceiling: str  # the arithmetic unit that limits it
-    aliases: tuple[str, ...] = ()
+    aliases: tuple[str, ...]  # the first is its name in NumPy and PyTorch
 
     @property
     def is_complex(self) -> bool:
@@ -39,6 +39,11 @@ class Compute:
     input_precision: int  # significant bits to which inputs may be rounded
     sum_precision: int  # significant bits of the accumulator
     ceiling: str | None = None  # the unit that 32-bit data moves to
+
+    @property
+    def is_pedantic(self) -> bool:
+        """It asks for the prescribed arithmetic in every phase, so only the library itself may serve it."""
+        return self.name.endswith("-pedantic")
 
 
 DTYPES = {
@@ -67,6 +72,10 @@ COMPUTES = {
         Compute("f16", 64, "16F", "f16", 11, 11),
         Compute("f64", 70, "64F", "f64", 53, 53),
         Compute("i32", 72, "32I", "i32", 31, 31),
+        Compute("f16-pedantic", 65, "16F_PEDANTIC", "f16", 11, 11),
+        Compute("f32-pedantic", 69, "32F_PEDANTIC", "f32", 24, 24),
+        Compute("f64-pedantic", 71, "64F_PEDANTIC", "f64", 53, 53),
+        Compute("i32-pedantic", 73, "32I_PEDANTIC", "i32", 31, 31),
     )
 }
 

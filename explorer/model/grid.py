@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from explorer.model.algo import Algo
 from explorer.model.axis import format_axis, parse_axis
-from explorer.model.problem import SIZES, Problem
+from explorer.model.problem import SIZES, Problem, stored_problem
 
 Indices = NDArray[np.int64]
 
@@ -47,6 +47,7 @@ class Grid:
     count: int = 1  # of a workload: the calls,
     kernel: str = ""  # and the signature
     algo: Algo | None = None  # or the algo that its file names
+    is_stored: bool = field(default=False, compare=False)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -76,8 +77,8 @@ class Grid:
         return self._problem(self.coordinates(point))
 
     def _problem(self, coordinates: Mapping[str, int]) -> Problem:
-        varied: dict[str, Any] = {field: coordinates[axis.name] for axis in self.axes for field in axis.fields}
-        return Problem(**self.fields, **varied)
+        varied: dict[str, Any] = {name: coordinates[axis.name] for axis in self.axes for name in axis.fields}
+        return (stored_problem if self.is_stored else Problem)(**self.fields, **varied)
 
     def check(self) -> None:
         """Raise InputError unless every point is a valid problem."""
@@ -112,4 +113,4 @@ class Grid:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Grid":
         axes = tuple(Axis(name, parse_axis(text, name, least=0)) for name, text in data["axes"].items())
-        return cls(**{**data, "axes": axes, "algo": Algo(*data["algo"]) if "algo" in data else None})
+        return cls(**{**data, "axes": axes, "algo": Algo(*data["algo"]) if "algo" in data else None}, is_stored=True)

@@ -16,7 +16,7 @@ OTHER_BLAS, GENERATED = "blas", "generated"
 # The first pattern that matches names the family. People call their own kernels sgemm_tiled or gemv_kernel, so a
 # common prefix is not enough.
 FAMILIES = {
-    GENERATED: r"^explorer_small_",
+    GENERATED: r"^explorer_[a-z]+_\w*_h[0-9a-f]{8,}$",
     "nvjet": r"^nvjet_",
     "xmma": r"^sm\d+_xmma_gemm_",
     "cutlass simt": _CUTLASS + r"_simt_[sdcz]gemm",

@@ -15,6 +15,8 @@ LOST = "lost"  # the worker died or hung on it
 WRONG = "wrong"  # it ran, and the result is not the product
 NOT_RECORDED = "not recorded"  # a replay was asked for what its recording lacks
 
+PASSING = (SKIPPED, LOST)
+
 SIGNATURE_JOIN = " + "
 
 
@@ -35,6 +37,11 @@ def signature(kernels: Iterable[str]) -> str:
 class Answer:
     status: str = OK
     reason: str = ""
+
+    @property
+    def may_pass(self) -> bool:
+        """Memory that was short, or a worker that died, need not be so again."""
+        return self.status in PASSING
 
 
 @dataclass(frozen=True)
@@ -134,7 +141,7 @@ class Inspection(Answer):
     """What one way to run a problem would launch."""
 
     signature: str = ""
-    workspace: int = 0
+    workspace: int = 0  # the bytes that it needs, its scratch included
 
 
 @dataclass(frozen=True)

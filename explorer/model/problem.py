@@ -19,8 +19,9 @@ SIZES = ("m", "n", "k", "batch")
 DERIVED = ("dtype_b", "out_dtype", "compute", "scaling", "api")  # from the type and epilogue, unless given
 GEMM_APIS = ("strided", "pointer-array", "lt", "gemm")
 DOT_APIS = ("dot", "dot-host")
-LAYOUTS = tuple(a + b for a in "NTC" for b in "NTC")
-EPILOGUES = ("none", "bias", "relu", "relu-bias", "gelu", "gelu-bias")
+OPERATIONS = "NTC"  # in the order of cublasOperation_t
+LAYOUTS = tuple(a + b for a in OPERATIONS for b in OPERATIONS)
+EPILOGUES = {"none": 1, "bias": 4, "relu": 2, "relu-bias": 6, "gelu": 32, "gelu-bias": 36}  # cublasLtEpilogue_t
 SCALINGS = ("none", "tensor", "vector")
 
 
@@ -42,6 +43,24 @@ class Matrix(NamedTuple):
     def span(self) -> int:
         """The bytes from its first element to its last, padding included."""
         return ((self.batch - 1) * self.stride + (self.cols - 1) * self.ld + self.rows) * self.dtype.size
+
+    @property
+    def overlaps_itself(self) -> bool:
+        """Whether two entries of the batch share an element. They may interleave without that."""
+        if self.batch == 1 or self.stride >= self.ld * self.cols:
+            return False
+        if self.elements * self.dtype.size > self.span:
+            return True
+        # So many steps of one kind must never come within a column's length of some number of the other.
+        (count, step), (others, other) = sorted([(self.batch, self.stride), (self.cols, self.ld)])
+        for distance in range(step, min(count * step, (others - 1) * other + self.rows), step):
+            if abs(distance - min((distance + other // 2) // other, others - 1) * other) < self.rows:
+                return True
+        return others > 1 and other < self.rows
+
+
+class OverlapError(InputError):
+    """A batch's outputs overlap."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +95,14 @@ class Problem:
     fast_accum: bool = False
     workspace: int = DEFAULT_WORKSPACE
     sm_count: int = 0
+    bias_dtype: str | None = None  # None is the library's own choice, and is stored for that type too
 
     def __post_init__(self) -> None:
         self._settle_numbers()
         self._settle_words()
         self._settle_storage()
         self._check_call()
+        self._check_outputs()
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -106,6 +127,9 @@ class Problem:
         needs_lt = dtype.is_fp8 or self.epilogue != "none"
         self._set("api", _word("API", self.api or ("lt" if needs_lt else "strided"), GEMM_APIS + DOT_APIS))
         self._set("layout", layout_name(self.layout))
+        if self.bias_dtype is not None:
+            given = dtype_name(self.bias_dtype)
+            self._set("bias_dtype", given if self.has_bias and given != self._usual_bias_dtype() else None)
 
     def _settle_storage(self) -> None:
         for letter, (rows, cols) in zip("abc", self._stored_shapes(), strict=True):
@@ -117,13 +141,11 @@ class Problem:
                 self._set(f"ld{letter}", None if ld == rows else ld)
             if stride is not None:
                 stride = _whole(f"stride_{letter}", stride, int(letter == "c" and self.batch > 1), 1 << 62)
-                if letter == "c" and self.batch > 1 and stride < (rows if ld not in (None, rows) else rows * cols):
-                    raise InputError(f"stride_c is {stride}, so the batch's outputs would overlap")
                 packed = stride == (ld or rows) * cols or (self.batch == 1 and (stride > 0 or letter == "c"))
                 self._set(f"stride_{letter}", None if packed else stride)
 
     def _check_call(self) -> None:
-        widest = max(DTYPES[name].size for name in (self.dtype, self.dtype_b, self.out_dtype))
+        widest = self.widest_element
         if self.align & (self.align - 1) or self.align < widest:
             raise InputError(f"align is {self.align}: give a power of two from {widest}, the size of an element")
         if self.api != "lt" and self.epilogue != "none":
@@ -136,8 +158,15 @@ class Problem:
             raise InputError(f"scaling and fast accumulation belong to e4m3 and e5m2, not to {self.dtype}")
         if DTYPES[self.out_dtype].is_fp8 and self.beta:
             raise InputError(f"beta must be 0 for {self.out_dtype} output, since C is updated in place")
-        if self.compute == "i32" and not (self.alpha.is_integer() and self.beta.is_integer()):
+        if COMPUTES[self.compute].scale == "i32" and not (self.alpha.is_integer() and self.beta.is_integer()):
             raise InputError("alpha and beta must be whole numbers with i32 compute")
+
+    def _check_outputs(self) -> None:
+        if self.stride_c is not None and self.matrices[2].overlaps_itself:
+            raise OverlapError(f"stride_c is {self.stride_c}, so the batch's outputs would overlap")
+
+    def _usual_bias_dtype(self) -> str:
+        return "bf16" if DTYPES[self.dtype].is_fp8 and self.out_dtype != "f16" else self.out_dtype
 
     def _stored_shapes(self) -> tuple[tuple[int, int], ...]:
         m, n, k = self.m, self.n, self.k
@@ -157,6 +186,23 @@ class Problem:
         ld = ld or rows
         stride = ld * cols if stride is None else stride
         return Matrix(DTYPES[dtype], rows, cols, ld, stride, self.batch if stride else 1)
+
+    @property
+    def has_bias(self) -> bool:
+        return "bias" in self.epilogue
+
+    @property
+    def bias_type(self) -> DType:
+        return DTYPES[self.bias_dtype or self._usual_bias_dtype()]
+
+    @property
+    def scale_type(self) -> DType:
+        """That of alpha and beta."""
+        return DTYPES[self.dtype if DTYPES[self.dtype].is_complex else COMPUTES[self.compute].scale]
+
+    @property
+    def widest_element(self) -> int:
+        return max(DTYPES[name].size for name in (self.dtype, self.dtype_b, self.out_dtype))
 
     @property
     def flops(self) -> int:
@@ -203,6 +249,7 @@ class Problem:
 
     def with_options(self, **options: Any) -> "Problem":
         """With these fields changed. Those that belonged to its old type, epilogue or layout follow the new one."""
+        options |= {name: spell(options[name]) for name, spell in _SPELLED.items() if name in options}
         plain = Problem(1, 1, 1, dtype=self.dtype, epilogue=self.epilogue)
         fields = {name: x for name, x in self.as_dict().items() if name not in DERIVED or x != getattr(plain, name)}
         if self.api == "gemm" and (
@@ -210,7 +257,7 @@ class Problem:
         ):
             del fields["api"]
         if options.get("dtype", self.dtype) != self.dtype:
-            fields = {name: x for name, x in fields.items() if name not in (*DERIVED[:4], "fast_accum")}
+            fields = {name: x for name, x in fields.items() if name not in (*DERIVED[:4], "fast_accum", "bias_dtype")}
         for letter, old, new in zip("ab", self.layout, options.get("layout", self.layout), strict=True):
             if (old == "N") != (new == "N"):  # stored the other way round, and packed; what was shared still is
                 fields |= {f"ld{letter}": None, f"stride_{letter}": 0 if fields[f"stride_{letter}"] == 0 else None}
@@ -221,7 +268,24 @@ class Problem:
         return " ".join(f"{name}={value}" for name, value in self.as_dict().items() if value is not None)
 
 
+class _OverlappingProblem(Problem):
+    __slots__ = ()
+
+    def _check_outputs(self) -> None:
+        pass
+
+
+def stored_problem(**values: Any) -> Problem:
+    """A run or plan of the first format may hold a batch whose outputs overlap, and must open all the same."""
+    try:
+        return Problem(**values)
+    except OverlapError:
+        return _OverlappingProblem(**values)
+
+
 FIELDS = tuple(field.name for field in fields(Problem))
+# Tables give these last, so that the other columns keep their places.
+LATER_FIELDS = ("bias_dtype",)
 
 
 def layout_name(text: str) -> str:
@@ -229,6 +293,9 @@ def layout_name(text: str) -> str:
     if layout not in LAYOUTS:
         raise InputError(f"unknown layout {text!r}: give N, T or C for A and then for B, as in NN or TN")
     return layout
+
+
+_SPELLED = {"dtype": dtype_name, "layout": layout_name}
 
 
 def _whole(name: str, value: Any, least: int, most: int) -> int:

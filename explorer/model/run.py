@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from explorer.model.algo import Algo, Trial
+from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.measurements import Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
 from explorer.model.spec import Spec
+from explorer.model.trial import Trial
 
 UNPROBED = -1
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from explorer.cliffs.algos import ALGO_COLUMNS
 from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
-from explorer.model.algo import Algo
+from explorer.model.problem import LATER_FIELDS
 from explorer.plans.values import Entry, StoredPlan
 
 _TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
@@ -16,7 +16,7 @@ _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
-    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason"]
+    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason", *LATER_FIELDS]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to"), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(integers | floats)
@@ -36,9 +36,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         row |= {"tried_speedup": entry.best.speedup, "noise": entry.best.noise}
     if pick:
         row |= {"kernel": pick.kernel, "workspace_needed": pick.workspace}
-        row |= dict(zip(("batch_from", "batch_to"), entry.batches or (entry.problem.batch,) * 2, strict=True))
-        is_algo = isinstance(pick.way, Algo)
-        row |= (
-            dict(zip(ALGO_COLUMNS, pick.way, strict=True), candidate="algo") if is_algo else {"candidate": "generated"}
-        )
+        row |= dict(zip(("batch_from", "batch_to"), entry.batches_of(pick), strict=True))
+        row |= dict(zip(ALGO_COLUMNS, pick.algo, strict=True)) if pick.algo else {}
+        row["candidate"] = pick.kind.category
     return row

@@ -2,31 +2,49 @@
 
 import math
 import statistics
+import sys
 from dataclasses import dataclass
+from typing import Annotated, Any
 
-from explorer.model.algo import Algo, Generated
+from msgspec import Meta
+
+from explorer.candidates.kind import Kind
+from explorer.candidates.kinds import kind_of, plain_algo
+from explorer.model.algo import Algo
 from explorer.model.environment import Environment
-from explorer.model.measurements import noise
+from explorer.model.measurements import PASSING, noise
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
+from explorer.model.trial import Candidate
 
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
 GAIN_SIGMAS = 2
 
-# A pick is valid for these alone. The driver does not change what an algo means.
-PLAN_IDENTITY = ("gpu", "sm_count", "cublaslt_version", "mps")
+Natural = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+Time = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 
 
 @dataclass(frozen=True)
 class Pick:
     """A verified way to run a problem, with the fresh samples that held it against the default call, round by round."""
 
-    way: Algo | Generated
+    candidate: Candidate
     kernel: str
-    workspace: int
-    samples_us: tuple[float, ...]
-    default_samples_us: tuple[float, ...]
-    error: float = 0.0  # the verifier's, as a share of its tolerance
+    workspace: Natural  # the bytes that it needs, its scratch included
+    samples_us: tuple[Time, ...]
+    default_samples_us: tuple[Time, ...]
+    error: Amount = 0.0  # the verifier's, as a share of its tolerance
+    template: str = ""  # the digest of the generated code that was verified
+
+    @property
+    def kind(self) -> Kind[Any]:
+        return kind_of(self.candidate)
+
+    @property
+    def algo(self) -> Algo | None:
+        """If it is nothing but an algo."""
+        return plain_algo(self.candidate)
 
     @property
     def us(self) -> float:
@@ -52,7 +70,7 @@ class Pick:
 @dataclass(frozen=True)
 class Entry:
     problem: Problem
-    count: int = 1
+    count: Natural = 1
     name: str = ""
     verdict: str = NOT_TUNED  # one of the four above, or the status of a default call that did not run
     reason: str = ""
@@ -60,10 +78,10 @@ class Entry:
     default_us: float = math.nan
     floor_us: float = math.nan
     best: Pick | None = None  # in use only if the verdict says so
-    best_cublas: Pick | None = None  # where `best` is a generated kernel, the best algo, whether or not it gains
-    batches: tuple[int, int] | None = None  # the counts that a generated kernel was checked over
-    candidates: int = 0
-    seconds: float = 0.0
+    best_cublas: Pick | None = None  # where `best` is no algo, the best one, whether or not it gains
+    batches: tuple[int, int] | None = None  # the counts that `best` was checked over, if more than its own
+    candidates: Natural = 0
+    seconds: Amount = 0.0
 
     @property
     def pick(self) -> Pick | None:
@@ -71,10 +89,22 @@ class Entry:
         return self.best if self.verdict in (FASTER, ONE_ALGO) else None
 
     def cublas_pick(self, min_gain: float) -> Pick | None:
-        """What is to run where a generated kernel cannot."""
-        if self.pick and isinstance(self.pick.way, Algo):
+        """What is to run where generated code cannot."""
+        if self.pick and self.pick.algo:
             return self.pick
         return self.best_cublas if self.best_cublas and self.best_cublas.gains(min_gain) else None
+
+    def picks_in_use(self, min_gain: float) -> list[Pick]:
+        """Its pick, and the algo that stands in for that."""
+        return list(dict.fromkeys(filter(None, (self.pick, self.cublas_pick(min_gain)))))
+
+    def batches_of(self, pick: Pick) -> tuple[int, int]:
+        return self.batches if self.batches and pick is self.best else (self.problem.batch, self.problem.batch)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether tuning it again would be idle. The first format stored a failed search as a kept default."""
+        return self.verdict not in (NOT_TUNED, *PASSING) and not (self.verdict == KEEP_DEFAULT and self.best is None)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.kernels import kernels_of, signature_labels
-from explorer.model.problem import Problem
+from explorer.model.problem import LATER_FIELDS, Problem
 from explorer.plans.values import KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.report.commands import options
 from explorer.report.tables import print_table
@@ -48,7 +48,10 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
             f"The default is kept where nothing gained more than {plan.rules.min_gain:.1%} and the noise.",
             "dim",
         )
-    if waiting := int((table["verdict"] == NOT_TUNED).sum()):
+    untuned = table.loc[table["verdict"] == NOT_TUNED, "reason"]
+    if failed := int((untuned != "").sum()):
+        say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
+    if waiting := int((untuned == "").sum()):
         say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
     for row in table[table["reason"] != ""].head(5).itertuples():
         say(console, f"{row.m}×{row.n}×{row.k} {row.dtype} {row.layout}, batch {row.batch}: {row.reason}.", "yellow")
@@ -125,7 +128,7 @@ def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
     shapes = pd.Series([f"{m}×{n}×{k}" for m, n, k in table[["m", "n", "k"]].to_numpy()], table.index)
     # Only where rows would otherwise look alike, since the table is wide as it is.
     alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
-    telling = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
+    telling = {name: table[name] for name in (*OPTIONS, *LATER_FIELDS) if (alike[name].nunique(dropna=False) > 1).any()}
     return {"m×n×k": shapes, "batch": table["batch"], "type": table["dtype"] + " " + table["layout"]} | telling
 
 

@@ -1,10 +1,12 @@
 """The lines of records.jsonl. docs/formats.md describes them."""
 
+import math
 import operator
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from explorer.model.algo import Algo
@@ -14,8 +16,6 @@ from explorer.model.measurements import (
     Candidates,
     Check,
     HostCost,
-    Launch,
-    ListedAlgo,
     Peak,
     Selection,
     Timing,
@@ -35,7 +35,6 @@ POINT_RECORDS: dict[type[Answer], tuple[str, str]] = {
     Bits: ("bits", "bits"),
 }
 _BY_NAME = {name: (answer, attribute) for answer, (name, attribute) in POINT_RECORDS.items()}
-_JSON_TYPES: dict[object, tuple[type, ...]] = {str: (str,), int: (int,), float: (int, float)}
 
 
 def encode(answer: Answer) -> Record:
@@ -85,21 +84,9 @@ def _apply_probe(run: Run, grid: int, start: int, lengths: list[int], selections
 def _decode(answer: type[Any], values: dict[str, Any]) -> Any:
     if values.get("probed") == "same":
         values["probed"] = values.get("traced", ())
-    for name in ("traced", "probed"):
-        if values.get(name) is not None:
-            values[name] = tuple(Launch(k, tuple(grid), tuple(block), *rest) for k, grid, block, *rest in values[name])
-    if "found" in values:
-        values["found"] = tuple(ListedAlgo(Algo(*algo), *rest) for algo, *rest in values["found"])
-    if "capped" in values:
-        values["capped"] = tuple(values["capped"])
-    if "curve" in values:
-        values["curve"] = tuple(map(tuple, values["curve"]))
-    if "samples_us" in values:
-        values["samples_us"] = tuple(map(float, values["samples_us"]))
-        if not all(0 < sample < float("inf") for sample in values["samples_us"]):
-            raise ValueError("a time is not a positive number")
-    for field in fields(answer):
-        wanted = _JSON_TYPES.get(field.type)
-        if wanted and not isinstance(values.get(field.name, field.default), wanted):
-            raise TypeError(f"{field.name} has the wrong type")
-    return answer(**values)
+    if unknown := values.keys() - answer.__dataclass_fields__.keys():
+        raise KeyError(min(unknown))
+    decoded = msgspec.convert(values, answer)
+    if not all(0 < sample < math.inf for sample in getattr(decoded, "samples_us", ())):
+        raise ValueError("a time is not a positive number")
+    return decoded

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from explorer.model.algo import Trial
 from explorer.model.device import Stretch
 from explorer.model.grid import NUMERIC_FIELDS, Grid, Indices
 from explorer.model.measurements import (
@@ -22,6 +21,7 @@ from explorer.model.measurements import (
 )
 from explorer.model.problem import FIELDS
 from explorer.model.run import UNPROBED, Key, Run
+from explorer.model.trial import Trial
 
 A = TypeVar("A", bound=Answer)
 

@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from explorer.candidates.algos.faults import known_fault
-from explorer.model.algo import Algo, Trial
+from explorer.candidates.kinds import fault_in
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, REFUSED
 from explorer.model.rules import Rules
+from explorer.model.trial import Trial
 from explorer.plans.values import GAIN_SIGMAS, ONE_ALGO, Entry, Pick
 from explorer.tune.choose import prove
 
@@ -24,19 +24,18 @@ class Recheck(NamedTuple):
     verdict: str  # one of the three above, or the status with which it failed
     reason: str = ""
 
-
-def picks_in_use(entry: Entry, rules: Rules) -> list[Pick]:
-    """The entry's pick, and the algo that an export runs in place of a generated kernel."""
-    return list(dict.fromkeys(filter(None, (entry.pick, entry.cublas_pick(rules.min_gain)))))
+    @property
+    def is_right(self) -> bool:
+        return self.verdict in (HOLDS, NO_GAIN, SLOWER)
 
 
 def recheck(device: TuningDevice, entry: Entry, pick: Pick, rules: Rules) -> Recheck:
     failed = Recheck(pick.speedup, math.nan, math.nan, math.nan, REFUSED)
-    if isinstance(pick.way, Algo) and (fault := known_fault(entry.problem, pick.way, device.environment)):
+    if fault := fault_in(entry.problem, pick.candidate, device.environment):
         return failed._replace(reason=f"in this library, {fault}")
-    batches = None if isinstance(pick.way, Algo) else entry.batches  # an algo serves its own count alone
-    ends = [Trial(replace(entry.problem, batch=batch), pick.way) for batch in batches or ()]
-    for answer in (*device.verify(ends), fresh := prove(device, entry.problem, pick.way, rules.cache)):
+    counts = set(entry.batches_of(pick)) - {entry.problem.batch}
+    ends = [Trial(replace(entry.problem, batch=batch), pick.candidate) for batch in sorted(counts)]
+    for answer in (*device.verify(ends), fresh := prove(device, entry.problem, pick.candidate, rules.cache)):
         if not isinstance(answer, Pick) and answer.status != OK:
             return failed._replace(verdict=answer.status, reason=answer.reason)
     assert isinstance(fresh, Pick)

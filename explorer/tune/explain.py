@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.candidates.algos.tiles import Tiling, tiling
-from explorer.model.algo import Algo, Trial
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Axis, Grid
 from explorer.model.kernels import kernels_of
 from explorer.model.measurements import OK
 from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 from explorer.model.workload import Use
 from explorer.plans.values import NOT_TUNED, Entry
 from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, room_along, single
@@ -55,11 +55,8 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     default = Option("default", entry.default_kernel, entry.default_us, 1.0)
     entry = tuner.tune(entry, ranges=False)
     for pick in filter(None, (entry.best, entry.best_cublas)):
-        is_algo = isinstance(pick.way, Algo)
         asks = f"Apply a plan from explorer tune{' --only cublas' if pick is entry.best_cublas else ''}. No data moves."
-        options.append(
-            Option(f"algo {pick.way.text}" if is_algo else "generated kernel", pick.kernel, pick.us, pick.speedup, asks)
-        )
+        options.append(Option(pick.kind.label(problem, pick.candidate), pick.kernel, pick.us, pick.speedup, asks))
     switches = [switch for name, line in lines.items() for switch in _nearest_switches(problem, name, line)]
     return Findings(entry, _tiling(tuner, entry), switches, [default, *sorted(options, key=lambda x: -x.speedup)])
 

@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from explorer.candidates.algos.faults import known_fault
-from explorer.model.algo import Algo, Trial
-from explorer.model.measurements import OK
+from explorer.candidates.kinds import plain_algo
+from explorer.model.algo import Algo
+from explorer.model.measurements import OK, Answer
 from explorer.model.problem import Problem
-from explorer.plans.values import KEEP_DEFAULT, ONE_ALGO, Entry, Pick
+from explorer.model.trial import Trial
+from explorer.plans.values import KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Entry, Pick
 from explorer.tune.choose import CHOOSING_ROUNDS, prove
 from explorer.tune.tuner import Tuner
 
@@ -22,7 +24,7 @@ def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
     """The tuned entries that differ in n and the batch count alone."""
     axes: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
-        if entry.best:
+        if entry.best and entry.is_finished:
             axes.setdefault(entry.problem.apart_from("n", "batch"), []).append(entry)
     return [sorted(axis, key=lambda entry: (entry.problem.n, entry.problem.batch)) for axis in axes.values()]
 
@@ -39,9 +41,10 @@ def span(axis: Sequence[Entry]) -> str:
 
 def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
     """The axis's entries under the algo that takes the least count × time over it, and a sentence on its cost."""
-    where = span(axis)
-    for algo in list(_by_total_time(tuner, axis))[:MOST_TRIES]:
+    where, answers = span(axis), list[Pick | Answer]()
+    for algo in _by_total_time(tuner, axis, answers)[:MOST_TRIES]:
         picks = [prove(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
+        answers += picks
         if all(isinstance(pick, Pick) for pick in picks):
             shared = [
                 replace(entry, verdict=ONE_ALGO, reason="", best=pick, default_us=pick.default_us)
@@ -51,25 +54,31 @@ def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
             ours, free, default = _total(shared), _total(axis), sum(x.count * x.default_us for x in shared)
             cost = f"{ours / default - 1:+z.1%} time against the default, {ours / free - 1:+z.1%} against a pick a size"
             return shared, f"One algo, {algo.text}, for {where}: {cost}; {_bits(tuner, axis, algo)}."
+    if mishap := next((each for each in answers if isinstance(each, Answer) and each.may_pass), None):
+        reason = f"the search for one algo failed ({mishap.status}: {mishap.reason})"
+        untuned = [replace(entry, verdict=NOT_TUNED, reason=reason) for entry in axis]
+        return untuned, ""
     unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason=NONE_SERVES) for entry in axis]
     return unpicked, f"No algo that was tried serves all of {where}, so those keep the default call."
 
 
-def _by_total_time(tuner: Tuner, axis: list[Entry]) -> Iterator[Algo]:
+def _by_total_time(tuner: Tuner, axis: list[Entry], answers: list[Pick | Answer]) -> list[Algo]:
+    """The device's answers are added to `answers`."""
     votes = Counter[Algo]()
     for entry in axis:
-        ways = tuner.finalists.get(entry.problem) or [pick.way for pick in (entry.best, entry.best_cublas) if pick]
-        votes.update({way: 100 // place for place, way in enumerate(ways, 1) if isinstance(way, Algo)})
+        tried = tuner.finalists.get(entry.problem) or [x.candidate for x in (entry.best, entry.best_cublas) if x]
+        votes.update({algo: 100 // place for place, each in enumerate(tried, 1) if (algo := plain_algo(each))})
     rivals = [algo for algo, _ in votes.most_common()]
     for entry in axis:
         safe = [algo for algo in rivals if not known_fault(entry.problem, algo, tuner.device.environment)]
-        rivals = [algo for algo, valid in zip(safe, tuner.device.accepts(entry.problem, safe), strict=True) if valid]
+        answers.append(accepted := tuner.device.accepts(entry.problem, safe))
+        rivals = list(accepted.values)
     totals = dict.fromkeys(rivals[:MOST_RIVALS], 0.0)
     for entry in axis if totals else ():
-        timings = tuner.device.race(entry.problem, list(totals), tuner.rules.cache, CHOOSING_ROUNDS)
+        answers += (timings := tuner.device.race(entry.problem, list(totals), tuner.rules.cache, CHOOSING_ROUNDS))
         for algo, timing in zip(totals, timings, strict=True):
             totals[algo] += entry.count * timing.us if timing.status == OK else math.inf
-    return (algo for algo in sorted(totals, key=totals.__getitem__) if totals[algo] < math.inf)
+    return [algo for algo in sorted(totals, key=totals.__getitem__) if totals[algo] < math.inf]
 
 
 def _bits(tuner: Tuner, axis: list[Entry], algo: Algo) -> str:

@@ -1,39 +1,24 @@
-"""Generated kernels as candidates: their settings, and the batch counts that one kernel is proven to serve."""
+"""The batch counts that one pick is proven to serve."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from explorer.candidates.algos.search import Screen
-from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.candidates.small.source import declines
-from explorer.model.algo import Generated, Trial
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK
 from explorer.model.problem import MAX_SIZE, Problem
 from explorer.model.rules import Rules
+from explorer.model.trial import Candidate, Trial
 from explorer.plans.values import KEEP_DEFAULT, Entry, Pick
 from explorer.tune.choose import CHOOSING_ROUNDS
 
-LEADERS = 2
 RANGE_FACTOR, RANGE_STEPS = 4, 3
 MOST_RANGE_BYTES = 2 << 30
 
 
-def search_settings(screen: Screen) -> None:
-    """The tile first, then the matrices a block, their places in the banks, and how they are loaded."""
-    problem = screen.problem
-    if declines(problem):
-        return
-    screen.measure(first_settings(problem))
-    for vary in (other_blocks, other_banks, other_loads):
-        leaders = [way for way in screen.ranked() if isinstance(way, Generated)][:LEADERS]
-        screen.measure(other for way in leaders for other in vary(problem, way))
-
-
-def batch_range(device: TuningDevice, problem: Problem, way: Generated, rules: Rules) -> tuple[int, int]:
-    """Outward in steps, for as long as the kernel is right and beats the default call at each."""
-    return _widest(problem, lambda batch: _serves(device, replace(problem, batch=batch), problem, way, rules))
+def batch_range(device: TuningDevice, problem: Problem, candidate: Candidate, rules: Rules) -> tuple[int, int]:
+    """Outward in steps, for as long as the candidate is right and beats the default call at each."""
+    return _widest(problem, lambda batch: _serves(device, replace(problem, batch=batch), problem, candidate, rules))
 
 
 def narrowed(entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -66,8 +51,8 @@ def _widest(problem: Problem, holds: Callable[[int], bool]) -> tuple[int, int]:
     return ends[0], ends[1]
 
 
-def _serves(device: TuningDevice, other: Problem, tuned: Problem, way: Generated, rules: Rules) -> bool:
-    if other.bytes > max(MOST_RANGE_BYTES, tuned.bytes) or next(device.verify([Trial(other, way)])).status != OK:
+def _serves(device: TuningDevice, other: Problem, tuned: Problem, candidate: Candidate, rules: Rules) -> bool:
+    if other.bytes > max(MOST_RANGE_BYTES, tuned.bytes) or next(device.verify([Trial(other, candidate)])).status != OK:
         return False
-    default, ours = device.race(other, [None, way], rules.cache, CHOOSING_ROUNDS)
-    return ours.status == OK and Pick(way, "", 0, ours.samples_us, default.samples_us).gains(rules.min_gain)
+    default, ours = device.race(other, [None, candidate], rules.cache, CHOOSING_ROUNDS)
+    return ours.status == OK and Pick(candidate, "", 0, ours.samples_us, default.samples_us).gains(rules.min_gain)

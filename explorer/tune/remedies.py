@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from explorer.model.algo import Trial, Unfused
+from explorer.candidates.recipes.unfuse import Unfuse, UnfuseKind
 from explorer.model.problem import DEFAULT_WORKSPACE, MAX_SIZE, MOST_ALIGNMENT, Problem
+from explorer.model.trial import Trial
 
 PARTS = (2, 3, 4, 8)
 NO_COPY = "Copying into that form is not counted."
@@ -90,7 +91,7 @@ def _folded(problem: Problem) -> Iterator[Remedy]:
         yield single("fold the batch into n", folded, f"Make one {folded.shape} call. {asks}")
     if batch > 1 and problem.stride_b == 0 and problem.stride_a != 0 and m * batch <= MAX_SIZE:
         folded = replace(whole, m=m * batch, ldb=problem.ldb)
-        bias = ", and the bias repeated" if "bias" in problem.epilogue else ""
+        bias = ", and the bias repeated" if problem.has_bias else ""
         asks = f"Make one {folded.shape} call, with the As and the Cs stacked{bias}. {NO_COPY}"
         yield single("fold the batch into m", folded, asks)
 
@@ -122,6 +123,6 @@ def _workspace(problem: Problem) -> Iterator[Remedy]:
 
 
 def _unfused(problem: Problem) -> Iterator[Remedy]:
-    if problem.epilogue != "none":
+    if UnfuseKind().fits(problem, Unfuse()):
         asks = "Run the GEMM and then an elementwise kernel. Both are counted."
-        yield Remedy("epilogue unfused", ((1, Trial(problem, Unfused())),), asks)
+        yield Remedy("epilogue unfused", ((1, Trial(problem, Unfuse())),), asks)

@@ -4,24 +4,27 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from explorer.candidates.algos.search import AlgoSearch, Screen
+from explorer.candidates.kind import ALGO, Kind
+from explorer.candidates.kinds import KINDS
+from explorer.candidates.screen import Screen
 from explorer.cliffs.points import floor
-from explorer.model.algo import Algo, Generated, Trial
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, Peak
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
+from explorer.model.trial import Candidate, Trial
 from explorer.model.workload import Use
-from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry
-from explorer.tune.choose import choose, finalists
-from explorer.tune.ranges import batch_range, search_settings
+from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
+from explorer.tune.choose import WITHIN, choose, finalists
+from explorer.tune.ranges import batch_range
 
 
 class Tuner:
     def __init__(self, device: TuningDevice, rules: Rules) -> None:
         self.device, self.rules = device, rules
-        self.finalists: dict[Problem, list[Algo | Generated]] = {}  # of each problem tuned here, the algos
+        self.finalists: dict[Problem, list[Candidate]] = {}  # of each problem tuned here, the algos
         self._peaks: dict[str, Peak] = {}
 
     def baseline(self, use: Use) -> Entry:
@@ -46,30 +49,49 @@ class Tuner:
         return round(floor(problem, self._peaks)[0], 3)
 
     def tune(self, entry: Entry, ranges: bool = True) -> Entry:
-        began, problem = time.perf_counter(), entry.problem
-        screen, rules = Screen(self.device, problem, self.rules.cache, entry.default_us), self.rules
-        if rules.only != "cublas" and not rules.one_algo:
-            search_settings(screen)  # first, since an algo far behind it is then abandoned after one call
-        AlgoSearch(screen, rules).run()
-        self.finalists[problem] = finalists(screen.times, Algo)
-        algo, rejected = choose(self.device, problem, screen.times, Algo, rules.cache)
-        kernel, more = choose(self.device, problem, screen.times, Generated, rules.cache)
-        # At a tie the algo wins, since it needs no compiler where the plan is applied.
-        best = kernel if kernel and (not algo or kernel.speedup > algo.speedup * (1 + rules.min_gain)) else algo
-        gains = bool(best and best.gains(rules.min_gain))
+        began, problem, rules = time.perf_counter(), entry.problem, self.rules
+        screen = Screen(self.device, problem, rules, entry.default_us)
+        kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
+        for kind in kinds:
+            kind.search(screen)
+        picks, reasons = self._proven(screen, kinds)
+        best, algo = _best(picks, rules.min_gain), next((pick for pick in picks if pick.algo), None)
+        verdict = FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if screen.mishaps else KEEP_DEFAULT
+        if screen.mishaps:
+            reasons.insert(0, f"a part of the search failed ({screen.mishaps[0].status}: {screen.mishaps[0].reason})")
+        has_range = ranges and best and verdict == FASTER and best.kind.serves_batch_ranges
         return replace(
             entry,
-            verdict=FASTER if gains else KEEP_DEFAULT,
-            reason="; ".join([*rejected, *more]),
+            verdict=verdict,
+            reason="; ".join(reasons),
             default_us=best.default_us if best else entry.default_us,
             best=best,
             best_cublas=algo if algo is not best else None,
-            batches=batch_range(self.device, problem, best.way, rules)
-            if ranges and gains and best and isinstance(best.way, Generated)
-            else None,
+            batches=batch_range(self.device, problem, best.candidate, rules) if best and has_range else None,
             candidates=len(screen.times),
             seconds=round(time.perf_counter() - began, 3),
         )
+
+    def _proven(self, screen: Screen, kinds: list[Kind[Any]]) -> tuple[list[Pick], list[str]]:
+        """The best of each kind that may win, and the best algo in any case; and why others were turned down."""
+        picks, reasons, to_beat_us = [], [], math.inf
+        rankings = [(kind, ranked) for kind in kinds if (ranked := screen.ranked(kind.settings))]
+        for kind, ranked in sorted(rankings, key=lambda each: screen.times[each[1][0]]):
+            if kind.category == ALGO:
+                self.finalists[screen.problem] = finalists(screen, ranked)
+            elif screen.times[ranked[0]] > WITHIN * to_beat_us:
+                continue
+            pick, rejected = choose(screen, ranked)
+            reasons += rejected
+            picks += [pick] if pick else []
+            if pick and pick.gains(self.rules.min_gain):
+                to_beat_us = min(to_beat_us, screen.times[pick.candidate])
+        return picks, reasons
+
+
+def _best(picks: list[Pick], min_gain: float) -> Pick | None:
+    """A gain that counts beats any that is lost in noise. At a tie an algo wins, since it needs no compiler."""
+    return max(picks, key=lambda x: (x.gains(min_gain), x.speedup * (1 + min_gain if x.algo else 1)), default=None)
 
 
 def tune_all(

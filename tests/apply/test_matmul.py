@@ -1,27 +1,31 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from explorer import InputError, Problem
-from explorer.apply import arrays, dispatch
-from explorer.model.algo import Generated
-from explorer.model.environment import Environment
+from explorer import ExplorerError, InputError, Plan, Problem
+from explorer.apply import arrays, dispatch, engine, loading
+from explorer.candidates.small.source import Small
+from explorer.model.algo import Algo
+from explorer.model.problem import LAYOUTS, SIZES
 from explorer.plans.values import KEEP_DEFAULT
-from tests.fakes.arrays import FakeRunner, NumPy, aligned, entry, plan_of
-from tests.fakes.worker import QUICK, SLOW
+from tests.fakes.arrays import NumPy, aligned, entry, pick_of, plan_of, stored_of
+from tests.fakes.tuning import FakeTuningDevice
+from tests.fakes.worker import QUICK
 
-KERNEL = Generated(8, 1, 1, 64, 16)
+KERNEL = Small(8, 64, (1, 1))
+OTHER = Algo(7)
 PLAIN = Problem(4, 2, 3)  # [2, 3] @ [3, 4]
 
 
 @pytest.fixture(autouse=True)
-def runner(monkeypatch):
-    made = FakeRunner()
-    monkeypatch.setattr(dispatch, "runner_for", lambda device: made)
+def _numpy_is_a_framework(fake, monkeypatch):
     monkeypatch.setitem(arrays._FRAMEWORKS, np.ndarray, NumPy())
-    return made
 
 
 def filled(*shape, dtype="float32", offset=0):
@@ -62,7 +66,7 @@ def any_view(rng, shape, writable=False):
     return (view if writable else np.broadcast_to(view, shape)), whole
 
 
-def test_whenever_a_pick_is_used_the_result_is_the_product(runner):
+def test_whenever_a_pick_is_used_the_result_is_the_product(fake):
     entries = []
     for m, n, k, layout, pad, shared in product(
         (1, 2, 3), (1, 2, 3, 4, 6), (1, 2, 3), ("NN", "NT", "TN", "TT"), "-abc", "-ab"
@@ -70,7 +74,8 @@ def test_whenever_a_pick_is_used_the_result_is_the_product(runner):
         packed = Problem(m, n, k, layout=layout)
         fields = {f"ld{x}": each.rows + 1 for x, each in zip("abc", packed.matrices, strict=True) if x == pad}
         fields |= {f"stride_{shared}": 0} if shared != "-" else {}
-        entries.append(entry(Problem(m, n, k, 2, layout=layout, **fields), KERNEL, (1, 4)))
+        algo = Algo(1 + LAYOUTS.index(layout))
+        entries += [entry(Problem(m, n, k, batch, layout=layout, **fields), algo) for batch in (1, 2, 4)]
     plan, rng = plan_of(*entries), np.random.default_rng(5)
     leading = [(), (), (), (1,), (2,), (2,), (2, 1), (1, 2), (2, 2), (3, 1, 2)]
     for _ in range(2000):
@@ -88,7 +93,7 @@ def test_whenever_a_pick_is_used_the_result_is_the_product(runner):
         np.testing.assert_array_equal(whole, expected)
     assert plan.stats().used > 400
     assert plan.stats().used + plan.stats().default == 2000
-    assert {problem.layout for problem, _ in runner.ran} == {"NN", "NT", "TN", "TT"}
+    assert {LAYOUTS[number - 1] for number in fake.algos_run()} == {"NN", "NT", "TN", "TT"}
 
 
 @pytest.mark.parametrize(
@@ -109,9 +114,10 @@ def test_whenever_a_pick_is_used_the_result_is_the_product(runner):
         (Problem(4, 2, 3, align=4), filled(2, 3, offset=1), filled(3, 4), None),
     ],
 )
-def test_arrays_find_their_problem(runner, problem, a, b, out):
+def test_arrays_find_their_problem(fake, problem, a, b, out):
     assert uses_pick(plan_of(problem), a, b, out)
-    assert runner.ran == [(problem, QUICK)]
+    (ran,) = fake.take_log()
+    assert [ran[name] for name in SIZES] == [getattr(problem, name) for name in SIZES]
 
 
 @pytest.mark.parametrize(
@@ -121,12 +127,11 @@ def test_arrays_find_their_problem(runner, problem, a, b, out):
         *({name: 40} for name in ("lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c")),
         *({"layout": layout} for layout in ("TN", "NT", "CN")),
         {"stride_a": 0},
-        {"alpha": 2},
         {"beta": 1},
         {"epilogue": "relu"},
         {"compute": "tf32"},
         {"dtype": "f64"},
-        {"api": "pointer-array"},
+        {"compute": "f32-pedantic"},
         {"align": 4},
     ],
     ids=str,
@@ -136,17 +141,65 @@ def test_a_neighbouring_problem_never_lends_its_algo(fields):
     assert not uses_pick(plan, filled(5, 2, 3), filled(5, 3, 4))
 
 
-def test_a_generated_kernel_serves_its_range_and_an_algo_its_own_count(runner):
-    plan = plan_of(entry(Problem(4, 2, 3, 4), KERNEL, (2, 8)), Problem(4, 2, 3, 6))
-    for batch in (0, 1, 2, 6, 7, 8, 9):
-        uses_pick(plan, filled(batch, 2, 3), filled(batch, 3, 4))
-    assert [(problem.batch, way) for problem, way in runner.ran] == [(2, KERNEL), (6, QUICK), (7, KERNEL), (8, KERNEL)]
+def run_all(plan, batches):
+    """The fake runs no kernel, so results are not looked at."""
+    for batch in batches:
+        plan.matmul(filled(batch, 2, 3), filled(batch, 3, 4))
 
 
-def test_each_alignment_gets_its_own_pick(runner):
-    plan = plan_of(entry(Problem(4, 2, 3, align=4), SLOW), PLAIN)
-    assert [uses_pick(plan, filled(2, 3, offset=x), filled(3, 4)) for x in (0, 1, 2)] == [True, True, False]
-    assert [way for _, way in runner.ran] == [QUICK, SLOW]
+def test_a_generated_kernel_serves_its_range_and_an_algo_its_own_count(fake):
+    run_all(plan_of(entry(Problem(4, 2, 3, 4), KERNEL, (2, 20)), Problem(4, 2, 3, 6)), (0, 1, 2, 6, 9, 20, 21))
+    assert [line.get("blocks", "algo") for line in fake.take_log()] == [1, "algo", 2, 3]
+
+
+def test_a_count_that_was_tuned_and_keeps_the_default_is_not_served_by_a_range(fake):
+    kept = entry(Problem(4, 2, 3, 6), verdict=KEEP_DEFAULT)
+    run_all(plan_of(entry(Problem(4, 2, 3, 4), KERNEL, (2, 20)), kept), (5, 6, 7))
+    assert fake.algos_run() == ["kernel", "kernel"]
+
+
+def test_each_alignment_gets_the_widest_pick_that_it_meets(fake):
+    plan = plan_of(entry(Problem(4, 2, 3, align=4), OTHER), PLAIN)
+    assert all(uses_pick(plan, filled(2, 3, offset=x), filled(3, 4)) for x in (0, 1, 2))
+    assert fake.algos_run() == [QUICK.id, OTHER.id, OTHER.id]
+
+
+def test_a_broadcast_batch_uses_a_pick_for_arrays_of_pointers(fake):
+    plan = plan_of(Problem(4, 2, 4, 6, api="pointer-array"))
+    assert uses_pick(plan, filled(2, 1, 2, 4), filled(3, 4, 4))
+    assert not uses_pick(
+        plan, filled(2, 1, 9)[..., :8].reshape(2, 1, 2, 4), filled(3, 4, 4)
+    )  # the second is misaligned
+    whole = filled(2, 3, 2, 4)
+    assert not uses_pick(plan, whole[:, :1], filled(3, 4, 4), whole)
+
+
+def test_threads_share_a_plan(monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_ROUTES", 4)
+    plan = plan_of(*(Problem(4, n, 3) for n in range(2, 12, 2)))
+
+    def work(n):
+        a, b = filled(n % 10 + 2, 3), filled(3, 4)
+        return (plan.matmul(a, b) == a @ b).all()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(2000)))
+    assert plan.stats()[:2] == (1000, 1000)
+
+
+def test_10000_plans_leave_nothing_behind(fake):
+    deep = entry(Problem(4, 3, 3), Algo(55, splitk=4, reduction=2))  # it needs a workspace
+    stored, objects = stored_of(PLAIN, deep, entry(Problem(4, 2, 3, 4), KERNEL)), []
+    operands = [(filled(2, 3), filled(3, 4)), (filled(3, 3), filled(3, 4)), (filled(4, 2, 3), filled(4, 3, 4))]
+    for _ in range(10_000):
+        plan = Plan(stored, Path("plan.json"))
+        for a, b in operands:
+            plan.matmul(a, b)
+        used, held = plan.stats().used, fake.get("descriptors", "pools")
+        del plan
+        objects.append((used, *fake.get("descriptors", "pools", "buffers", "modules", "handles")))
+        fake.take_log()
+    assert set(objects) == {(3, held[0] - 8, held[1] - 1, *objects[0][3:])}
 
 
 def test_mixed_types_are_promoted_by_the_framework():
@@ -178,10 +231,10 @@ def test_stats_count_what_was_missed_and_why():
 
 def test_ever_new_sizes_take_bounded_memory(monkeypatch):
     monkeypatch.setattr(dispatch, "MOST_ROUTES", 8)
-    plan = plan_of(entry(Problem(4, 2, 3, 4), KERNEL, (1, 30)))
+    plan = plan_of(*(Problem(4, 2, 3, batch) for batch in range(1, 31)))
     for batch in range(1, 61):
         assert uses_pick(plan, filled(batch, 2, 3), filled(batch, 3, 4)) == (batch <= 30)
-        assert len(plan._dispatcher._routes) <= 8
+        assert len(plan._dispatcher._known) <= 8
     assert plan.stats().missed["more sizes"] == 22
 
 
@@ -193,25 +246,79 @@ def warns_once_and_falls_back(plan):
     return str(caught[0].message)
 
 
-def test_a_stale_plan_says_so(runner):
-    runner.environment, plan = Environment("Fake GPU", sm_count=132, cublaslt_version="2.0"), plan_of(PLAIN)
+def test_a_stale_plan_says_so(fake):
+    fake.set(other_gpu=1)
+    plan = plan_of(PLAIN)
     assert warns_once_and_falls_back(plan) == (
-        "explorer: the plan was tuned elsewhere (this is cublaslt_version 2.0, not 1.2.3), so the default calls run"
+        "explorer: the plan was tuned elsewhere (this is gpu Other GPU, not Fake GPU), so the default calls run"
     )
-    assert plan.stats().stale == "cublaslt_version 2.0, not 1.2.3"
+    assert plan.stats().stale == "gpu Other GPU, not Fake GPU"
 
 
-def test_a_pick_that_the_library_refuses_says_so(runner):
-    runner.refusal = "not supported"
+@pytest.mark.parametrize(
+    ("knobs", "ran"), [({"patches": 1}, ["kernel"]), ({"patches": 1, "mps": 1}, []), ({"other_gpu": 1}, [])]
+)
+def test_a_generated_kernel_outlives_a_change_of_cublas_alone(fake, knobs, ran):
+    fake.set(**knobs)
+    plan = plan_of(entry(Problem(4, 2, 3, 4), KERNEL), Problem(4, 2, 3, 6))
+    with pytest.warns(UserWarning, match="but for generated kernels$" if ran else "default calls run$"):
+        run_all(plan, (4, 6))
+    assert fake.algos_run() == ran
+
+
+def test_a_pick_that_the_library_refuses_says_so(fake):
+    fake.set(check_status=15)
     text = warns_once_and_falls_back(plan_of(PLAIN))
-    assert text == "explorer: the pick for [2, 3] @ [3, 4] f32 is not used: not supported"
+    assert text == "explorer: the pick for [2, 3] @ [3, 4] f32 is not used: cuBLASLt refused the pick (status 15)"
+
+
+def test_the_best_algo_stands_in_for_a_kernel_that_does_not_load(fake):
+    fake.set(bad_image=1)
+    problem = Problem(4, 2, 3, 4)
+    assert uses_pick(plan_of(entry(problem, KERNEL, best_cublas=pick_of(problem))), filled(4, 2, 3), filled(4, 3, 4))
+
+
+def test_a_failure_before_the_first_launch_is_a_miss_and_one_after_it_an_error(fake):
+    plan = plan_of(entry(PLAIN, Algo(55, splitk=4, reduction=2)))
+    for knobs in ({"out_of_memory": 1}, {"out_of_memory": 0, "matmul_status": 15}):
+        fake.set(**knobs)
+        assert not uses_pick(plan, filled(2, 3), filled(3, 4))
+    fake.set(matmul_status=13)
+    with pytest.raises(ExplorerError, match="failed with cuBLAS status 13"):
+        plan.matmul(filled(2, 3), filled(3, 4))
+
+
+def test_a_thread_without_a_context_makes_the_default_call_first(fake):
+    plan = plan_of(PLAIN)
+    (context,) = fake.get("context")
+    fake.set(context=-1)
+    assert not uses_pick(plan, filled(2, 3), filled(3, 4))
+    fake.set(context=context)
+    assert uses_pick(plan, filled(2, 3), filled(3, 4))
+
+
+def test_a_pick_whose_template_has_changed_is_verified_once_before_it_is_used(fake, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    gpu, old = FakeTuningDevice(), entry(Problem(4, 2, 3, 4), KERNEL, (2, 8))
+    old = replace(old, best=replace(old.best, template=""))
+    monkeypatch.setattr(loading, "LiveDevice", lambda: nullcontext(gpu))
+    for has_gpu, wrong_at, why in [(False, 0, "no GPU to verify it on"), (True, 8, "did not pass the verifier")]:
+        monkeypatch.setattr(loading, "has_driver", lambda has_gpu=has_gpu: has_gpu)
+        gpu.is_wrong = lambda problem, _, wrong_at=wrong_at: problem.batch == wrong_at
+        with pytest.warns(UserWarning, match=f"1 pick is not used: this release generates other code, and .*{why}"):
+            run_all(plan_of(old), [4])
+    assert fake.algos_run() == []
+    for is_wrong in (False, True):  # the second time it is not asked
+        gpu.is_wrong = lambda *_, is_wrong=is_wrong: is_wrong
+        run_all(plan_of(old), [4])
+    assert fake.algos_run() == ["kernel", "kernel"]
 
 
 def test_a_missing_extra_does_not_stop_the_program(monkeypatch):
-    def lacking(device):
+    def lacking(version):
         raise ModuleNotFoundError("No module named 'cupy'")
 
-    monkeypatch.setattr(dispatch, "runner_for", lacking)
+    monkeypatch.setattr(engine, "process_api", lacking)
     assert "needs the cu12 or cu13 extra (No module named 'cupy')" in warns_once_and_falls_back(plan_of(PLAIN))
 
 

@@ -2,18 +2,20 @@ import statistics
 
 import pytest
 
-from explorer.candidates.algos.search import AlgoSearch, Screen
+from explorer.candidates.algos.search import AlgoSearch
+from explorer.candidates.screen import Screen
 from explorer.model.algo import Algo
 from explorer.model.rules import Rules
 from explorer.tune.choose import finalists
+from tests.outside import ABSENT
 from tests.spaces import FOLDER, RecordedSpace
 
-pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded spaces are not here")
+pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=ABSENT)
 
 
 def search(space, **rules):
-    screen = Screen(space, space.problem, "cold", space.retimed[space.suggested[0]])
-    AlgoSearch(screen, Rules(**rules)).run()
+    screen = Screen(space, space.problem, Rules(**rules), space.retimed[space.suggested[0]])
+    AlgoSearch(screen).run()
     return screen
 
 
@@ -21,7 +23,7 @@ def test_the_search_comes_within_1_5_percent_of_the_best_with_300_candidates():
     gaps = []
     for path in sorted(FOLDER.glob("*.csv.gz")):
         space = RecordedSpace(path)
-        retimed = finalists(search(space).times, Algo)
+        retimed = finalists(screen := search(space), screen.ranked(Algo))
         assert space.screened <= 300
         assert len(retimed) <= 16
         gaps.append(min(space.retimed.get(algo, float("inf")) for algo in retimed) / min(space.retimed.values()) - 1)

@@ -1,12 +1,11 @@
-import os
 from dataclasses import replace
 
 import pytest
 
-from explorer import Problem
+from explorer import Problem, decode_kernel
 from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.candidates.small.source import declines, fits, instance, stagings, template
-from explorer.model.algo import Generated
+from explorer.candidates.small.source import Small, declines, fits, launch, stagings
+from tests.candidates.compiling import CAPABILITIES, assert_compile
 
 SPREAD = [
     Problem(5, 5, 5, 1000),
@@ -23,41 +22,15 @@ SPREAD = [
     Problem(6, 5, 4, 1000, api="pointer-array"),
 ]
 ON_TENSOR_CORES = [
-    (Problem(31, 31, 31, 1000), Generated(1, 0, 3, 64, 128)),
-    (Problem(20, 9, 7, 1000, dtype="c64", layout="CC", beta=2), Generated(1, 0, 4, 128, 128)),
-    (Problem(32, 32, 32, 1000, dtype="bf16", beta=1), Generated(2, 0, 5, 64, 128, pad=0)),
+    (Problem(31, 31, 31, 1000), Small(1, 64, None, 3)),
+    (Problem(20, 9, 7, 1000, dtype="c64", layout="CC", beta=2), Small(1, 128, None, 4)),
+    (Problem(32, 32, 32, 1000, dtype="bf16", beta=1), Small(2, 64, None, 5, pad=0)),
 ]
 
 
-@pytest.fixture(scope="module")
-def nvrtc():
-    try:
-        from cuda.bindings import nvrtc
-
-        nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError):
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip("NVRTC is not installed")
-    return nvrtc
-
-
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
-def test_the_template_compiles(nvrtc, architecture):
-    ways = [(problem, first_settings(problem)[0]) for problem in SPREAD] + ON_TENSOR_CORES
-    made = [instance(problem, way) for problem, way in ways]
-    source = template() + "".join(each.definition for each in made)
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
-    try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", f"-arch={architecture}".encode()])
-        log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-        nvrtc.nvrtcGetProgramLog(program, log)
-        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-        binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
-        nvrtc.nvrtcGetCUBIN(program, binary)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-    assert [each.name for each in made if each.name.encode() not in binary] == []
+@pytest.mark.parametrize("capability", CAPABILITIES)
+def test_the_template_compiles(capability):
+    assert_compile([(problem, first_settings(problem)[0]) for problem in SPREAD] + ON_TENSOR_CORES, capability)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +42,7 @@ def test_the_template_compiles(nvrtc, architecture):
         (Problem(8, 8, 8, out_dtype="f64"), "its types"),
         (Problem(8, 8, 8, epilogue="bias"), "it is no plain product"),
         (Problem(1, 1, 8, layout="TN", api="dot"), "it is no plain product"),
+        (Problem(8, 8, 8, compute="f32-pedantic"), "its compute type"),
         (Problem(65, 1, 1), "its matrices are too large"),
         (Problem(49, 48, 48), "its matrices are too large"),
         (Problem(48, 48, 48, dtype="c128"), "its matrices do not fit shared memory"),
@@ -84,7 +58,7 @@ def test_every_size_up_to_32_has_settings(dtype):
         problem = Problem(*sizes, 1000, dtype=dtype)
         first = first_settings(problem)[0]
         for way in (first, *other_blocks(problem, first), *other_banks(problem, first), *other_loads(problem, first)):
-            assert instance(problem, way).shared_bytes <= 64 << 10
+            assert launch(problem, way).shared_bytes <= 64 << 10
 
 
 @pytest.mark.parametrize(
@@ -126,9 +100,9 @@ def test_only_a_dense_operand_follows_the_cache_lines_and_has_room_to(fields, li
         assert not each.line or (each.offset % 128, each.offset + (last_byte | 15) < each.end) == (0, True)
 
 
-def test_stored_settings_keep_their_kernel_name():
-    name = instance(Problem(5, 5, 5, 100_000), Generated(16, 3, 5, 64, 16)).name
-    assert name == "explorer_small_f32_m5n5k5_t3x5_g16_h4cf59299"
+def test_a_kernels_name_tells_its_sizes_and_settings():
+    name = launch(Problem(5, 5, 5, 100_000), Small(16, 64, (3, 5))).kernel.name
+    assert (name[:-12], decode_kernel(name).family) == ("explorer_small_f32_m5n5k5_t3x5_g16_h", "generated")
 
 
 def test_staging_pads_columns_that_would_share_banks_and_holds_a_shared_operand_once():
@@ -138,14 +112,15 @@ def test_staging_pads_columns_that_would_share_banks_and_holds_a_shared_operand_
 
 @pytest.mark.parametrize(
     "changes",
-    [{"matrices": 0}, {"matrices": 999}, {"tile_m": 6}, {"tile_m": 0, "tile_n": 8}, {"threads": 48}, {"width": 3}],
+    [{"matrices": 0}, {"matrices": 999}, {"tile": (6, 1)}, {"tile": None, "spread": 8}, {"threads": 48}, {"width": 3}],
 )
 def test_settings_that_do_not_fit(changes):
-    way = Generated(4, 5, 1, 64, 16)
-    assert (fits(SPREAD[0], way), fits(SPREAD[0], way._replace(**changes))) == (True, False)
+    way = Small(4, 64, (5, 1), width=16)
+    assert (fits(SPREAD[0], way), fits(SPREAD[0], replace(way, **changes))) == (True, False)
 
 
 def test_one_kernel_serves_every_batch_count_and_no_other_problem():
-    problem, way = SPREAD[0], Generated(4, 5, 1, 64, 16)
-    assert instance(replace(problem, batch=7), way) == instance(problem, way)
-    assert instance(replace(problem, beta=1), way).name != instance(problem, way).name
+    problem, way = SPREAD[0], Small(4, 64, (5, 1), width=16)
+    assert launch(replace(problem, batch=7), way) == launch(problem, way)
+    assert launch(replace(problem, beta=1), way) != launch(problem, way)
+    assert launch(replace(problem, alpha=3, beta=1), way) == launch(replace(problem, beta=-2), way)

@@ -10,8 +10,8 @@ import pytest
 
 import explorer
 from explorer.api.doctor import examine
+from explorer.candidates.small.source import Small
 from explorer.cli.main import run
-from explorer.model.algo import Generated
 from explorer.model.measurements import Selection, Timing
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import FAKE, QUICK, SLOW, SMALL, TILED
@@ -129,7 +129,7 @@ def test_the_baseline_is_the_classic_call_though_no_algo_has_its_kernel(tuning):
 
 def test_an_algo_that_passes_the_check_and_fails_to_run_is_a_row_and_the_rest_are_timed(gpu):
     working, failure = gpu.time, Timing(status="failed", reason="CUBLAS_STATUS_EXECUTION_FAILED")
-    gpu.time = lambda trials, cache: [failure if x.algo == SLOW else working([x], cache)[0] for x in trials]
+    gpu.time = lambda trials, cache: [failure if x.candidate == SLOW else working([x], cache)[0] for x in trials]
     explorer.sweep_algos("64x64x64", out="run", figures=False)
     found = explorer.open_run("run")
     assert rows(found.algos.query("status == 'failed'"), "tile", "reason") == [(SLOW.tile, failure.reason)]
@@ -187,7 +187,7 @@ def test_tiny_complex_products_are_offered_a_generated_kernel(tuning):
 
 def test_check_covers_the_algo_that_an_export_runs_in_place_of_a_generated_kernel(tuning, capsys):
     explorer.tune_plan(shape="5x5x5", batch=1000)
-    tuning.is_wrong = lambda problem, way: not isinstance(way, Generated) and problem.batch != 1000
+    tuning.is_wrong = lambda problem, way: not isinstance(way, Small) and problem.batch != 1000
     checked = explorer.check_plan("plan.json")
     assert rows(checked, "candidate", "verdict") == [("generated", "holds"), ("algo", "holds")]
     tuning.is_wrong = lambda problem, way: way == QUICK

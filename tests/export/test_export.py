@@ -1,14 +1,16 @@
 import csv
 import io
 import re
-import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import explorer
 from explorer import InputError, Problem
-from explorer.candidates.small.source import instance
+from explorer.apply import arrays
+from explorer.candidates.small.source import launch
 from explorer.cli.main import run
 from explorer.export import validators
 from explorer.model.algo import Algo
@@ -21,7 +23,10 @@ from explorer.plans.file import write_plan
 from explorer.plans.values import FASTER, KEEP_DEFAULT, Entry, Pick, StoredPlan
 from explorer.readers import formats
 from tests import cxx
-from tests.cxx import LINEAR, SMALL
+from tests.export import header, near
+from tests.export.header import LINEAR, SMALL, SMALL_KERNEL
+from tests.fakes.arrays import NumPy, aligned, entry, stored_of
+from tests.paths import DATA
 
 HOSTILE = '=1+1"; */ ??/\n#error $picks \\\u202eµ7\\'
 ALGO = Algo(66, tile=312, splitk=2, reduction=4, swizzle=1, custom=3, stages=35, inner=0, cluster=7)
@@ -29,10 +34,7 @@ SOLUTION = "Gemm_Cublaslt_id_66_tile_312_stages_35_splitk_2_red_4_swizzle_1_cust
 VALIDATORS = "Validator,PT_VERSION,2.14.1\nValidator,CUBLASLT_VERSION,130100\n"
 PICK = Pick(ALGO, HOSTILE, 2 << 20, (12.5,), (25.0,))
 GENERATED = Entry(
-    SMALL, verdict=FASTER, best=replace(PICK, way=cxx.SMALL_WAY), best_cublas=PICK, batches=(1000, 1_000_000)
-)
-needs_compilers = pytest.mark.skipif(
-    not (shutil.which("g++") and cxx.cublas()), reason="no g++, nvcc or cuBLAS headers"
+    SMALL, verdict=FASTER, best=replace(PICK, candidate=SMALL_KERNEL), best_cublas=PICK, batches=(1000, 1_000_000)
 )
 
 
@@ -99,7 +101,7 @@ def test_what_a_row_cannot_say_is_left_out_with_a_note(plan_of, capsys, entry, c
 
 
 def test_of_two_problems_with_one_row_the_weightier_gets_it(plan_of, capsys):
-    heavy = replace(picked(replace(LINEAR, api="lt"), count=9), best=replace(PICK, way=Algo(21)))
+    heavy = replace(picked(replace(LINEAR, api="lt"), count=9), best=replace(PICK, candidate=Algo(21)))
     (row,) = explorer.export_plan(plan_of(picked(LINEAR), heavy), "tunableop").splitlines()
     assert "_id_21_" in row
     assert "same row" in capsys.readouterr().err
@@ -182,11 +184,9 @@ std::size_t with_nvcc(const explorer_plan::Problem &problem) { return explorer_p
 
 
 def gxx(*arguments):
-    flags = ["-std=c++17", *cxx.WARNINGS, "-Wpedantic", "-Wconversion", "-isystem", cxx.toolkit() / "include"]
-    return cxx.run("g++", *flags, cxx.include_flag(), *arguments)
+    return cxx.gxx("-Wpedantic", "-Wconversion", "-fno-exceptions", *arguments)
 
 
-@needs_compilers
 def test_files_of_both_compilers_link_and_find_only_a_problems_own_picks(plan_of, tmp_path):
     others = [
         *(Problem(8, 8, 8, dtype=name) for name in DTYPES),
@@ -201,14 +201,62 @@ def test_files_of_both_compilers_link_and_find_only_a_problems_own_picks(plan_of
     (tmp_path / "main.cpp").write_text(LOOKUP)
     (tmp_path / "other.cu").write_text(WITH_NVCC)
     gxx("-c", tmp_path / "main.cpp", "-o", tmp_path / "main.o")
-    flags = ["-std=c++17", "-Werror=all-warnings", "-Xcompiler", ",".join([*cxx.WARNINGS, cxx.include_flag()])]
-    cxx.run(cxx.NVCC, *flags, tmp_path / "other.cu", tmp_path / "main.o", "-o", tmp_path / "main", *cxx.link_flags())
+    flags = ["-Werror=all-warnings", "-Xcompiler", ",".join(cxx.WARNINGS)]
+    cxx.nvcc(*flags, tmp_path / "other.cu", tmp_path / "main.o", "-o", tmp_path / "main", *cxx.link_flags())
     assert cxx.run(tmp_path / "main") == f"11 00 00 00 12 00 01 00 1 1\n{HOSTILE}"
     symbols = re.findall(rb"\.text\.(_Z\w*explorer_small\w+)", (tmp_path / "main").read_bytes())
-    assert {explorer.decode_kernel(each.decode()).name for each in symbols} == {instance(SMALL, cxx.SMALL_WAY).name}
+    assert {explorer.decode_kernel(each.decode()).name for each in symbols} == {launch(SMALL, SMALL_KERNEL).kernel.name}
 
 
-@needs_compilers
 def test_an_empty_plan_compiles(plan_of, tmp_path):
     explorer.export_plan(plan_of(), "cpp", tmp_path / "plan.hpp")
     gxx("-fsyntax-only", "-x", "c++", tmp_path / "plan.hpp")
+
+
+def test_a_program_for_the_first_releases_header_still_compiles(plan_of, tmp_path):
+    explorer.export_plan(plan_of(picked(LINEAR), GENERATED), "cpp", tmp_path / "plan.hpp")
+    assert header.build_use_plan(tmp_path, "sm_90").exists()
+
+
+def test_a_pick_whose_code_has_changed_is_noted(capsys):
+    assert "explorer_small_f32_m5n5k5" in explorer.export_plan(DATA / "plan-format-1.json", "cpp")
+    assert "so that explorer check should run first: 1 of 6." in capsys.readouterr().err
+
+
+def test_python_and_the_header_choose_alike_near_a_plans_problems(fake, monkeypatch, tmp_path):
+    monkeypatch.setitem(arrays._FRAMEWORKS, np.ndarray, NumPy())
+    problems = [each for each in near.PROBLEMS if each.dtype != "bf16"]
+    stored = stored_of(*(entry(each, Algo(100 + number), name=str(number)) for number, each in enumerate(problems)))
+    plan, shim = explorer.Plan(stored, tmp_path), header.Shim(stored, tmp_path, fake=True)
+    served = 0
+    for problem in near.calls(problems, 300):
+        operands = near.Operands(problem, aligned_copy)
+        number = shim.run(problem, *(x.ctypes.data for x in operands.flat))
+        assert operands.is_right(operands.flat[2]), problem
+        assert fake.algos_run() == [0 if number is None else 100 + number]
+        if not problem.beta:
+            operands = near.Operands(replace(problem, alpha=1), aligned_copy)
+            a, b, out = operands.views(lambda x, shape, steps: as_strided(x, shape, [s * x.itemsize for s in steps]))
+            plan.matmul(b, a, out)
+            assert operands.is_right(operands.flat[2]), problem
+            assert fake.algos_run() == ([] if number is None else [100 + number]), problem
+        served += number is not None
+    assert 60 < served < 240
+
+
+def aligned_copy(values, offset):
+    made = aligned(len(values), values.dtype, offset)
+    made[:] = values
+    return made
+
+
+@pytest.mark.parametrize(("alpha", "beta", "on_device"), [(0.5, 1, False), (-1, 0.25j, False), (2j, 0, True)])
+def test_one_pick_serves_any_scalars_and_a_c_apart(fake, tmp_path_factory, alpha, beta, on_device):
+    problem = Problem(3, 3, 3, dtype="c128", beta=1)
+    shim = header.shim_for(stored_of(entry(problem, name="0")), tmp_path_factory.getbasetemp() / "scalars", fake=True)
+    a, b, c, d = (aligned_copy(np.arange(9) * (1 + 1j * number), 0) for number in range(4))
+    scalars = np.array([alpha, beta], complex)
+    options = {"scalars": scalars.ctypes.data, "on_device": on_device, "c_in": c.ctypes.data}
+    assert shim.run(problem, *(x.ctypes.data for x in (a, b, d)), **options) == 0
+    np.testing.assert_array_equal(d, alpha * (b.reshape(3, 3) @ a.reshape(3, 3)).ravel() + beta * c)
+    assert [line["on_device"] for line in fake.take_log()] == [on_device]

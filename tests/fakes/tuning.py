@@ -4,8 +4,9 @@ from contextlib import nullcontext
 from itertools import groupby
 from types import SimpleNamespace
 
-from explorer.model.algo import Algo, Generated, Unfused
-from explorer.model.measurements import Bits, Check, Inspection, Offer, Peak, Selection, Timing
+from explorer.candidates.small.source import Small
+from explorer.model.algo import Algo
+from explorer.model.measurements import Bits, Check, Inspection, Offer, Peak, Selection, Several, Timing
 from tests.fakes.worker import CHEAT, FAKE, QUICK, SLOW, SMALL, TILED
 
 
@@ -18,6 +19,7 @@ class FakeTuningDevice:
         self.environment = FAKE
         self.shares = {QUICK: 0.5, SLOW: 3}  # a number, or a function of the problem
         self.generated = lambda problem: 0.25 if 200 <= problem.batch <= 5000 else 2
+        self.others = 0.8  # every further kind
         self.us = lambda problem: float(problem.n * problem.batch)
         self.kernel = lambda problem: TILED
         self.is_wrong = lambda problem, way: way == CHEAT
@@ -43,7 +45,7 @@ class FakeTuningDevice:
         return Offer(suggested=tuple(self.shares))
 
     def accepts(self, problem, algos):
-        return [algo in self.shares and self.is_valid(problem, algo) for algo in algos]
+        return Several(tuple(algo for algo in algos if algo in self.shares and self.is_valid(problem, algo)))
 
     def time(self, trials, cache):
         return (self._timing(problem, way, 3) for problem, way in trials)
@@ -62,7 +64,7 @@ class FakeTuningDevice:
 
     def inspect(self, trials):
         for problem, way in trials:
-            if isinstance(way, Generated):
+            if isinstance(way, Small):
                 yield Inspection("explorer_small_f32_m5n5k5_t5x5_g64_h00000000")
             else:
                 yield Inspection(SMALL, 1024) if isinstance(way, Algo) else Inspection(self.kernel(problem))
@@ -85,6 +87,7 @@ class FakeTuningDevice:
         if isinstance(way, Algo):
             share = self.lucky.get(way) or self.shares[way]
         else:
-            share = 0.8 if isinstance(way, Unfused) else self.generated
+            share = self.generated if isinstance(way, Small) else self.others
+        jitter = self.jitter(way) if callable(self.jitter) else self.jitter
         us = self.us(problem) * (share(problem) if callable(share) else share)
-        return Timing(tuple(us * (1 + self.jitter * (0, 1, -1)[turn % 3]) for turn in range(rounds)))
+        return Timing(tuple(us * (1 + jitter * (0, 1, -1)[turn % 3]) for turn in range(rounds)))

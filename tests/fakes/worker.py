@@ -57,11 +57,11 @@ class FakeOperations:
 
     def time(self, trials, cache):
         problems = self.each("time", [trial.problem for trial in trials])
-        times = [self.us(each) * ALGOS.get(trial.algo, 1) for each, trial in zip(problems, trials, strict=True)]
+        times = [self.us(each) * ALGOS.get(trial.candidate, 1) for each, trial in zip(problems, trials, strict=True)]
         return [Timing(tuple(us * x for x in (0.999, 1, 1.001)), 8, seconds=0.01) for us in times]
 
     def verify(self, trials):
-        return [Check(status="wrong", reason="a fake fault") if x.algo == CHEAT else Check() for x in trials]
+        return [Check(status="wrong", reason="a fake fault") if x.candidate == CHEAT else Check() for x in trials]
 
     def candidates(self, trials, cap):
         found = tuple(ListedAlgo(algo, TILED, 1, 0, rank) for rank, algo in enumerate(ALGOS))

@@ -2,8 +2,9 @@ import pytest
 
 import explorer
 from explorer import Problem
-from explorer.model.algo import Algo, Trial
+from explorer.model.algo import Algo
 from explorer.model.grid import Grid
+from explorer.model.trial import Trial
 
 pytestmark = pytest.mark.gpu
 

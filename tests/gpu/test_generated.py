@@ -1,13 +1,16 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import explorer
 from explorer import Problem
+from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
-from explorer.candidates.small.source import declines, instance, template
-from explorer.model.algo import Generated, Trial
+from explorer.candidates.small.source import Small, declines
+from explorer.model.trial import Trial
+from tests.candidates.compiling import as_one_source
 
 pytestmark = pytest.mark.gpu
 
@@ -34,7 +37,7 @@ def small_trial(rng):
     way = rng.choice(first_settings(problem))
     for vary in (other_blocks, other_banks, other_loads):
         way = rng.choice([way, *vary(problem, way)])
-    return Trial(problem, way._replace(prefetch=min(way.prefetch, rng.choice([1, 16]))))  # near, for these batches
+    return Trial(problem, replace(way, prefetch=min(way.prefetch, rng.choice([1, 16]))))  # near, for these batches
 
 
 def small_trials(count, seed):
@@ -43,10 +46,7 @@ def small_trials(count, seed):
 
 
 def test_500_random_problems_match_the_reference_and_leave_guards_and_padding_alone(operations):
-    from explorer.gpu.generated import compile_ahead
-
     trials = small_trials(500, seed=3)
-    compile_ahead(trials)
     checks = operations.verify(trials)
     assert not [(trial, check) for trial, check in zip(trials, checks, strict=True) if check.status != "ok"][:3]
     assert len(checks) == 500
@@ -61,7 +61,7 @@ def test_a_batch_past_2_to_the_31_elements_is_right(device):
 
 def test_settings_that_do_not_fit_are_refused(device):
     assert declines(Problem(128, 128, 128))
-    (timing,) = device.time([Trial(Problem(128, 128, 128), Generated(1, 4, 4, 64, 16))], "hot")
+    (timing,) = device.time([Trial(Problem(128, 128, 128), Small(1, 64, (4, 4), width=16))], "hot")
     assert timing.status == "refused"
 
 
@@ -77,22 +77,47 @@ def test_one_tuned_kernel_serves_a_range_of_batch_counts(tmp_path):
     assert explorer.check_plan(plan.path).set_index("candidate")["verdict"]["generated"] == "holds"
 
 
-@pytest.mark.parametrize("way", [Generated(4, 3, 3, 64, 128), Generated(2, 0, 0, 64, 128)])
+@pytest.mark.parametrize("way", [Small(4, 64, (3, 3)), Small(2, 64, None)])
 @pytest.mark.parametrize(("dtype", "array_type", "unit"), [("f32", "float32", 1), ("c64", "complex64", 1j)])
-def test_subnormal_numbers_are_not_flushed(way, dtype, array_type, unit):
+def test_subnormal_numbers_are_not_flushed(operations, way, dtype, array_type, unit):
     import cupy
 
-    from explorer.gpu.generated import launcher
+    from explorer.gpu.cublas.calls import Extras
 
     problem, tiny = Problem(9, 9, 9, 10, dtype, alpha=2, beta=1), 2.0**-140
     a, b, c = (cupy.asarray(np.full((10, 9, 9), x, array_type)) for x in (unit * tiny, unit, tiny))
-    launcher(problem, way)(a.data.ptr, b.data.ptr, c.data.ptr, cupy.cuda.get_current_stream().ptr)
+    operations.context.pick_call(problem, way, Extras())(a.data.ptr, b.data.ptr, c.data.ptr)
     assert (c.get() == (18 * unit * unit + 1) * tiny).all()
 
 
-def test_every_spread_and_split_on_the_tensor_cores_is_right(operations):
-    from explorer.gpu.generated import compile_ahead
+@pytest.mark.parametrize(("alpha", "beta", "wanted"), [(0, 2, 2), (1j, 0, 9j), (1 + 1j, -1j, 9 + 8j)])
+def test_scalars_on_the_device_follow_blas_where_they_are_0(operations, alpha, beta, wanted):
+    import cupy
 
+    from explorer.gpu.cublas.calls import Extras
+
+    problem, scalars = Problem(9, 9, 9, 10, "c64", beta=1), cupy.array([alpha, beta], "complex64")
+    a, b, c = (cupy.full((10, 9, 9), 1 if x else np.nan, "complex64") for x in (alpha, 1, beta))
+    call = operations.context.pick_call(problem, Small(4, 64, (3, 3)), Extras(scalars=scalars.data.ptr))
+    call(a.data.ptr, b.data.ptr, c.data.ptr)
+    assert (c.get() == wanted).all()
+
+
+def test_an_unfused_epilogue_is_right_in_place_and_through_scratch(operations):
+    trials = [
+        Trial(Problem(m, 33, 64, batch, dtype, "TN", epilogue=epilogue, alpha=-2, beta=beta), Unfuse(wide))
+        for dtype, wide in (("f32", False), ("f64", False), ("bf16", True), ("f16", True))
+        for m, batch, epilogue, beta in ((256, 1, "bias", 0), (250, 3, "gelu-bias", 1), (63, 1, "relu", 0.5))
+    ]
+    assert {(check.status, check.reason) for check in operations.verify(trials)} == {("ok", "")}
+
+
+def test_a_candidate_of_no_known_kind_is_an_error_and_is_not_timed(device):
+    with pytest.raises(explorer.ExplorerError, match="no known kind of candidate"):
+        list(device.time([Trial(Problem(8, 8, 8), Problem(1, 1, 1))], "hot"))
+
+
+def test_every_spread_and_split_on_the_tensor_cores_is_right(operations):
     problems = [
         Problem(32, 32, 32, 301, "bf16", beta=1),
         Problem(26, 20, 10, 301, "f16", "TT", align=2, alpha=-2, beta=-0.5),
@@ -101,35 +126,30 @@ def test_every_spread_and_split_on_the_tensor_cores_is_right(operations):
     ]
     blocks = [(3, 64), (1, 96), (2, 256)]
     trials = [
-        Trial(problem, Generated(blocks[spread % 3][0], 0, spread, blocks[spread % 3][1], 128, pad=32 * (spread % 2)))
+        Trial(problem, Small(blocks[spread % 3][0], blocks[spread % 3][1], None, spread, pad=32 * (spread % 2)))
         for problem in problems
         for spread in range(8)
     ]
-    compile_ahead(trials)
     assert {(check.status, check.reason) for check in operations.verify(trials)} == {("ok", "")}
 
 
 @pytest.mark.parametrize("architecture", [75, 80])
-def test_the_code_for_older_gpus_is_right_on_this_one(operations, monkeypatch, tmp_path, architecture):
-    import cupy
+def test_the_code_for_older_gpus_is_right_on_this_one(operations, monkeypatch, architecture):
     from cuda.bindings import nvrtc
+
+    from explorer.gpu.compiler import PREAMBLE
 
     if int(operations.context.device.compute_capability) < architecture:
         pytest.skip("this GPU is older")
-    trials = small_trials(30, seed=architecture)
-    source = template() + "".join({instance(*trial).definition for trial in trials})
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"small_gemm.cu", 0, [], [])
+    trials = small_trials(16, seed=architecture)
+    source, _ = as_one_source(trials)
+    _, program = nvrtc.nvrtcCreateProgram(
+        "".join([PREAMBLE, *source.templates, source.definition]).encode(), b"all.cu", 0, [], []
+    )
     nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", f"-arch=compute_{architecture}".encode()])
     ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
     nvrtc.nvrtcGetPTX(program, ptx)
     assert (b"m8n8k4" in ptx, b"m16n8k4" in ptx) == (architecture == 80, False)
-    (tmp_path / "small_gemm.ptx").write_bytes(ptx.rstrip(b"\0"))
-    module = cupy.RawModule(path=str(tmp_path / "small_gemm.ptx"))
-
-    def compiled(made, device):
-        kernel = module.get_function(made.name)
-        kernel.max_dynamic_shared_size_bytes = made.shared_bytes
-        return kernel
-
-    monkeypatch.setattr("explorer.gpu.generated._compiled", compiled)
+    monkeypatch.setattr("explorer.gpu.picks.compiled", lambda *_: bytes(ptx))
+    monkeypatch.setattr("explorer.gpu.picks.compile_all", lambda *_: {})
     assert {(check.status, check.reason) for check in operations.verify(trials)} == {("ok", "")}

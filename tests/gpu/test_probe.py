@@ -3,9 +3,9 @@ from importlib.util import find_spec
 import pytest
 
 from explorer import Problem
-from explorer.model.algo import Trial
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import signature
+from explorer.model.trial import Trial
 from tests.problems import random_problems
 
 pytestmark = pytest.mark.gpu
@@ -26,7 +26,7 @@ def test_probe_and_cupti_agree_on_1000_random_problems(device):
     assert len(traces) == 1000
     if not find_spec("cupti"):  # the cu12 extra
         assert {(trace.status, "cupti-python" in trace.reason) for trace in traces} == {("skipped", True)}
-        return
+        pytest.skip("there is no CUPTI to hold the probe against")
     disagreeing = [
         (problem, trace)
         for (problem, selection), trace in zip(supported, traces, strict=True)

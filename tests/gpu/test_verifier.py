@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from explorer import Problem
-from explorer.model.algo import Trial
+from explorer.model.trial import Trial
 from tests.problems import random_problems
 
 pytestmark = pytest.mark.gpu

@@ -6,7 +6,7 @@ from explorer import Kernel, decode_kernel
 from explorer.model.kernels import signature_labels
 from explorer.model.names import kernel_name
 from tests.fakes.worker import SMALL, TILED
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 
 HOPPER_NAMES = SAMPLES / "recorded" / "hopper_kernel_names.txt"
 TENSORS = (
@@ -63,7 +63,7 @@ def test_labels_grow_only_as_far_as_it_takes_to_tell_kernels_apart():
     assert sorted(labels.values()) == ["", "gemmSN", "xmma 32×32 s3", "xmma 32×32 s4"]
 
 
-@pytest.mark.skipif(not HOPPER_NAMES.exists(), reason="the list of recorded names is not beside the checkout")
+@pytest.mark.skipif(not HOPPER_NAMES.exists(), reason=ABSENT)
 def test_every_recorded_hopper_kernel_has_a_cublas_family_and_a_label_of_its_own():
     kernels = [decode_kernel(name) for name in HOPPER_NAMES.read_text(encoding="utf-8").splitlines()]
     assert [kernel.name for kernel in kernels if not kernel.is_cublas] == []

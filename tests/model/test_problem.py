@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from itertools import product
+
 import pytest
 
 from explorer import InputError, Problem
@@ -75,3 +78,26 @@ def test_tf32_moves_f32_to_another_ceiling():
 def test_an_impossible_problem_is_refused_with_the_reason(fields, why):
     with pytest.raises(InputError, match=why):
         Problem(**{"m": 8, "n": 8, "k": 8} | fields)
+
+
+def test_options_may_be_spelled_as_a_problem_s_fields_may():
+    problem = Problem(8, 4, 2, api="gemm", lda=9, compute="tf32")
+    assert problem.with_options(dtype="bfloat16") == Problem(8, 4, 2, api="gemm", lda=9, dtype="bf16")
+    assert problem.with_options(dtype="Float32", layout="nn") == problem
+    assert problem.with_options(dtype="torch.float8_e4m3fn").api == "lt"
+    with pytest.raises(InputError, match="unknown layout"):
+        problem.with_options(layout="N")
+
+
+def test_a_batch_is_refused_exactly_where_its_outputs_overlap():
+    for m, n, batch, pad, stride in product(range(1, 5), range(1, 5), range(2, 5), range(8), range(1, 30)):
+        places = [row + col * (m + pad) + entry * stride for row, col, entry in product(*map(range, (m, n, batch)))]
+        with pytest.raises(InputError, match="overlap") if len(set(places)) < len(places) else nullcontext():
+            Problem(m, n, 4, batch, ldc=m + pad, stride_c=stride)
+
+
+def test_a_bias_has_a_type_of_its_own_only_where_that_is_not_the_usual_one():
+    given = [
+        Problem(8, 8, 8, dtype="f16", epilogue=x, bias_dtype=y) for x in ("bias", "relu") for y in ("half", "float")
+    ]
+    assert [problem.bias_dtype for problem in given] == [None, "f32", None, None]

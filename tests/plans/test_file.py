@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from explorer import ExplorerError, InputError, Problem, load_plan
-from explorer.model.algo import Algo, Generated
+from explorer.candidates.small.source import Small
+from explorer.model.algo import Algo
 from explorer.model.rules import Rules
 from explorer.plans.file import read_plan, write_plan
+from explorer.plans.guards import served_by
 from explorer.plans.values import Entry, Pick, StoredPlan
 from tests.fakes.worker import FAKE
 from tests.made import rows
@@ -16,7 +18,7 @@ from tests.paths import DATA
 
 KEPT = DATA / "plan-format-1.json"  # never written again: every release must open it
 ALGO = Pick(Algo(66, 23, 2, 2, 1, 3, 35, 0, 5), "nvjet", 4096, (8.0, 8.5), (10.0, 10.5), 0.25)
-KERNEL = Pick(Generated(64, 5, 1, 128, 16), "explorer_small", 0, (11.0, 11.0), (286.0, 286.0), 0.125)
+KERNEL = Pick(Small(64, 128, (5, 1), width=16), "explorer_small", 0, (11.0, 11.0), (286.0, 286.0), 0.125)
 LAYER = Problem(4096, 16, 512, dtype="bf16", layout="TN", lda=520, epilogue="bias")
 PLAN = StoredPlan(
     FAKE,
@@ -67,34 +69,36 @@ def test_a_plan_that_is_cut_off_anywhere_is_damaged(path):
 @pytest.mark.parametrize(
     ("where", "value", "why"),
     [
-        ("plan_format", 2, "has plan format 2, and this release reads up to 1: upgrade explorer"),
-        ("plan_format", "1", "not a whole number"),
-        ("plan_format", 0, "not a whole number from 1"),
-        ("entries", {}, "must be lists"),
-        ("notes", "text", "must be lists"),
-        ("environment.sm_count", "132", "sm_count has the wrong type"),
+        ("plan_format", 3, "has plan format 3, and this release reads up to 2: upgrade explorer"),
+        ("plan_format", "1", "Expected `int`, got `str`"),
+        ("plan_format", 0, "Expected `int` >= 1"),
+        ("entries", {}, "Expected `array`"),
+        ("notes", "text", "got `str` - at `..notes`"),
+        ("environment.sm_count", "132", "got `str` - at `..environment.sm_count`"),
         ("rules.min_gain", float("nan"), "min_gain is no number"),
         ("rules.cache", "warm", "'warm' is unknown"),
         ("entries.0", None, "entry 1: "),
         ("entries.0.verdict", "fastest", "entry 1: the verdict 'fastest' is unknown"),
-        ("entries.0.count", True, "count has the wrong type"),
-        ("entries.0.count", -1, "count is -1"),
+        ("entries.0.count", True, "got `bool` - at `..count`"),
+        ("entries.0.count", -1, ">= 0 - at `..count`"),
         ("entries.0.default_us", 0, "default_us is no time"),
-        ("entries.0.floor_us", float("inf"), "floor_us is inf"),
+        ("entries.0.floor_us", float("inf"), "floor_us is no time"),
         ("entries.0.problem.m", 4096.5, "m must be a whole number"),
         ("entries.0.best", None, "there is no pick"),
-        ("entries.3.best", {}, "entry 4: 'algo' is missing"),
-        ("entries.0.best.algo.tile", "23", "not a whole number"),
-        ("entries.0.best.workspace", -1, "workspace is -1"),
+        ("entries.3.best", {}, "entry 4: 'settings' is missing"),
+        ("entries.3.best.kind", "triton", "entry 4: unknown kind of candidate 'triton'"),
+        ("entries.0.best.settings.1", "23", "Expected `int`, got `str`"),
+        ("entries.0.best.workspace", -1, ">= 0 - at `..workspace`"),
         ("entries.0.best.samples_us", [1.0], "one for each round"),
-        ("entries.0.batches", [1, 2], "only a generated kernel has a range"),
+        ("entries.0.batches", [1, 2], "a kind that has no range"),
         ("entries.1.batches", [1, 2], "does not fit its problem"),
-        ("entries.1.best.generated.tile_m", 6, "entry 2: a generated kernel's settings do not fit"),
-        ("entries.1.best.generated.matrices", 10_000, "settings do not fit"),
+        ("entries.1.best.settings.tile", [6, 1], "entry 2: a pick's settings do not fit"),
+        ("entries.1.best.settings.matrices", 10_000, "settings do not fit"),
     ],
 )
 def test_damage_is_named(path, where, value, why):
-    data = inner = json.loads(KEPT.read_text())
+    write_plan(PLAN, path)
+    data = inner = json.loads(path.read_text())
     *steps, last = (int(step) if step.isdigit() else step for step in where.split("."))
     for step in steps:
         inner = inner[step]
@@ -102,6 +106,26 @@ def test_damage_is_named(path, where, value, why):
     path.write_text(json.dumps(data))
     with pytest.raises(InputError, match=why):
         read_plan(path)
+
+
+def test_format_1_named_the_tensor_cores_by_a_tile_of_0(path):
+    path.write_text(KEPT.read_text().replace('"tile_m": 5, "tile_n": 1', '"tile_m": 0, "tile_n": 3'))
+    assert read_plan(path).entries[1].best.candidate == Small(64, 128, None, spread=3, width=16)
+
+
+def test_damage_in_format_1_is_named_too(path):
+    path.write_text(KEPT.read_text().replace('"tile_m": 5, ', ""))
+    with pytest.raises(InputError, match="'tile_m' is missing"):
+        read_plan(path)
+
+
+def test_a_stored_batch_whose_outputs_overlap_opens_and_is_never_served(path):
+    data = json.loads(KEPT.read_text())
+    data["entries"][1]["problem"] |= {"ldc": 6, "stride_c": 5}
+    path.write_text(json.dumps(data))
+    plan = load_plan(path)
+    assert rows(plan.table.query("m == 5"), "ldc", "stride_c") == [(6, 5)]
+    assert [each.entry.problem.m for each in served_by(plan.stored)] == [4096, 64, 64, 7]
 
 
 def test_a_missing_plan(path):

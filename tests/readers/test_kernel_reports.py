@@ -11,7 +11,7 @@ from explorer.cli.main import run
 from explorer.model.errors import InputError
 from explorer.model.kernels import decode_kernel
 from explorer.model.names import kernel_name
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 from tests.paths import DATA
 
 OURS = DATA / "profiles"
@@ -37,7 +37,7 @@ def notes(table):
     return " ".join(table.attrs["notes"])
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside the checkout")
+@pytest.mark.skipif(not SHARED.exists(), reason=ABSENT)
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

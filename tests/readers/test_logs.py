@@ -15,7 +15,7 @@ from explorer.readers.logs import enums
 from explorer.readers.logs import reader as cublas_log
 from explorer.readers.source import Source
 from tests.logs import BASE, api_call, api_gemm, api_record, lt_chunks, lt_line
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 from tests.paths import DATA
 from tests.problems import random_problems
 
@@ -78,7 +78,7 @@ def test_a_level_with_queries_alone_gives_their_problems():
     assert "CUBLASLT_LOG_LEVEL=2" in shapes.notes[1]
 
 
-@pytest.mark.skipif(not RECORDED.exists(), reason="no shared data")
+@pytest.mark.skipif(not RECORDED.exists(), reason=ABSENT)
 def test_the_llama_logs_agree():
     paths = [RECORDED / "llama_cublas_api.log", RECORDED / "llama_cublaslt.log"]
     api, lt = (counts(formats.read_shapes(path, ReadOptions())) for path in paths)

@@ -10,7 +10,7 @@ from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions, Use
 from explorer.readers import formats
 from explorer.readers.models.keys import ALIASES
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 
 PUBLIC = SAMPLES / "public"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -130,7 +130,7 @@ def test_refusals_name_the_cause(read, config, options, why):
         read(config, **options)
 
 
-@pytest.mark.skipif(not PUBLIC.is_dir(), reason="no shared data")
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason=ABSENT)
 @pytest.mark.parametrize(("name", "billions"), [("qwen3-8B", 7.6), ("qwen3-30B-A3B", 3.0), ("deepseek_v3", 36.6)])
 def test_one_token_meets_the_active_parameters_less_the_embedding(name, billions):
     shapes = formats.read_shapes(PUBLIC / f"{name}_config.json", ReadOptions(tokens=(1,)))

@@ -18,7 +18,7 @@ from explorer.model.problem import Problem
 from explorer.readers.nsys.export import LIMIT, REPORT_MAGIC
 from explorer.readers.nsys.pairs import parse_pairs
 from explorer.readers.nsys.ranges import NEVER, NO_RANGE, Nesting, Ranges
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 from tests.paths import DATA
 
 FOLDER = DATA / "nsys"
@@ -30,7 +30,7 @@ KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 
 def shared(name):
     if not (SHARED / name).exists():
-        pytest.skip("the shared data is absent")
+        pytest.skip(ABSENT)
     return SHARED / name
 
 

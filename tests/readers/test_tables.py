@@ -16,7 +16,7 @@ from explorer.model.workload import ReadOptions, Use, merged
 from explorer.readers import formats
 from explorer.readers.tables import sheets
 from explorer.report.tables import write_csv
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 
 PUBLIC = SAMPLES / "public"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -134,7 +134,7 @@ def test_the_size_limit_counts_what_is_unpacked(read):
         read("m,n,k\n" + "1,2,3\n" * sheets.MOST_ROWS)
 
 
-@pytest.mark.skipif(not PUBLIC.is_dir(), reason="no shared data")
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason=ABSENT)
 @pytest.mark.parametrize(
     ("name", "count", "first"),
     [

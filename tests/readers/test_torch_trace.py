@@ -11,14 +11,14 @@ from explorer.model.problem import Problem
 from explorer.model.workload import ReadOptions
 from explorer.readers import formats
 from explorer.readers.torch.layout import Tensor, call_fields
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 from tests.paths import DATA
 
 MODEL = DATA / "profiles" / "torch_trace.json.gz"
 SHARED = SAMPLES
 KERNEL = "ampere_sgemm_128x64_tn"
 LT = {"api": "lt", "workspace": 1 << 20}
-needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside the checkout")
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason=ABSENT)
 
 
 def event(category, name, start, length, thread=1, **args):

@@ -7,7 +7,7 @@ from explorer import InputError, Problem
 from explorer.model.algo import Algo
 from explorer.model.workload import ReadOptions, Use
 from explorer.readers import formats
-from tests.outside import SAMPLES
+from tests.outside import ABSENT, SAMPLES
 from tests.paths import DATA
 
 RECORDED = SAMPLES / "recorded"
@@ -56,7 +56,7 @@ def test_a_real_untuned_file():
     assert uses[14] == Use(Problem(12, 12, 12, 1, "c64", "CN", "gemm"))
 
 
-@pytest.mark.skipif(not RECORDED.exists(), reason="no shared data")
+@pytest.mark.skipif(not RECORDED.exists(), reason=ABSENT)
 def test_the_llama_file_has_the_problems_of_its_log():
     ours, logged = (
         {(p.shape, p.batch, p.dtype, p.layout, p.api, p.lda, p.ldb, p.epilogue) for p in (use.problem for use in uses)}

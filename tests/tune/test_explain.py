@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from explorer import ExplorerError, InputError, Problem, explain
+from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.cli.main import run
-from explorer.model.algo import Trial, Unfused
+from explorer.model.trial import Trial
 from explorer.tune.remedies import grown, remedies
-from tests.fakes.arrays import FakeRunner, aligned, entry
+from tests.fakes.arrays import aligned
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import QUICK, SMALL, TILED
 from tests.made import rows
@@ -64,7 +65,7 @@ def test_a_split_covers_the_batch():
 
 def test_an_epilogue_is_unfused():
     problem = Problem(8, 8, 8, epilogue="bias")
-    assert offered(problem)["epilogue unfused"].calls == ((1, Trial(problem, Unfused())),)
+    assert offered(problem)["epilogue unfused"].calls == ((1, Trial(problem, Unfuse())),)
 
 
 def test_a_plain_problem_gets_no_idle_remedy():
@@ -81,7 +82,7 @@ def test_a_plain_problem_gets_no_idle_remedy():
         ({"stride_c": 30}, False),
     ],
 )
-def test_a_fold_that_moves_no_data_computes_the_same_on_the_same_memory(fields, in_place):
+def test_a_fold_that_moves_no_data_computes_the_same_on_the_same_memory(fake, fields, in_place):
     problem = Problem(4, 2, 5, 3, stride_a=0, **fields)
     remedy = offered(problem)["fold the batch into n"]
     results = []
@@ -89,7 +90,7 @@ def test_a_fold_that_moves_no_data_computes_the_same_on_the_same_memory(fields, 
         operands = [aligned(128) for _ in range(3)]
         for seed, operand in enumerate(operands):
             operand[:] = np.random.default_rng(seed).integers(-9, 10, 128)
-        FakeRunner().launcher(each, entry(each).best)(*(x.ctypes.data for x in operands), 0, 0)
+        assert fake.run(each, *operands).declined is None
         results.append(operands[2].tolist())
     assert (results[0] == results[1], "No data moves" in remedy.asks) == (in_place, in_place)
 

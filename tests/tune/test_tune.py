@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from explorer import InputError, Problem, check_plan, load_plan, tune_plan
+from explorer.candidates.recipes.unfuse import Unfuse
+from explorer.candidates.small.source import Small
 from explorer.cli.main import run
-from explorer.model.algo import Algo, Generated
-from explorer.model.measurements import Timing
+from explorer.model.algo import Algo
+from explorer.model.measurements import Check, Offer, Several, Timing
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import CHEAT, FAKE, QUICK, SLOW
 from tests.made import rows
@@ -31,7 +33,7 @@ def command(capsys, line):
 
 
 def picks(plan):
-    return [entry.pick and entry.pick.way for entry in plan.stored.entries]
+    return [entry.pick and entry.pick.candidate for entry in plan.stored.entries]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +181,7 @@ def test_an_axis_that_no_algo_serves_keeps_the_default(gpu):
 def test_a_generated_pick_holds_for_the_batch_counts_at_which_it_wins():
     plan = tune_plan(shape="5x5x5", batch=1000)
     assert rows(plan.table, "candidate", "speedup", "batch_from", "batch_to") == [("generated", 4, 250, 4000)]
-    assert plan.stored.entries[0].cublas_pick(0.02).way == QUICK
+    assert plan.stored.entries[0].cublas_pick(0.02).candidate == QUICK
 
 
 def test_a_generated_range_stops_before_a_wrong_result(gpu):
@@ -258,7 +260,7 @@ def test_check(gpu, capsys, share, wrong, verdict, status):
 
 def test_check_verifies_both_ends_of_a_range(gpu):
     tune_plan(shape="5x5x5", batch=1000)
-    gpu.is_wrong = lambda problem, way: problem.batch == 4000 and isinstance(way, Generated)
+    gpu.is_wrong = lambda problem, way: problem.batch == 4000 and isinstance(way, Small)
     assert rows(check_plan("plan.json"), "verdict", "reason") == [("wrong", "a fake fault"), ("holds", "")]
 
 
@@ -292,6 +294,60 @@ def test_a_race_that_one_candidate_takes_down_does_not_lose_the_others(gpu):
     plan = tune_plan(shape=LARGE)
     assert picks(plan) == [QUICK]
     assert f"{crashes.text} was turned down (lost: the worker died)" in plan.table["reason"][0]
+
+
+LOST = {"status": "lost", "reason": "the worker died"}
+SHORT = {"status": "skipped", "reason": "its operands need 90 GiB"}
+
+
+@pytest.mark.parametrize("mishap", [LOST, SHORT])
+@pytest.mark.parametrize("one_algo", [False, True])
+@pytest.mark.parametrize(
+    ("method", "failing"),
+    [
+        ("offer", lambda x: lambda problem: Offer(**x)),
+        ("accepts", lambda x: lambda problem, algos: Several(**x)),
+        ("screen", lambda x: lambda trials, *_: [Timing(**x)] * len(trials)),
+        ("race", lambda x: lambda problem, candidates, *_: [Timing(**x)] * len(candidates)),
+        ("verify", lambda x: lambda trials: iter([Check(**x)] * len(trials))),
+    ],
+)
+def test_a_search_that_failed_is_not_tuned_and_is_tried_again(gpu, capsys, method, failing, mishap, one_algo):
+    line = f"tune --shape {LARGE} --tokens 1,2" + (" --one-algo" if one_algo else "")
+    setattr(gpu, method, failing(mishap))
+    text = command(capsys, line)[1]
+    assert "The search failed for 2 problems; the same command tries again." in text
+    assert "budget" not in text
+    assert all(x.verdict == "not tuned" and mishap["reason"] in x.reason for x in load_plan("plan.json").stored.entries)
+    delattr(gpu, method)
+    command(capsys, line)
+    assert picks(load_plan("plan.json")) == [QUICK] * 2
+
+
+def test_a_failed_search_for_one_algo_is_tried_again(gpu):
+    tune_plan(shape=LARGE, tokens="1", one_algo=True)
+    race = gpu.race
+    gpu.race = lambda problem, *rest: [Timing(**LOST)] * len(rest[0]) if problem.n == 1 else race(problem, *rest)
+    assert set(tune_plan(shape=LARGE, tokens="1,2", one_algo=True).table["verdict"]) == {"not tuned"}
+    del gpu.race
+    assert set(tune_plan(shape=LARGE, tokens="1,2", one_algo=True).table["verdict"]) == {"one algo"}
+
+
+def test_a_noisy_kernel_does_not_hide_a_proven_algo(gpu):
+    gpu.shares, gpu.generated, gpu.jitter = {QUICK: 0.9}, 0.8, lambda way: 0.2 if isinstance(way, Small) else 0
+    assert rows(tune_plan(shape="5x5x5", batch=1000).table, "verdict", "candidate") == [("faster", "algo")]
+
+
+def test_a_pedantic_problem_gets_no_generated_kernel(gpu):
+    assert picks(tune_plan(shape="5x5x5", batch=1000, compute="f32-pedantic", epilogue="none,bias")) == [QUICK] * 2
+    assert gpu.launched == {None, QUICK, SLOW}
+
+
+def test_an_unfused_epilogue_can_be_a_pick_and_rounds_a_narrow_result_once(gpu):
+    gpu.others = 0.2
+    plan = tune_plan(shape=LARGE, dtype="f32,bf16", epilogue="bias")
+    assert picks(plan) == [Unfuse(False, QUICK), Unfuse(True, QUICK)]
+    assert plan.table["candidate"].tolist() == ["recipe"] * 2
 
 
 def test_a_range_stops_short_of_a_count_that_was_tuned_and_keeps_the_default(gpu):

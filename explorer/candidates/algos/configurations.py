@@ -9,6 +9,7 @@ from explorer.candidates.algos.tiles import cost, useful_splits
 from explorer.model.algo import CLUSTERS, Algo, Family
 from explorer.model.environment import Environment
 from explorer.model.problem import Problem
+from explorer.model.steps import IN_COMPUTE_TYPE
 
 # One ID claims 262,143 custom options. Those that name distinct kernels are among the first few.
 MOST_CUSTOM_OPTIONS = 16
@@ -17,7 +18,6 @@ MOST_REFUSALS_IN_A_ROW = 3000
 TILES_AT_ONCE = 16
 HOPELESS_SPLIT = 1.5  # times the modelled cost of the best unsplit tile
 
-IN_COMPUTE_TYPE = 2  # the reduction of a split that keeps the problem's precision
 AUTOMATIC, SINGLE = 0, 2  # cluster shapes
 _NO_TILE = (32, 32)  # for the model, where a kernel does not state one
 

@@ -1,21 +1,15 @@
 """The search for the fastest algo: tiles in the order of a model, then the neighbours of whatever measures well."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import islice
 
-from explorer.candidates.algos.configurations import AUTOMATIC, IN_COMPUTE_TYPE, SINGLE, bases, cluster_shapes, variants
+from explorer.candidates.algos.configurations import AUTOMATIC, SINGLE, bases, cluster_shapes, variants
 from explorer.candidates.algos.faults import known_fault
-from explorer.model.algo import Algo, Family, Trial, Way
-from explorer.model.device import TuningDevice
-from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.measurements import OK
-from explorer.model.problem import Problem
-from explorer.model.rules import Rules
+from explorer.candidates.screen import Screen
+from explorer.model.algo import Algo, Family
+from explorer.model.steps import MatmulStep
 
 MOST_CANDIDATES = 280
-STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
 FIRST_TILES = 3  # of every algo ID, to see which IDs are worth more
 LEADING_TILES, RIVAL_TILES = 80, 12
 RIVAL = 1.25  # an ID whose best is within this factor of the leader's
@@ -23,42 +17,19 @@ MOST_BASES_ASKED = 256
 CLIMBS = ((10, "custom"), (8, "cluster"), (4, "split"), (5, "custom"), (5, "cluster"), (3, "custom"), (3, "cluster"))
 
 
-class Screen:
-    """Short, noisy times of ways to run one problem. Each is measured once."""
-
-    def __init__(self, device: TuningDevice, problem: Problem, cache: str, default_us: float) -> None:
-        self.device, self.problem, self._cache, self._default_us = device, problem, cache, default_us
-        self.times: dict[Way, float] = {}  # infinite if it failed to run
-        # A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
-        # a long call's algos are screened on a part of it.
-        part = max(int(problem.batch * STAND_IN_US / default_us), LEAST_STAND_IN_BATCH)
-        self._stand_in = replace(problem, batch=part) if 2 * part <= problem.batch else problem
-
-    def measure(self, ways: Iterable[Way]) -> None:
-        fresh = [way for way in dict.fromkeys(ways) if way not in self.times]
-        problem = self._stand_in if all(isinstance(way, Algo) for way in fresh) else self.problem
-        share, leader_us = problem.batch / self.problem.batch, min([self._default_us, *self.times.values()])
-        trials = [Trial(problem, way) for way in fresh]
-        timings = self.device.screen(trials, self._cache, share * self._default_us, share * leader_us)
-        for way, timing in zip(fresh, timings, strict=True):
-            self.times[way] = timing.us / share if timing.status == OK else math.inf
-
-    def ranked(self) -> list[Way]:
-        return sorted((way for way, us in self.times.items() if us < math.inf), key=self.times.__getitem__)
-
-
 class AlgoSearch:
-    def __init__(self, screen: Screen, rules: Rules) -> None:
-        self._screen, self._rules, self._problem = screen, rules, screen.problem
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._rules, self._problem = screen, screen.rules, screen.problem
         self._environment = screen.device.environment
         self._clusters = cluster_shapes(self._environment)
         self._valid: dict[Algo, bool] = {}
-        offer = screen.device.offer(self._problem)
+        self._tried = 0
+        offer = screen.noted(screen.device.offer(self._problem))
         self._suggested = offer.suggested
         self._families = {family.id: family for family in offer.families}
         sm_count = self._problem.sm_count or self._environment.sm_count
         self._bases = {
-            family.id: [base for _, base in bases(self._problem, family, sm_count, rules.split_k)]
+            family.id: [base for _, base in bases(self._problem, family, sm_count, self._rules.split_k)]
             for family in offer.families
         }
 
@@ -113,24 +84,23 @@ class AlgoSearch:
         return [algo._replace(splitk=base.splitk, reduction=base.reduction) for base in alike]
 
     def _ranked(self) -> list[Algo]:
-        return [way for way in self._screen.ranked() if isinstance(way, Algo)]
+        return self._screen.ranked(Algo)
 
     def _try(self, algos: Sequence[Algo]) -> None:
         fresh = [algo for algo in self._allowed(algos) if algo not in self._screen.times]
-        room = len(fresh) if self._rules.exhaustive else max(MOST_CANDIDATES - len(self._screen.times), 0)
-        self._screen.measure(fresh[:room])
+        room = len(fresh) if self._rules.exhaustive else max(MOST_CANDIDATES - self._tried, 0)
+        self._tried += len(fresh[:room])
+        self._screen.measure(fresh[:room], on_a_part=True)
 
     def _allowed(self, algos: Sequence[Algo]) -> list[Algo]:
         new = [algo for algo in dict.fromkeys(algos) if algo not in self._valid]
         safe = [algo for algo in new if self._is_safe(algo)]
         self._valid |= dict.fromkeys(new, False)
-        self._valid |= zip(safe, self._screen.device.accepts(self._problem, safe), strict=True)
+        self._valid |= dict.fromkeys(self._screen.noted(self._screen.device.accepts(self._problem, safe)).values, True)
         return [algo for algo in dict.fromkeys(algos) if self._valid[algo]]
 
     def _is_safe(self, algo: Algo) -> bool:
-        if algo.splitk != 1:
-            # The heuristic also offers splits that sum in the output's type.
-            rounds_sums = DTYPES[self._problem.out_dtype].precision < COMPUTES[self._problem.compute].sum_precision
-            if not self._rules.split_k or (rounds_sums and algo.reduction not in (0, IN_COMPUTE_TYPE)):
-                return False
+        step = MatmulStep(self._problem, algo)
+        if step.rounds_partial_sums or (step.splits_k and not self._rules.split_k):
+            return False
         return not known_fault(self._problem, algo, self._environment)

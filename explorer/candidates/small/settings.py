@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 
-from explorer.candidates.small.source import LINE, SPREADS, fits, stagings, sum_registers, warps_a_matrix
-from explorer.model.algo import Generated
+from explorer.candidates.small.source import SPREADS, Small, fits, stagings, sum_registers, warps_a_matrix
 from explorer.model.problem import MOST_ALIGNMENT, Problem
 
 BLOCK_BYTES = 12 << 10  # 16 such blocks share an SM
@@ -19,7 +19,7 @@ LEAST_THREADS, MOST_THREADS = 64, 256
 _BANKS = 32
 
 
-def first_settings(problem: Problem) -> list[Generated]:
+def first_settings(problem: Problem) -> list[Small]:
     """The likeliest tiles and the tensor cores, each with blocks of a middling size."""
     sum_bytes = max(problem.matrices[0].dtype.size, 4)
     tiles = [
@@ -28,46 +28,47 @@ def first_settings(problem: Problem) -> list[Generated]:
         if rows * cols * sum_bytes <= MOST_SUM_BYTES
     ]
     tiled = [
-        _sized(problem, Generated(1, *tile, 0, LINE), _threads_a_matrix(problem, tile), BLOCK_BYTES)
+        _sized(problem, Small(1, 0, tile), _threads_a_matrix(problem, tile), BLOCK_BYTES)
         for tile in sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
     ]
     if problem.m * problem.n < LEAST_AREA_FOR_WARPS:
         return _fitting(problem, tiled)
     by_warps = [
-        _sized(problem, Generated(1, 0, spread, 0, LINE, pad=32), 32 * parts, BLOCK_BYTES)
+        _sized(problem, Small(1, 0, None, spread, pad=32), 32 * parts, BLOCK_BYTES)
         for parts in _splits(problem)
         for spread in (0, 1, 3)
     ]
     return _fitting(problem, [*by_warps, *tiled[:TILES_BESIDE_WARPS]])
 
 
-def other_blocks(problem: Problem, way: Generated) -> list[Generated]:
+def other_blocks(problem: Problem, setting: Small) -> list[Small]:
     """The same tile with fewer or more matrices a block."""
-    tile = (way.tile_m, way.tile_n)
-    lanes = _threads_a_matrix(problem, tile) if way.tile_m else 32 * warps_a_matrix(way)
+    lanes = _threads_a_matrix(problem, setting.tile) if setting.tile else 32 * warps_a_matrix(setting)
     sizes = (BLOCK_BYTES // 2, 3 * BLOCK_BYTES // 2, 2 * BLOCK_BYTES, 3 * BLOCK_BYTES)
-    return _fitting(problem, (_sized(problem, way, lanes, size) for size in sizes))
+    return _fitting(problem, (_sized(problem, setting, lanes, size) for size in sizes))
 
 
-def other_banks(problem: Problem, way: Generated) -> list[Generated]:
+def other_banks(problem: Problem, setting: Small) -> list[Small]:
     """The same block padded otherwise, or with its lanes spread otherwise over the tensor cores."""
     is_padded = any(
-        x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, way.width), problem.matrices, strict=True)
+        x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, setting.width), problem.matrices, strict=True)
     )
-    pads = (0, 16, 32) if is_padded else (way.pad,)
-    spreads = (way.tile_n,) if way.tile_m else (0, 1, 5, 7) if is_padded else range(SPREADS)
-    return _fitting(problem, (way._replace(pad=pad, tile_n=spread) for pad, spread in product(pads, spreads)))
+    pads = (0, 16, 32) if is_padded else (setting.pad,)
+    spreads = (0,) if setting.tile else (0, 1, 5, 7) if is_padded else range(SPREADS)
+    return _fitting(problem, (replace(setting, pad=pad, spread=spread) for pad, spread in product(pads, spreads)))
 
 
-def other_loads(problem: Problem, way: Generated) -> list[Generated]:
+def other_loads(problem: Problem, setting: Small) -> list[Small]:
     """The same block with its operands prefetched, packed without regard to lines, or with other thread counts."""
-    threads = (math.ceil(way.threads / 64) * 32, min(2 * way.threads, 512))
-    ways = [way._replace(prefetch=kib) for kib in PREFETCH_KIB] + [way._replace(threads=count) for count in threads]
-    return _fitting(problem, [*ways, way._replace(width=MOST_ALIGNMENT)])
+    threads = (math.ceil(setting.threads / 64) * 32, min(2 * setting.threads, 512))
+    settings = [replace(setting, prefetch=kib) for kib in PREFETCH_KIB] + [
+        replace(setting, threads=count) for count in threads
+    ]
+    return _fitting(problem, [*settings, replace(setting, width=MOST_ALIGNMENT)])
 
 
-def _fitting(problem: Problem, ways: Iterable[Generated]) -> list[Generated]:
-    return [way for way in dict.fromkeys(ways) if fits(problem, way)]
+def _fitting(problem: Problem, settings: Iterable[Small]) -> list[Small]:
+    return [setting for setting in dict.fromkeys(settings) if fits(problem, setting)]
 
 
 def _lengths(size: int) -> list[int]:
@@ -86,7 +87,7 @@ def _splits(problem: Problem) -> list[int]:
     return [count for count in counts if sum_registers(problem) <= count * MOST_SUM_REGISTERS][:2]
 
 
-def _sized(problem: Problem, way: Generated, lanes: int, block_bytes: int) -> Generated:
+def _sized(problem: Problem, setting: Small, lanes: int, block_bytes: int) -> Small:
     """With the group near that size which leaves the fewest lanes idle, for `lanes` threads a matrix."""
     wanted = block_bytes / stagings(problem, 1, MOST_ALIGNMENT)[-1].end
     group = min(
@@ -94,9 +95,9 @@ def _sized(problem: Problem, way: Generated, lanes: int, block_bytes: int) -> Ge
         key=lambda x: (round(-x * lanes % 32 / (x * lanes), 1), x % 32 > 0, x % 4 > 0, abs(x - wanted)),
     )
     warps = math.ceil(group * lanes / 32)
-    if way.tile_m or lanes == 32:
+    if setting.tile or lanes == 32:
         warps = math.ceil(warps / math.ceil(warps * 32 / MOST_THREADS))
-    return way._replace(matrices=group, threads=max(32 * warps, LEAST_THREADS if way.tile_m else 32))
+    return replace(setting, matrices=group, threads=max(32 * warps, LEAST_THREADS if setting.tile else 32))
 
 
 def _clocks(problem: Problem, tile: tuple[int, int]) -> float:

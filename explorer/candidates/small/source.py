@@ -1,28 +1,39 @@
 """One problem and its settings as an instance of small_gemm.cuh."""
 
-import hashlib
 import math
-from functools import cache
-from importlib import resources
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from explorer.model.algo import Generated
-from explorer.model.problem import GEMM_APIS, MOST_ALIGNMENT, Matrix, Problem
+from explorer.candidates.templates import MOST_SHARED_BYTES, element, factors, kernel_source, unsupported
+from explorer.model.problem import MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.steps import A, B, C, Count, D, Given, LaunchStep
 
 MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
-MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
+MOST_PREFETCH_KIB = 1 << 16
 LINE = 128  # of the caches, in bytes
 SPREADS = 8  # of the lanes on the tensor cores
 _REGISTERS_AN_SM, _SHARED_BYTES_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 228 << 10, 16
 
-ELEMENTS = {
-    "f32": "Plain<float>",
-    "f64": "Plain<double>",
-    "c64": "Complex<float>",
-    "c128": "Complex<double>",
-    "f16": "Half",
-    "bf16": "BFloat",
-}
+
+@dataclass(frozen=True)
+class Small:
+    """The settings of a kernel that is compiled for one problem's sizes."""
+
+    matrices: int  # that one block multiplies
+    threads: int
+    tile: tuple[int, int] | None  # of C, for one thread; None where one or more warps take a matrix on the tensor cores
+    spread: int = 0  # of the lanes on the tensor cores
+    width: int = LINE  # of a load in bytes, where the operand allows it; 128 for 16-byte loads that follow the lines
+    pad: int = 16  # bytes between two columns in shared memory, where they would meet in a few banks
+    prefetch: int = 0  # how far ahead a block has operands brought into the L2, in KiB of each
+
+    @property
+    def tiling(self) -> str:
+        return f"{self.tile[0]}x{self.tile[1]}" if self.tile else f"mma{self.spread}"
+
+    @property
+    def text(self) -> str:
+        return f"small {self.matrices}/{self.threads}/{self.tiling}/{self.width}/{self.pad}/{self.prefetch}"
 
 
 class Staging(NamedTuple):
@@ -35,22 +46,11 @@ class Staging(NamedTuple):
     line: int = 0  # if set, the group keeps its place within a line of so many bytes, and moves in 16-byte words
 
 
-class Instance(NamedTuple):
-    name: str  # of the kernel, whose arguments are A, B, C and the batch count as a long long
-    definition: str  # to follow the template
-    shared_bytes: int
-
-
 def declines(problem: Problem) -> str:
     """Why no kernel is generated for the problem, or nothing."""
-    wider_output = problem.dtype in ("f16", "bf16") and problem.out_dtype == "f32"
-    if (
-        problem.dtype not in ELEMENTS
-        or problem.dtype_b != problem.dtype
-        or not (problem.out_dtype == problem.dtype or wider_output)
-    ):
-        return f"its types are not one of {', '.join(ELEMENTS)} throughout"
-    if problem.epilogue != "none" or problem.api not in GEMM_APIS:
+    if reason := unsupported(problem):
+        return reason
+    if problem.epilogue != "none":
         return "it is no plain product"
     if max(problem.m, problem.n, problem.k) > MOST_SIZE or problem.m * problem.n * problem.k > MOST_VOLUME:
         return "its matrices are too large"
@@ -59,18 +59,18 @@ def declines(problem: Problem) -> str:
     return ""
 
 
-def fits(problem: Problem, way: Generated) -> bool:
-    """Whether these settings make a valid kernel. A plan's are checked too, since a file can be edited."""
-    if declines(problem) or way.threads % 32 or not 32 <= way.threads <= 1024:
+def fits(problem: Problem, setting: Small) -> bool:
+    if declines(problem) or setting.threads % 32 or not 32 <= setting.threads <= 1024:
         return False
-    if way.width not in (2, 4, 8, 16, LINE) or way.pad not in (0, 16, 32):
+    if setting.width not in (2, 4, 8, 16, LINE) or setting.pad not in (0, 16, 32):
         return False
-    on_tensor_cores = way.tile_m == 0 and 0 <= way.tile_n < SPREADS
-    tiled = 1 <= way.tile_m <= min(problem.m, 16) and 1 <= way.tile_n <= min(problem.n, 16)
+    sizes = zip(setting.tile or (1, 1), (problem.m, problem.n), strict=True)
     return (
-        (on_tensor_cores or tiled)
-        and way.matrices >= 1
-        and stagings(problem, way.matrices, way.width, way.pad)[-1].end <= MOST_SHARED_BYTES
+        all(1 <= length <= min(size, 16) for length, size in sizes)
+        and 0 <= setting.spread < SPREADS
+        and 0 <= setting.prefetch <= MOST_PREFETCH_KIB
+        and setting.matrices >= 1
+        and stagings(problem, setting.matrices, setting.width, setting.pad)[-1].end <= MOST_SHARED_BYTES
     )
 
 
@@ -103,51 +103,45 @@ def _width(problem: Problem, matrix: Matrix, group: int, width: int) -> int:
     return math.gcd(width, problem.align, *(length * matrix.dtype.size for length in lengths))
 
 
-def instance(problem: Problem, way: Generated, linkage: str = 'extern "C"') -> Instance:
-    """The same for every batch count. Only numbers and words of fixed tables go into it."""
-    if not fits(problem, way):
-        raise ValueError(f"{way.text} does not fit this problem")
-    staged = stagings(problem, way.matrices, way.width, way.pad)
+def launch(problem: Problem, setting: Small) -> LaunchStep:
+    """The same for every batch count."""
+    staged = stagings(problem, setting.matrices, setting.width, setting.pad)
     indirect = str(problem.api == "pointer-array").lower()
-    lines = [
-        f"    using {letter} = small_gemm::Operand<small_gemm::{ELEMENTS[x.dtype.name]}, '{operation}', "
-        f"{x.rows}, {x.cols}, {x.ld}, {x.stride}, {indirect}, {each.width}, {each.pitch}, {each.offset}"
-        + (f", {each.line}>;" if each.line else ">;")
+    members: dict[str, int | str] = {
+        letter: f"Operand<{element(x.dtype)}, '{operation}', {x.rows}, {x.cols}, {x.ld}, {x.stride}, {indirect}, "
+        f"{each.width}, {each.pitch}, {each.offset}, {each.line}>"
         for letter, operation, x, each in zip("ABC", f"{problem.layout}N", problem.matrices, staged, strict=True)
-    ]
+    }
     largest = max(matrix.rows * matrix.cols * matrix.dtype.size for matrix in problem.matrices[:2])
-    ahead = math.ceil(1024 * way.prefetch / largest / way.matrices) * way.matrices
-    lines += [
-        f"    static constexpr int m = {problem.m}, n = {problem.n}, k = {problem.k};",
-        f"    static constexpr double alpha = {problem.alpha!r}, beta = {problem.beta!r};",
-        f"    static constexpr int group = {way.matrices}, threads = {way.threads};",
-        f"    static constexpr long long ahead = {ahead};",
-        f"    static constexpr int tile_m = {way.tile_m}, tile_n = {way.tile_n};",
-    ]
-    body = "\n".join(lines)
-    tile = f"{way.tile_m}x{way.tile_n}" if way.tile_m else f"mma{way.tile_n}"
-    digest = hashlib.sha256(body.encode()).hexdigest()[:8]
-    name = f"explorer_small_{problem.dtype}_m{problem.m}n{problem.n}k{problem.k}_t{tile}_g{way.matrices}_h{digest}"
-    definition = (
-        f"struct {name}_problem {{\n{body}\n}};\n\n"
-        f"{linkage} __global__ void __launch_bounds__({way.threads}, {_least_blocks(problem, way, staged[-1].end)})\n"
-        f"{name}(const void *a, const void *b, void *c, long long batch) {{\n"
-        f"    small_gemm::run<{name}_problem>(a, b, c, batch);\n}}\n"
+    tile_m, tile_n = setting.tile or (1, 1)
+    members |= {"Factors": factors(problem), "m": problem.m, "n": problem.n, "k": problem.k}
+    members |= {"group": setting.matrices, "threads": setting.threads, "tile_m": tile_m, "tile_n": tile_n}
+    members |= {"on_tensor_cores": setting.tile is None, "spread": setting.spread}
+    members["ahead"] = math.ceil(1024 * setting.prefetch / largest / setting.matrices) * setting.matrices
+    kernel = kernel_source(
+        f"small_{problem.dtype}_m{problem.m}n{problem.n}k{problem.k}_t{setting.tiling}_g{setting.matrices}",
+        "small/small_gemm.cuh",
+        members,
+        (setting.threads, _least_blocks(problem, setting, staged[-1].end)),
+        "const void *a, const void *b, const void *c, void *d, long long batch, Scalars scalars",
     )
-    return Instance(name, definition, staged[-1].end)
+    arguments = (A, B, C, D, Count(per=1), Given.SCALARS)
+    return LaunchStep(kernel, (Count(per=setting.matrices),), setting.threads, staged[-1].end, arguments)
 
 
-def _least_blocks(problem: Problem, way: Generated, shared_bytes: int) -> int:
+def _least_blocks(problem: Problem, setting: Small, shared_bytes: int) -> int:
     """Left alone, the compiler takes so many registers to hoist loads that too few blocks share an SM."""
-    on_tensor_cores = sum_registers(problem) // warps_a_matrix(way)
-    sums = way.tile_m * way.tile_n * max(problem.matrices[0].dtype.size // 4, 1) or on_tensor_cores
-    by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * way.threads)
+    if setting.tile:
+        sums = math.prod(setting.tile) * max(problem.matrices[0].dtype.size // 4, 1)
+    else:
+        sums = sum_registers(problem) // warps_a_matrix(setting)
+    by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * setting.threads)
     return max(min(by_registers, _SHARED_BYTES_AN_SM // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
 
 
-def warps_a_matrix(way: Generated) -> int:
+def warps_a_matrix(setting: Small) -> int:
     """On the tensor cores."""
-    return max(way.threads // 32 // way.matrices, 1)
+    return max(setting.threads // 32 // setting.matrices, 1)
 
 
 def sum_registers(problem: Problem) -> int:
@@ -155,8 +149,3 @@ def sum_registers(problem: Problem) -> int:
     dtype = problem.matrices[0].dtype
     fragments = math.ceil(problem.m / (8 if dtype.is_complex else 16)) * math.ceil(problem.n / 8)
     return fragments * (4 if dtype.size == 2 else 8)
-
-
-@cache
-def template() -> str:
-    return resources.files("explorer.candidates.small").joinpath("small_gemm.cuh").read_text(encoding="utf-8")

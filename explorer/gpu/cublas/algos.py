@@ -9,10 +9,12 @@ from explorer.gpu.cublas.calls import LIBRARY_ERRORS, Library
 from explorer.gpu.cublas.lt import Description, fields_of
 from explorer.gpu.cublas.probe import Prober
 from explorer.gpu.operands import UNALLOCATED_EXTRAS
-from explorer.model.algo import Algo, Trial
+from explorer.gpu.picks import PickError
+from explorer.model.algo import Algo
 from explorer.model.environment import Environment
-from explorer.model.measurements import Candidates, Inspection, ListedAlgo, Offer, Several, signature
+from explorer.model.measurements import Candidates, ListedAlgo, Offer, Several, signature
 from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 
 HEURISTIC_RESULTS = 32  # it gives 8, however many are asked for
 
@@ -24,7 +26,9 @@ class Algos:
     @contextmanager
     def _described(self, problem: Problem) -> Iterator[Description]:
         with ExitStack() as stack:
-            yield Description(self._library.lt_handle, problem, stack, *UNALLOCATED_EXTRAS)
+            yield Description(
+                self._library.lt_handle, problem, stack, UNALLOCATED_EXTRAS.bias, UNALLOCATED_EXTRAS.scales
+            )
 
     def offer(self, problem: Problem) -> Offer:
         with self._described(problem) as description:
@@ -33,14 +37,7 @@ class Algos:
 
     def accepts(self, problem: Problem, algos: Sequence[Algo]) -> Several:
         with self._described(problem) as description:
-            return Several(tuple(_needs(description, algo) >= 0 for algo in algos))
-
-    def inspect(self, trial: Trial) -> Inspection:
-        kernels = signature(launch.kernel for launch in self._prober.launches(trial))
-        if not isinstance(trial.algo, Algo):
-            return Inspection(kernels)
-        with self._described(trial.problem) as description:
-            return Inspection(kernels, _needs(description, trial.algo))
+            return Several(tuple(algo for algo in algos if _needs(description, algo) >= 0))
 
     def candidates(self, problem: Problem, cap: int) -> Candidates:
         offer = self.offer(problem)
@@ -59,7 +56,7 @@ class Algos:
     def _candidate(self, description: Description, algo: Algo, rank: int) -> ListedAlgo:
         """An algo can pass the check and fail to launch. It then has no kernel, and timing it gives the reason."""
         names = []
-        with suppress(*LIBRARY_ERRORS):
+        with suppress(PickError):
             names = [launch.kernel for launch in self._prober.launches(Trial(description.problem, algo))]
         return ListedAlgo(algo, signature(names), len(names), max(_needs(description, algo), 0), rank)
 

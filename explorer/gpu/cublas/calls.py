@@ -9,16 +9,14 @@ import numpy as np
 from nvmath.bindings import cublas
 from nvmath.bindings import cublasLt as lt
 
-from explorer.gpu.cublas.lt import OPERATIONS, AlgoStruct, Description, NoAlgoError, scale_dtype
-from explorer.model.algo import Algo, Trial
+from explorer.gpu.cublas.lt import Description, NoAlgoError
 from explorer.model.dtypes import COMPUTES
-from explorer.model.problem import DEFAULT_WORKSPACE, Problem
+from explorer.model.problem import DEFAULT_WORKSPACE, OPERATIONS, Problem
 
 _STATUS_ERRORS = (cublas.cuBLASError, lt.cuBLASLtError)
 LIBRARY_ERRORS = (*_STATUS_ERRORS, NoAlgoError)
-_REFUSALS = (cublas.Status.NOT_SUPPORTED, cublas.Status.INVALID_VALUE, cublas.Status.ARCH_MISMATCH)
+REFUSALS = (cublas.Status.NOT_SUPPORTED, cublas.Status.INVALID_VALUE, cublas.Status.ARCH_MISMATCH)
 _DEFAULT_ALGO = -1
-_SCALARS = {"f16": "f2", "f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16", "i32": "i4"}
 
 Call = Callable[[int, int, int], None]  # launches on A, B and C
 
@@ -28,11 +26,13 @@ class Extras(NamedTuple):
 
     bias: int = 0
     scales: int = 0
+    old: int = 0  # for a candidate: C, if it lies apart from the result,
+    scalars: int = 0  # and alpha and beta, if they lie on the device
 
 
 def is_refusal(error: Exception) -> bool:
     """Whether the library said that it cannot do this, as opposed to having tried and failed."""
-    return isinstance(error, NoAlgoError) or (isinstance(error, _STATUS_ERRORS) and error.status in _REFUSALS)
+    return isinstance(error, NoAlgoError) or (isinstance(error, _STATUS_ERRORS) and error.status in REFUSALS)
 
 
 def reason(error: Exception) -> str:
@@ -50,34 +50,38 @@ class Library:
         self.lt_handle = lt.create()
         stack.callback(lt.destroy, self.lt_handle)
         cublas.set_stream(self._handle, stream)  # this resets the workspace, so it comes first
-        self._workspace = cupy.cuda.Memory(DEFAULT_WORKSPACE)
+        self.workspace = cupy.cuda.Memory(DEFAULT_WORKSPACE)
 
     def reserve(self, workspace: int) -> None:
         """Make room for a workspace. Freeing the old one would spoil a capture, so call this before one begins."""
-        if workspace > self._workspace.size:
-            self._workspace = cupy.cuda.Memory(workspace)
+        if workspace > self.workspace.size:
+            self.workspace = cupy.cuda.Memory(workspace)
 
     @contextmanager
-    def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
-        """The call, with descriptors made and the heuristic asked. One prepared call is in use at a time."""
-        self.reserve(trial.problem.workspace)
+    def prepared(self, problem: Problem, extras: Extras) -> Iterator[Call]:
+        """The default call, with descriptors made and the heuristic asked. One prepared call is in use at a time."""
+        self.reserve(problem.workspace)
         with ExitStack() as stack:
-            if trial.problem.api == "lt" or trial.algo is not None:
-                yield self._lt_call(trial, Description(self.lt_handle, trial.problem, stack, *extras))
+            if problem.api == "lt":
+                yield self._lt_call(Description(self.lt_handle, problem, stack, extras.bias, extras.scales))
             else:
-                yield self._classic_call(trial.problem)
+                yield self._classic_call(problem)
 
-    def _lt_call(self, trial: Trial, description: Description) -> Call:
-        if isinstance(trial.algo, Algo):
-            struct = description.build(trial.algo)
-            description.workspace_for(struct)
-        else:
-            struct = description.heuristic(1)[0]
-        matmul, workspace = bound_matmul(description, struct), self._workspace.ptr
-        return lambda a, b, c: matmul(a, b, c, workspace, trial.problem.workspace, self.stream)
+    def _lt_call(self, description: Description) -> Call:
+        problem, (struct,), scalars = description.problem, description.heuristic(1), scalars_of(description.problem)
+        alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
+        head, algo = (self.lt_handle, description.operation, alpha), struct.ctypes.data
+        of_a, of_b, of_c, of_d = description.layouts
+
+        def call(a: int, b: int, c: int, _keep: Any = (scalars, struct)) -> None:
+            old = c if of_c == of_d else 0  # the library refuses one pointer under two descriptions
+            tail = (algo, self.workspace.ptr, problem.workspace, self.stream)
+            lt.matmul(*head, a, of_a, b, of_b, beta, old, of_c, c, of_d, *tail)
+
+        return call
 
     def _configure(self, problem: Problem) -> None:
-        cublas.set_workspace(self._handle, self._workspace.ptr, problem.workspace)
+        cublas.set_workspace(self._handle, self.workspace.ptr, problem.workspace)
         cublas.set_sm_count_target(self._handle, problem.sm_count)
         on_device = problem.api == "dot"
         cublas.set_pointer_mode(self._handle, cublas.PointerMode.DEVICE if on_device else cublas.PointerMode.HOST)
@@ -106,9 +110,9 @@ class Library:
         strided = problem.api == "strided"
         batched = cublas.gemm_strided_batched_ex if strided else cublas.gemm_batched_ex
         of_a, of_b, of_c = ((x.dtype.cuda, x.ld, x.stride)[: 3 if strided else 2] for x in problem.matrices)
-        scalars = _scalars(problem)
+        scalars = scalars_of(problem)
         alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
-        head = (self._handle, *(OPERATIONS[letter] for letter in problem.layout), problem.m, problem.n, problem.k)
+        head = (self._handle, *map(OPERATIONS.index, problem.layout), problem.m, problem.n, problem.k)
 
         def arguments(a: int, b: int, c: int, _keep: Any = scalars) -> tuple[int, ...]:
             return (*head, alpha, a, *of_a, b, *of_b, beta, c, *of_c)
@@ -123,21 +127,6 @@ class Library:
         )
 
 
-def bound_matmul(description: Description, struct: AlgoStruct) -> Callable[[int, int, int, int, int, int], None]:
-    """cublasLtMatmul with all bound but A, B, C, the workspace, its size and the stream."""
-    scalars = _scalars(description.problem)
-    alpha, beta = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
-    handle, operation, algo = description.handle, description.operation, struct.ctypes.data
-    of_a, of_b, of_c, of_d = description.layouts
-    in_place = of_c == of_d  # else there is no C: the library refuses one pointer under two descriptions
-
-    def matmul(a: int, b: int, c: int, workspace: int, size: int, stream: int, _keep: Any = (scalars, struct)) -> None:
-        old = c if in_place else 0
-        lt.matmul(handle, operation, alpha, a, of_a, b, of_b, beta, old, of_c, c, of_d, algo, workspace, size, stream)
-
-    return matmul
-
-
-def _scalars(problem: Problem) -> np.ndarray[Any, Any]:
+def scalars_of(problem: Problem) -> np.ndarray[Any, Any]:
     """Alpha and beta in host memory. A closure that holds their address must hold the array too."""
-    return np.array([problem.alpha, problem.beta], _SCALARS[scale_dtype(problem)])
+    return np.array([problem.alpha, problem.beta], problem.scale_type.aliases[0])

@@ -10,10 +10,8 @@ from nvmath.bindings import cublasLt as lt
 
 from explorer.model.algo import Algo, Family
 from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.problem import Matrix, Problem
+from explorer.model.problem import EPILOGUES, OPERATIONS, Matrix, Problem
 
-OPERATIONS = {"N": 0, "T": 1, "C": 2}
-_EPILOGUES = {"none": 1, "relu": 2, "bias": 4, "relu-bias": 6, "gelu": 32, "gelu-bias": 36}
 _CONFIG_TYPES = (*[ctypes.c_int32] * 7, ctypes.c_uint16, ctypes.c_uint16)
 _TILES = {int(tile): tuple(map(int, re.findall(r"\d+", tile.name))) or None for tile in lt.MatmulTile}
 _MOST_IDS = 256
@@ -27,15 +25,6 @@ class NoAlgoError(Exception):
     """cuBLASLt has no algo for the problem, or the one asked for does not fit it."""
 
 
-def scale_dtype(problem: Problem) -> str:
-    """The type of alpha and beta."""
-    return problem.dtype if DTYPES[problem.dtype].is_complex else COMPUTES[problem.compute].scale
-
-
-def bias_dtype(problem: Problem) -> str:
-    return "bf16" if DTYPES[problem.dtype].is_fp8 and problem.out_dtype != "f16" else problem.out_dtype
-
-
 class Description:
     """The descriptors of one problem. `stack` owns them."""
 
@@ -46,7 +35,7 @@ class Description:
         c = d._replace(dtype=DTYPES["bf16"]) if d.dtype.is_fp8 else d
         self._types = (
             COMPUTES[problem.compute].cuda,
-            DTYPES[scale_dtype(problem)].cuda,
+            problem.scale_type.cuda,
             *(matrix.dtype.cuda for matrix in (a, b, c, d)),
         )
         self.operation = self._operation(bias, scales)
@@ -59,13 +48,15 @@ class Description:
         operation: int = lt.matmul_desc_create(*self._types[:2])
         self._stack.callback(lt.matmul_desc_destroy, operation)
         values: dict[int, Any] = {
-            _Desc.TRANSA: ctypes.c_int32(OPERATIONS[problem.layout[0]]),
-            _Desc.TRANSB: ctypes.c_int32(OPERATIONS[problem.layout[1]]),
-            _Desc.EPILOGUE: ctypes.c_uint32(_EPILOGUES[problem.epilogue]),
+            _Desc.TRANSA: ctypes.c_int32(OPERATIONS.index(problem.layout[0])),
+            _Desc.TRANSB: ctypes.c_int32(OPERATIONS.index(problem.layout[1])),
+            _Desc.EPILOGUE: ctypes.c_uint32(EPILOGUES[problem.epilogue]),
             _Desc.SM_COUNT_TARGET: ctypes.c_int32(problem.sm_count),
         }
-        if "bias" in problem.epilogue:
+        if problem.has_bias:
             values[_Desc.BIAS_POINTER] = ctypes.c_void_p(bias)
+        if problem.bias_dtype:
+            values[_Desc.BIAS_DATA_TYPE] = ctypes.c_int32(problem.bias_type.cuda)
         if problem.fast_accum:
             values[_Desc.FAST_ACCUM] = ctypes.c_int8(1)
         if problem.scaling != "none":

@@ -12,10 +12,11 @@ from explorer.gpu.context import Context
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, Library, is_refusal, reason
 from explorer.gpu.graphs import Capture, DriverError, capturing
 from explorer.gpu.operands import UNALLOCATED_EXTRAS, unallocated
-from explorer.model.algo import Trial
 from explorer.model.device import Stretch
 from explorer.model.grid import Grid
 from explorer.model.measurements import FAILED, REFUSED, Launch, Selection, signature
+from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 
 # Beginning, ending and destroying a graph cost more than a call, so many calls share one.
 CALLS_A_GRAPH = 128
@@ -136,14 +137,14 @@ def _by_batch(grid: Grid) -> bool:
 def _calls(library: Library, grid: Grid, points: range) -> tuple[Callable[[int], None], Sequence[int]]:
     """A call, and the arguments that take it through the points."""
     if not _by_batch(grid):
-        return lambda point: _capture(library, Trial(grid.problem(point))), points
+        return lambda point: _capture(library, grid.problem(point)), points
     problem, first = grid.problem(points[-1]), points[0] % grid.shape[-1]
     return library.by_batch(problem, *unallocated(problem)), grid.axes[-1].values[first : first + len(points)]
 
 
-def _capture(library: Library, trial: Trial) -> None:
-    with library.prepared(trial, UNALLOCATED_EXTRAS) as call:
-        call(*unallocated(trial.problem))
+def _capture(library: Library, problem: Problem) -> None:
+    with library.prepared(problem, UNALLOCATED_EXTRAS) as call:
+        call(*unallocated(problem))
 
 
 @cache

@@ -10,9 +10,9 @@ from explorer.gpu.context import Context
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.measure.timer import Timer
 from explorer.gpu.operands import Arena, Operands
-from explorer.model.algo import Trial
 from explorer.model.measurements import HostCost, Timing
 from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 
 LEAST_CALLS, MOST_CALLS = 3, 15
 ENOUGH_US = 20_000

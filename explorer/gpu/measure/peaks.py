@@ -10,9 +10,9 @@ from explorer.gpu.context import BLOCK, Context
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal
 from explorer.gpu.measure.timer import BYTES_A_BLOCK, Timer, Work
 from explorer.gpu.operands import Arena
-from explorer.model.algo import Trial
 from explorer.model.measurements import REFUSED, Peak
 from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 
 STREAM_BYTES = 2 << 30
 OPERATIONS_A_ROUND = 256  # of `chains` in kernels.cu

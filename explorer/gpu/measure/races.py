@@ -9,9 +9,9 @@ from explorer.gpu.context import Context
 from explorer.gpu.graphs import capturing
 from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
 from explorer.gpu.operands import Arena
-from explorer.model.algo import Trial, Way
 from explorer.model.measurements import Timing
 from explorer.model.problem import Problem
+from explorer.model.trial import Candidate, Trial
 
 SCREEN_US, MOST_SCREEN_CALLS = 200, 32
 ABANDON_FACTOR, ABANDON_SLACK_US = 2, 25  # a lone call on a flushed L2 also fetches its code
@@ -39,15 +39,15 @@ class Races:
                 best = min(timer.sample(work, 3, timer.flush_l2 if cache == "cold" else None))
         return Timing((best / calls,), calls, "screen")
 
-    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
+    def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
         """In turns, each round beginning with another, so that drifting clocks and heat fall on all alike."""
         timer, sets = self._timer, self._timer.sets(problem, cache)
-        pace = timer.time(Trial(problem, ways[-1]), cache)
+        pace = timer.time(Trial(problem, candidates[-1]), cache)
         operands = self._arena.random(problem, sets)
         with ExitStack() as stack:
             works, calls, round_us = [], [], 0.0
-            for way in ways:
-                call = stack.enter_context(self._context.prepared(Trial(problem, way), operands.extras))
+            for candidate in candidates:
+                call = stack.enter_context(self._context.prepared(Trial(problem, candidate), operands.extras))
                 us = timer.estimate(partial(call, *operands.sets[0]))
                 # Close rivals get equal replays. One that is far slower would only waste time in so many calls.
                 far = us > FAR_SLOWER * pace.us + ABANDON_SLACK_US
@@ -59,7 +59,7 @@ class Races:
             for work in works:
                 work()
             rounds = min(rounds, max(int(RACE_US / round_us), LEAST_ROUNDS))
-            order = [(first + i) % len(ways) for first in range(rounds) for i in range(len(ways))]
+            order = [(first + i) % len(candidates) for first in range(rounds) for i in range(len(candidates))]
             before = timer.flush_l2 if timer.needs_flush(problem, cache, min(calls)) else None
             measured = list(zip(order, timer.samples([works[index] for index in order], before), strict=True))
         return [

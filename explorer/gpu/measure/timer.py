@@ -17,9 +17,9 @@ from explorer.gpu.cublas.calls import Call
 from explorer.gpu.graphs import capturing, instantiated, replay
 from explorer.gpu.measure.clock import Clock
 from explorer.gpu.operands import Arena, Pointers
-from explorer.model.algo import Trial
 from explorer.model.measurements import Timing, noise
 from explorer.model.problem import Problem
+from explorer.model.trial import Trial
 
 ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
 MOST_CALLS = 128

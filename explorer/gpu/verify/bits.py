@@ -4,9 +4,9 @@ import cupy
 
 from explorer.gpu.context import Context, described
 from explorer.gpu.operands import Arena, Fill
-from explorer.model.algo import Trial
 from explorer.model.measurements import SKIPPED, Bits
 from explorer.model.problem import SIZES
+from explorer.model.trial import Trial
 
 
 def compare_bits(context: Context, arena: Arena, one: Trial, other: Trial) -> Bits:

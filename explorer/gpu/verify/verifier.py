@@ -1,5 +1,6 @@
 """The one verifier. The reference is a plain f64 kernel that shares nothing with cuBLAS."""
 
+from dataclasses import replace
 from typing import Any
 
 import cupy
@@ -7,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from explorer.gpu.context import Context, described
-from explorer.gpu.cublas.calls import Call
-from explorer.gpu.cublas.lt import OPERATIONS, bias_dtype
+from explorer.gpu.cublas.calls import Call, scalars_of
 from explorer.gpu.operands import GUARD_BYTES, Arena, Fill, Operands, vector
+from explorer.gpu.picks import PickError
 from explorer.gpu.verify.tolerances import Reference, expected, tolerance
-from explorer.model.algo import Trial
 from explorer.model.dtypes import DTYPES
-from explorer.model.measurements import WRONG, Check
-from explorer.model.problem import CHUNK, Matrix, Problem
+from explorer.model.measurements import OK, REFUSED, WRONG, Check
+from explorer.model.problem import CHUNK, MOST_ALIGNMENT, OPERATIONS, Matrix, Problem
+from explorer.model.trial import Candidate, Trial
 
 RANDOM_SAMPLES = 248
 # The non-zero terms of each sum of the small-integer pass. So few keep every sum, and every partial sum of a split,
@@ -29,12 +30,36 @@ class Verifier:
     def verify(self, trial: Trial) -> Check:
         operands = self._arena.blank(trial.problem)
         with self._context.prepared(trial, operands.extras) as call:
-            return self.verify_call(trial.problem, operands, call)
+            check = self.verify_call(trial.problem, operands, call)
+        if check.status != OK or trial.candidate is None or not trial.problem.beta:
+            return check
+        other = self._verify_other_ways(trial.problem, trial.candidate, operands)
+        return check if other.status == OK else other
 
-    def verify_call(self, problem: Problem, operands: Operands, call: Call) -> Check:
+    def _verify_other_ways(self, problem: Problem, candidate: Candidate, operands: Operands) -> Check:
+        """A pick that adds to C also serves calls whose scalars lie on the device, or whose C lies apart from D."""
+        scalars, extras = cupy.asarray(scalars_of(problem)), operands.extras
+        if problem.api != "pointer-array":
+            skew = 3 * min(problem.align, MOST_ALIGNMENT)  # as aligned as D, and elsewhere in its cache line
+            extras = extras._replace(old=self._arena.scratch("old", problem.matrices[2].span + skew) + skew)
+        for each in (extras._replace(scalars=scalars.data.ptr), extras):
+            try:
+                call = self._context.pick_call(problem, candidate, each)
+                check = self.verify_call(problem, replace(operands, extras=each), call, passes=(True,))
+            except PickError as error:
+                if error.status != REFUSED:  # a refusal sends a program's call on to the library too
+                    raise
+            else:
+                return check
+        return Check()
+
+    def verify_call(
+        self, problem: Problem, operands: Operands, call: Call, passes: tuple[bool, ...] = (True, False)
+    ) -> Check:
+        """A pass is on exact inputs or on random ones."""
         samples = _samples(problem)
         on_device = cupy.asarray(samples)
-        for exact in (True, False):
+        for exact in passes:
             self._prepare(problem, operands, exact)
             reference = self._reference(problem, operands, on_device)
             self._run(problem, operands, call)
@@ -67,7 +92,7 @@ class Verifier:
         self._arena.fill(at_a, a, sparse, "a", k_axis=int(problem.layout[0] == "N"), terms=EXACT_TERMS)
         self._arena.fill(at_b, b, dense, "b")
         if problem.beta:
-            self._arena.fill(at_c, c, dense, "c")
+            self._arena.fill(operands.extras.old or at_c, c, dense, "c")
 
     def _run(self, problem: Problem, operands: Operands, call: Call) -> None:
         call(*operands.sets[0])
@@ -79,16 +104,16 @@ class Verifier:
     def _reference(self, problem: Problem, operands: Operands, samples: Any) -> Reference:
         (a, b, c), (at_a, at_b, at_c) = problem.matrices, operands.data
         sums = cupy.empty((len(samples), 3), cupy.float64)
-        operations = (OPERATIONS[letter] for letter in problem.layout)
+        operations = map(OPERATIONS.index, problem.layout)
         arguments = (*described(at_a, a), *described(at_b, b), *operations, samples, sums)
         self._context.run("reference", *arguments, blocks=len(samples), threads=32)
         real, imaginary, squares = sums.get().T
         old = bias = np.zeros(len(samples), np.complex128)
         if problem.beta:
-            old = self._gather(at_c, c, samples)
-        if "bias" in problem.epilogue:
+            old = self._gather(operands.extras.old or at_c, c, samples)
+        if problem.has_bias:
             # With a leading dimension of 0 every column is the same vector.
-            along_rows = vector(DTYPES[bias_dtype(problem)], problem.m)._replace(ld=0)
+            along_rows = vector(problem.bias_type, problem.m)._replace(ld=0)
             bias = self._gather(operands.extras.bias, along_rows, samples)
         return Reference(real + 1j * imaginary, np.sqrt(squares), old, bias)
 

@@ -10,7 +10,7 @@ from explorer.gpu.cublas.libraries import find_pair
 from explorer.gpu.driver import fitting_extra
 from explorer.gpu.worker.process import Worker, WorkerError, WorkerLostError
 from explorer.gpu.worker.serve import open_operations
-from explorer.model.algo import Algo, Trial, Way
+from explorer.model.algo import Algo
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError
@@ -31,6 +31,7 @@ from explorer.model.measurements import (
     Trace,
 )
 from explorer.model.problem import Problem
+from explorer.model.trial import Candidate, Trial
 
 A = TypeVar("A", bound=Answer)
 
@@ -105,9 +106,8 @@ class LiveDevice:
     def offer(self, problem: Problem) -> Offer:
         return next(self._each(Offer, "offer", [problem], 1))
 
-    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> list[bool]:
-        accepted = next(self._each(Several, "accepts", [problem], 1, algos)).values if algos else ()
-        return list(accepted) or [False] * len(algos)
+    def accepts(self, problem: Problem, algos: Sequence[Algo]) -> Several:
+        return next(self._each(Several, "accepts", [problem], 1, algos)) if algos else Several()
 
     def inspect(self, trials: Sequence[Trial]) -> Iterator[Inspection]:
         return self._each(Inspection, "inspect", trials, 1)
@@ -116,10 +116,10 @@ class LiveDevice:
         self._leave_cupti()
         return self._each(Timing, "screen", trials, SCREENS_A_QUESTION, cache, default_us, leader_us)
 
-    def race(self, problem: Problem, ways: Sequence[Way | None], cache: str, rounds: int) -> list[Timing]:
+    def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
         self._leave_cupti()
-        answer = next(self._each(Several, "race", [problem], 1, ways, cache, rounds))
-        return list(answer.values) or [Timing(status=answer.status, reason=answer.reason)] * len(ways)
+        answer = next(self._each(Several, "race", [problem], 1, candidates, cache, rounds))
+        return list(answer.values) or [Timing(status=answer.status, reason=answer.reason)] * len(candidates)
 
     def _leave_cupti(self) -> None:
         """With CUPTI attached, replays ran 11% slower."""

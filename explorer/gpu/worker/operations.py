@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import cupy
 
+from explorer.candidates.kinds import MisfitError
+from explorer.gpu.compiler import CompileError
 from explorer.gpu.context import Context
 from explorer.gpu.cublas.algos import Algos
 from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.cublas.probe import Beat, Prober
 from explorer.gpu.environment import describe
-from explorer.gpu.generated import compile_ahead
 from explorer.gpu.graphs import DriverError
 from explorer.gpu.measure.clock import Clock
 from explorer.gpu.measure.host import HostTimer
@@ -22,10 +23,11 @@ from explorer.gpu.measure.peaks import Peaks
 from explorer.gpu.measure.races import Races
 from explorer.gpu.measure.timer import Timer
 from explorer.gpu.measure.trace import Tracer
-from explorer.gpu.operands import Arena, CannotRunError
+from explorer.gpu.operands import UNALLOCATED_EXTRAS, Arena, CannotRunError
+from explorer.gpu.picks import PickError, compile_ahead
 from explorer.gpu.verify.bits import compare_bits
 from explorer.gpu.verify.verifier import Verifier
-from explorer.model.algo import Algo, Trial, Way
+from explorer.model.algo import Algo
 from explorer.model.device import Stretch
 from explorer.model.environment import Environment
 from explorer.model.grid import Grid
@@ -49,6 +51,7 @@ from explorer.model.measurements import (
     signature,
 )
 from explorer.model.problem import Problem
+from explorer.model.trial import Candidate, Trial
 
 A = TypeVar("A", bound=Answer)
 
@@ -57,6 +60,8 @@ _CUDA_ERRORS = (
     cupy.cuda.driver.CUDADriverError,
     DriverError,
     cupy.cuda.compiler.CompileException,
+    CompileError,
+    PickError,
     *LIBRARY_ERRORS,
 )
 
@@ -93,6 +98,7 @@ class Operations:
         return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache))
 
     def verify(self, trials: Sequence[Trial]) -> list[Check]:
+        compile_ahead(trials, self._environment)
         return self._each(Check, trials, self.verifier.verify)
 
     def peaks(self, names: Sequence[str], curves: bool = False) -> list[Peak]:
@@ -108,14 +114,16 @@ class Operations:
         return self._each(Several, problems, lambda problem: self._algos.accepts(problem, algos))
 
     def inspect(self, trials: Sequence[Trial]) -> list[Inspection]:
-        return self._each(Inspection, trials, self._algos.inspect)
+        return self._each(Inspection, trials, self._inspect)
 
     def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
-        compile_ahead(trials)
+        compile_ahead(trials, self._environment)
         return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
 
-    def race(self, problems: Sequence[Problem], ways: Sequence[Way | None], cache: str, rounds: int) -> list[Several]:
-        return self._each(Several, problems, lambda x: Several(tuple(self._races.race(x, ways, cache, rounds))))
+    def race(
+        self, problems: Sequence[Problem], candidates: Sequence[Candidate | None], cache: str, rounds: int
+    ) -> list[Several]:
+        return self._each(Several, problems, lambda x: Several(tuple(self._races.race(x, candidates, cache, rounds))))
 
     def host_costs(self, trials: Sequence[Trial], cache: str) -> list[HostCost]:
         return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
@@ -138,6 +146,14 @@ class Operations:
             replace(said, traced=launches.get(_range_name(trial), ())) if run.status == OK else run
             for trial, said, run in zip(trials, probed, ran, strict=True)
         ]
+
+    def _inspect(self, trial: Trial) -> Inspection:
+        kernels = signature(launch.kernel for launch in self._prober.launches(trial))
+        if trial.candidate is None:
+            return Inspection(kernels)
+        return Inspection(
+            kernels, self.context.pick_call(trial.problem, trial.candidate, UNALLOCATED_EXTRAS).memory_needed
+        )
 
     def _timer_for(self, trial: Trial) -> Timer | HostTimer:
         return self.timer if trial.problem.can_be_captured else self._host
@@ -164,9 +180,11 @@ class Operations:
                 answers.append(measure(item))
             except (CannotRunError, cupy.cuda.memory.OutOfMemoryError) as error:
                 answers.append(answer(status=SKIPPED, reason=str(error)))
+            except MisfitError as error:
+                answers.append(answer(status=REFUSED, reason=str(error)))
             except _CUDA_ERRORS as error:
                 self._exit_if_broken()
-                answers.append(answer(status=REFUSED if is_refusal(error) else FAILED, reason=reason(error)))
+                answers.append(answer(status=_status_of(error), reason=reason(error)))
         return answers
 
     def _exit_if_broken(self) -> None:
@@ -177,6 +195,12 @@ class Operations:
             raise SystemExit(str(error)) from None
 
 
+def _status_of(error: Exception) -> str:
+    if isinstance(error, PickError):
+        return error.status
+    return REFUSED if is_refusal(error) else FAILED
+
+
 def _range_name(trial: Trial) -> str:
-    algo = "" if trial.algo is None else f" algo={trial.algo.text}"
+    algo = "" if trial.candidate is None else f" algo={trial.candidate.text}"
     return f"gemm {trial.problem.as_pairs()}{algo}"

@@ -5,6 +5,7 @@ from collections import Counter
 from functools import lru_cache
 from string import hexdigits
 
+from explorer.model.dtypes import COMPUTES
 from explorer.model.problem import DEFAULT_WORKSPACE
 from explorer.readers.logs import enums
 from explorer.readers.logs.call import CACHED_RECORDS, DAMAGED, Call, alignment, decoder, problem_of
@@ -153,6 +154,8 @@ def _compute(letter: str, given: dict[str, str], dtype: str, math_mode: str) -> 
         compute, assumed = {"H": "f16", "D": "f64", "Z": "f64"}.get(letter, "f32"), ""
     else:
         compute, assumed = enums.compute(given["computetype"])
+    if "CUBLAS_PEDANTIC_MATH" in math_mode and f"{compute}-pedantic" in COMPUTES:
+        compute = f"{compute}-pedantic"
     if compute == "f32" and not assumed and dtype in ("f32", "c64"):
         compute = next((_MATH_MODES[mode] for mode in re.findall(r"\w+", math_mode) if mode in _MATH_MODES), compute)
     return compute, assumed

@@ -6,7 +6,7 @@ from explorer.model.algo import Algo
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.errors import InputError
 
-_TYPES = {dtype.cuda_name: name for name, dtype in DTYPES.items()}
+_TYPES = {logged: name for name, dtype in DTYPES.items() for logged in (dtype.cuda_name, str(dtype.cuda))}
 _COMPUTES = {compute.cuda_name: name for name, compute in COMPUTES.items()}
 
 
@@ -57,7 +57,7 @@ _ALGO_FIELDS: dict[str, tuple[str, str, Mapping[str, int]]] = {
 
 
 def dtype(text: str) -> str:
-    """From `R_16BF` or `CUDA_R_16BF(14)`."""
+    """From `R_16BF`, `CUDA_R_16BF(14)` or `14`."""
     name = text.partition("(")[0].removeprefix("CUDA_")
     if name not in _TYPES:
         raise InputError(f"explorer has no data type {name}")

@@ -47,6 +47,7 @@ def decode(descriptors: str, direct: bool, workspace: str | None, beta: str, ali
         compute=compute,
         beta=1.0 if beta == "?" else float(beta),
         epilogue=epilogue,
+        bias_dtype=enums.dtype(how["biasDataType"]) if "biasDataType" in how and "bias" in epilogue else None,
         scaling=scaling,
         fast_accum=scaling != "none" and how.get("fastAccumulationFlag", "0") != "0",
         workspace=DEFAULT_WORKSPACE if workspace is None else int(workspace),
@@ -56,8 +57,8 @@ def decode(descriptors: str, direct: bool, workspace: str | None, beta: str, ali
     assumed = (
         nearest,
         blocks,
-        (_SOME_BETA if beta == "?" else ""),
-        (_NEW_ALGO if algo is None and bool(groups.get("algo")) else ""),
+        _SOME_BETA if beta == "?" else "",
+        _NEW_ALGO if algo is None and groups.get("algo") else "",
     )
     return Call(problem, algo, tuple(filter(None, assumed)))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from explorer.model.errors import InputError
-from explorer.model.problem import FIELDS
+from explorer.model.problem import FIELDS, LATER_FIELDS
 
 # Compared in lower case, without spaces and punctuation.
 _ALIASES = dict.fromkeys(FIELDS, "") | {
@@ -46,7 +46,7 @@ class Header:
     @cached_property
     def is_ours(self) -> bool:
         """Written by explorer itself."""
-        return set(FIELDS) <= set(self.titles)
+        return set(FIELDS) <= {*self.titles, *LATER_FIELDS}
 
     @cached_property
     def shape_order(self) -> str:

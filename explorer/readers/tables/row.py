@@ -15,13 +15,13 @@ from explorer.readers.tables.numbers import Numbers, is_number
 MOST_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
 
 _WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace", "sm_count")
-_WORDS = ("dtype", "dtype_b", "out_dtype", "compute", "api", "epilogue", "scaling")
+_WORDS = ("dtype", "dtype_b", "out_dtype", "bias_dtype", "compute", "api", "epilogue", "scaling")
 _YES_NO = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
     ("0", "0.0", "false", "f", "no", "n", "none"), False
 )
 _NOTHING = ("", "-", "–")
 _UNKNOWN = ("na", "n/a", "nan", "null", "none")  # a mistake, except in the columns that may well have no value
-_OPTIONAL = ("bias", "epilogue", "kernel", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c")
+_OPTIONAL = ("bias", "bias_dtype", "epilogue", "kernel", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c")
 _ESCAPED = re.compile(r"^'(?='*[=+\-@\t\r])")  # as write_csv keeps text from being a formula
 _ALGO = re.compile(r"-?\d{1,10}(/-?\d{1,10}){8}")
 

@@ -1,0 +1,76 @@
+"""A plan made ready for the runtime: its kernels compiled, and none among them that has not been verified."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from explorer.gpu.driver import has_driver
+from explorer.gpu.worker.live import LiveDevice
+from explorer.model.errors import ExplorerError
+from explorer.model.measurements import OK
+from explorer.model.trial import Trial
+from explorer.native.encoding import encode, kernels_of
+from explorer.plans.guards import Served, served_by
+from explorer.plans.staleness import holds_on, remember_verified
+from explorer.plans.values import StoredPlan
+
+
+class Loadable(NamedTuple):
+    words: bytes
+    served: list[Served]  # as the runtime numbers them
+    notes: list[str]  # on what was left out
+
+
+def loadable(plan: StoredPlan) -> Loadable:
+    served, notes = list(served_by(plan)), []
+    images, why = _images(plan, served)
+    compiled = [x for x in served if all(step.kernel.name in images for step in x.guarded.program.launches)]
+    if len(compiled) < len(served):
+        notes.append(f"{_picks(len(served) - len(compiled))} not used, since {why}")
+    unverified, why = _unverified(plan, [x for x in compiled if x.is_doubtful(plan)])
+    if unverified:
+        notes.append(f"{_picks(len(unverified))} not used: this release generates other code, and {why}")
+    left_out = set(map(id, unverified))
+    served = [each for each in compiled if id(each) not in left_out]
+    return Loadable(encode([each.guarded for each in served], plan.environment, images).tobytes(), served, notes)
+
+
+def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], str]:
+    """And why one may be missing. They are for the plan's GPU, since they would be used on no other."""
+    if not (kernels := kernels_of(each.guarded for each in served)):
+        return {}, ""
+    try:
+        from explorer.gpu.compiler import compile_all  # needs the CUDA packages, which a plan of algos does not
+
+        return compile_all(kernels, plan.environment.compute_capability), "NVRTC does not compile their kernels"
+    except (ImportError, RuntimeError) as error:
+        return {}, f"generated kernels need the cu12 or cu13 extra ({str(error).partition(chr(10))[0]})"
+
+
+def _unverified(plan: StoredPlan, doubtful: list[Served]) -> tuple[list[Served], str]:
+    """Those that do not pass now, and why. It is done in a worker, which a faulty kernel may take down."""
+    if not doubtful or not has_driver():
+        return doubtful, "there is no GPU to verify it on"
+    try:
+        with LiveDevice() as device:
+            complaints = [(each, _complaint(device, plan, each)) for each in doubtful]
+    except ExplorerError as error:
+        return doubtful, f"it could not be verified ({error})"
+    failed = [(each, complaint) for each, complaint in complaints if complaint]
+    return [each for each, _ in failed], failed[0][1] if failed else ""
+
+
+def _complaint(device: LiveDevice, plan: StoredPlan, served: Served) -> str:
+    entry, pick, _ = served
+    assert pick
+    if not holds_on(device.environment, plan, entry, pick):
+        return "the plan was tuned elsewhere"
+    counts = dict.fromkeys((entry.problem.batch, *entry.batches_of(pick)))
+    for check in device.verify([Trial(replace(entry.problem, batch=count), pick.candidate) for count in counts]):
+        if check.status != OK:
+            return f"it did not pass the verifier ({check.status}: {check.reason})"
+    remember_verified(plan, entry, pick)
+    return ""
+
+
+def _picks(count: int) -> str:
+    return "1 pick is" if count == 1 else f"{count:,} picks are"

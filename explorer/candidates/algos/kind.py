@@ -1,0 +1,28 @@
+"""One cuBLASLt call with a chosen algo."""
+
+from explorer.candidates.algos.search import AlgoSearch
+from explorer.candidates.kind import ALGO, Kind
+from explorer.candidates.screen import Screen
+from explorer.model.algo import Algo
+from explorer.model.problem import MAX_SIZE, Problem
+from explorer.model.steps import MatmulStep, Program
+
+
+class AlgoKind(Kind[Algo]):
+    name, category, settings = "algo", ALGO, Algo
+
+    def search(self, screen: Screen) -> None:
+        AlgoSearch(screen).run()
+
+    def fits(self, problem: Problem, candidate: Algo) -> bool:
+        """The library's own check follows wherever it is to run."""
+        return all(abs(field) <= MAX_SIZE for field in candidate)
+
+    def program(self, problem: Problem, candidate: Algo) -> Program:
+        return Program((MatmulStep(problem, candidate),))
+
+    def label(self, problem: Problem, candidate: Algo) -> str:
+        return f"algo {candidate.text}"
+
+    def plain_algo(self, candidate: Algo) -> Algo:
+        return candidate

@@ -1,0 +1,54 @@
+"""The list of kinds."""
+
+from typing import Any
+
+from explorer.candidates.algos.faults import known_fault
+from explorer.candidates.algos.kind import AlgoKind
+from explorer.candidates.kind import Kind
+from explorer.candidates.recipes.unfuse import UnfuseKind
+from explorer.candidates.small.kind import SmallKind
+from explorer.model.algo import Algo
+from explorer.model.environment import Environment
+from explorer.model.errors import ExplorerError, unknown
+from explorer.model.problem import Problem
+from explorer.model.steps import Program
+from explorer.model.trial import Candidate
+
+# In the order in which they are searched. The likeliest to be far ahead come first, since whatever is far behind the
+# leader is abandoned after one call.
+KINDS: list[Kind[Any]] = [SmallKind(), AlgoKind(), UnfuseKind()]
+
+
+class MisfitError(ExplorerError):
+    """A candidate's settings are not valid for the problem."""
+
+
+def kind_of(candidate: Candidate) -> Kind[Any]:
+    for kind in KINDS:
+        if type(candidate) is kind.settings:
+            return kind
+    raise ExplorerError(f"{type(candidate).__name__} is no known kind of candidate")
+
+
+def kind_named(name: str) -> Kind[Any]:
+    kinds = {kind.name: kind for kind in KINDS}
+    if name not in kinds:
+        raise unknown("kind of candidate", name, kinds)
+    return kinds[name]
+
+
+def program_of(problem: Problem, candidate: Candidate) -> Program:
+    kind = kind_of(candidate)
+    if not kind.fits(problem, candidate):
+        raise MisfitError(f"{candidate.text} does not fit the problem")
+    return kind.program(problem, candidate)
+
+
+def plain_algo(candidate: Candidate) -> Algo | None:
+    return kind_of(candidate).plain_algo(candidate)
+
+
+def fault_in(problem: Problem, candidate: Candidate, environment: Environment) -> str:
+    """What is known to go wrong in one of its calls of the library, or nothing."""
+    steps = program_of(problem, candidate).matmuls
+    return next(filter(None, (known_fault(x.problem, x.algo, environment) for x in steps if x.algo)), "")

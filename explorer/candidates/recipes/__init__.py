@@ -1,0 +1,1 @@
+"""Several steps that together give a problem's result."""

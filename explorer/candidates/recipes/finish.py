@@ -1,0 +1,39 @@
+"""The step that turns a product, or the parts of one, into the problem's result."""
+
+import math
+
+from explorer.candidates.templates import ELEMENTS, element, epilogue, factors, has_plain_epilogue, kernel_source
+from explorer.model.dtypes import COMPUTES
+from explorer.model.problem import GEMM_APIS, MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.steps import BIAS, C, Count, D, Given, LaunchStep, Place
+
+THREADS = 256
+
+
+def can_finish(problem: Problem) -> bool:
+    out = problem.matrices[2]
+    return (
+        out.dtype.name in ELEMENTS
+        and problem.scale_type.compute == out.dtype.compute
+        and has_plain_epilogue(problem)
+        and not COMPUTES[problem.compute].is_pedantic
+        and problem.api in GEMM_APIS
+        and problem.api != "pointer-array"
+        and out.elements <= MAX_SIZE * THREADS
+    )
+
+
+def finish(problem: Problem, place: Place, product: Matrix, parts: int = 1, part_stride: int = 0) -> LaunchStep:
+    """A product that lies in D has been scaled there already."""
+    out = problem.matrices[2]
+    lengths = (problem.m, product.ld, product.stride, part_stride, out.ld, out.stride)
+    run = math.gcd(min(problem.align, MOST_ALIGNMENT) // out.dtype.size, *lengths)
+    members: dict[str, int | str] = {"In": element(product.dtype), "Out": element(out.dtype)}
+    members |= {"Factors": factors(problem), "Epilogue": epilogue(problem), "scaled": place != D}
+    members |= {"m": problem.m, "n": problem.n, "batch": problem.batch, "run": run, "threads": THREADS}
+    members |= {"ld_x": product.ld, "stride_x": product.stride, "ld_d": out.ld, "stride_d": out.stride}
+    members |= {"parts": parts, "part_stride": part_stride}
+    parameters = "const void *x, const void *c, const void *bias, void *d, Scalars scalars"
+    kernel = kernel_source(f"finish_{out.dtype.name}", "recipes/finish.cuh", members, (THREADS, 1), parameters)
+    blocks = Count(math.ceil(out.elements // run / THREADS))
+    return LaunchStep(kernel, (blocks,), THREADS, 0, (place, C, BIAS, D, Given.SCALARS))

@@ -1,0 +1,55 @@
+"""Short, noisy times of the candidates for one problem, by which every kind steers its search."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from explorer.model.device import TuningDevice
+from explorer.model.measurements import OK, Answer
+from explorer.model.problem import Problem
+from explorer.model.rules import Rules
+from explorer.model.trial import Candidate, Trial
+
+S = TypeVar("S", bound=Candidate)
+A = TypeVar("A", bound=Answer)
+
+STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
+
+
+class Screen:
+    def __init__(self, device: TuningDevice, problem: Problem, rules: Rules, default_us: float) -> None:
+        self.device, self.problem, self.rules, self.default_us = device, problem, rules, default_us
+        self.times: dict[Candidate, float] = {}  # infinite if it failed to run
+        self.mishaps: list[Answer] = []  # what went wrong for a cause that may pass
+
+    def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
+        """Each is measured once.
+
+        A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
+        `on_a_part` screens a long call on some of it.
+        """
+        fresh = [each for each in dict.fromkeys(candidates) if each not in self.times]
+        problem = self.problem
+        part = max(int(problem.batch * STAND_IN_US / self.default_us), LEAST_STAND_IN_BATCH)
+        if on_a_part and 2 * part <= problem.batch:
+            problem = replace(problem, batch=part)
+        share = problem.batch / self.problem.batch
+        trials = [Trial(problem, each) for each in fresh]
+        timings = self.device.screen(trials, self.rules.cache, share * self.default_us, share * self.leader_us)
+        for candidate, timing in zip(fresh, timings, strict=True):
+            self.times[candidate] = timing.us / share if self.noted(timing).status == OK else math.inf
+
+    def noted(self, answer: A) -> A:
+        if answer.may_pass:
+            self.mishaps.append(answer)
+        return answer
+
+    @property
+    def leader_us(self) -> float:
+        return min([self.default_us, *self.times.values()])
+
+    def ranked(self, settings: type[S]) -> list[S]:
+        """Those of one kind that ran, the fastest first."""
+        ran = (each for each, us in self.times.items() if type(each) is settings and us < math.inf)
+        return sorted(ran, key=self.times.__getitem__)

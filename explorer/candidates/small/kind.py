@@ -1,0 +1,33 @@
+"""One generated kernel for a batch of small matrices."""
+
+from explorer.candidates.kind import GENERATED, Kind
+from explorer.candidates.screen import Screen
+from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
+from explorer.candidates.small.source import Small, declines, fits, launch
+from explorer.model.problem import Problem
+from explorer.model.steps import Program
+
+LEADERS = 2
+
+
+class SmallKind(Kind[Small]):
+    name, category, settings = "small", GENERATED, Small
+    serves_batch_ranges = True
+
+    def search(self, screen: Screen) -> None:
+        """The tile first, then the matrices a block, their places in the banks, and how they are loaded."""
+        problem = screen.problem
+        if declines(problem):
+            return
+        screen.measure(first_settings(problem))
+        for vary in (other_blocks, other_banks, other_loads):
+            screen.measure(other for leader in screen.ranked(Small)[:LEADERS] for other in vary(problem, leader))
+
+    def fits(self, problem: Problem, candidate: Small) -> bool:
+        return fits(problem, candidate)
+
+    def program(self, problem: Problem, candidate: Small) -> Program:
+        return Program((launch(problem, candidate),))
+
+    def label(self, problem: Problem, candidate: Small) -> str:
+        return "generated kernel"

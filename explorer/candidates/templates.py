@@ -1,0 +1,108 @@
+"""From a template and a problem's constants to a kernel's source."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+
+from explorer.model.dtypes import COMPUTES, DType
+from explorer.model.problem import GEMM_APIS, Problem
+from explorer.model.steps import KernelSource
+
+MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
+
+# In common.cuh.
+ELEMENTS = {
+    "f32": "Plain<float>",
+    "f64": "Plain<double>",
+    "c64": "Complex<float>",
+    "c128": "Complex<double>",
+    "f16": "Half",
+    "bf16": "BFloat",
+}
+
+
+def element(dtype: DType) -> str:
+    return ELEMENTS[dtype.name]
+
+
+def unsupported(problem: Problem) -> str:
+    """Why no generated kernel multiplies the problem's types, or nothing."""
+    wider_output = problem.dtype in ("f16", "bf16") and problem.out_dtype == "f32"
+    is_uniform = problem.dtype_b == problem.dtype and (problem.out_dtype == problem.dtype or wider_output)
+    if problem.dtype not in ELEMENTS or not is_uniform:
+        return f"its types are not one of {', '.join(ELEMENTS)} throughout"
+    compute, is_double = COMPUTES[problem.compute], problem.matrices[0].dtype.compute == "f64"
+    if compute.is_pedantic or compute.scale == "i32" or (compute.scale == "f64") != is_double:
+        return f"its compute type is {problem.compute}"
+    return "" if problem.api in GEMM_APIS else "it is no plain product"
+
+
+def factors(problem: Problem) -> str:
+    """The type that reads a call's alpha and beta."""
+    return f"explorer_kernels::Factors<{element(problem.scale_type)}, {_literal(problem.beta != 0)}>"
+
+
+def epilogue(problem: Problem) -> str:
+    """The type that adds the bias and applies the activation."""
+    activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
+    return f"explorer_kernels::Epilogue<{element(problem.bias_type) if problem.has_bias else 'void'}, {activation}>"
+
+
+def has_plain_epilogue(problem: Problem) -> bool:
+    """Whether a generated kernel can apply it: to real sums, with a bias that is summed in their type."""
+    bias, out = problem.bias_type, problem.matrices[2].dtype
+    is_real = not (out.is_complex or bias.is_complex)
+    return problem.epilogue == "none" or (is_real and bias.name in ELEMENTS and bias.compute == out.compute)
+
+
+def kernel_source(
+    stem: str,
+    template: str,
+    members: Mapping[str, int | str],
+    bounds: tuple[int, int],
+    parameters: str,
+    function: str = "run",
+) -> KernelSource:
+    """A kernel that calls `function` of the template's namespace, which is named as its file.
+
+    `members` become a struct: a text is a type, and all else a constant. Only numbers and words of fixed tables go in.
+    `bounds` are the threads of a block, and the least blocks on an SM.
+    """
+    lines = [
+        f"    using {name} = {value};"
+        if isinstance(value, str)
+        else f"    static constexpr {_type_of(value)} {name} = {_literal(value)};"
+        for name, value in members.items()
+    ]
+    body, space = "\n".join(lines), template.rpartition("/")[2].removesuffix(".cuh")
+    digest = hashlib.sha256(f"{_digest(template)} {function} {bounds} {parameters} {body}".encode()).hexdigest()
+    name = f"explorer_{stem}_h{digest[:12]}"
+    arguments = ", ".join(each.rpartition(" ")[2].lstrip("*") for each in parameters.split(", "))
+    definition = (
+        f"namespace explorer_kernels::{space} {{\nstruct {name}_problem {{\n{body}\n}};\n}}\n\n"
+        f"EXPLORER_KERNEL void __launch_bounds__({bounds[0]}, {bounds[1]})\n"
+        f"{name}({parameters.replace('Scalars', 'explorer_kernels::Scalars')}) {{\n"
+        f"    using namespace explorer_kernels::{space};\n"
+        f"    {function}<{name}_problem>({arguments});\n}}\n"
+    )
+    return KernelSource(name, _texts(template), definition)
+
+
+def _type_of(value: int) -> str:
+    return "bool" if isinstance(value, bool) else "int" if abs(value) < 2**31 else "long long"
+
+
+def _literal(value: int) -> str:
+    return str(value).lower()
+
+
+@cache
+def _texts(template: str) -> tuple[str, ...]:
+    folder = resources.files("explorer.candidates")
+    return tuple(folder.joinpath(name).read_text(encoding="utf-8") for name in ("common.cuh", template))
+
+
+@cache
+def _digest(template: str) -> str:
+    return hashlib.sha256("".join(_texts(template)).encode()).hexdigest()

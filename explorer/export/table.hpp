@@ -1,0 +1,149 @@
+// An exported plan's picks, between the program's terms and the runtime's.
+#pragma once
+
+#include "../native/runtime/route.hpp"
+#include "values.hpp"
+
+namespace explorer_plan::detail {
+
+namespace rt = explorer_runtime;
+
+inline constexpr std::array<rt::Word, 5> alignments{16, 8, 4, 2, 1};
+
+inline rt::Word lowest_bit(std::uintptr_t bits) {
+    bits |= 256U;  // cuBLAS tells no larger alignment apart
+    return static_cast<rt::Word>(bits & (~bits + 1));
+}
+
+inline rt::Shape shape_of(const Problem &p) {
+    rt::Shape x{p.m, p.n, p.k, p.batch, p.transa, p.transb, p.type_a, p.type_b, p.type_c, p.compute};
+    const auto given = [](std::int64_t value, rt::Word packed) { return value == Problem::packed ? packed : value; };
+    x.lda = given(p.lda, x.a().rows);
+    x.ldb = given(p.ldb, x.b().rows);
+    x.ldd = given(p.ldc, x.m);
+    x.stride_a = given(p.stride_a, x.lda * x.a().cols);
+    x.stride_b = given(p.stride_b, x.ldb * x.b().cols);
+    x.stride_d = given(p.stride_c, x.ldd * x.n);
+    x.indirect = p.pointer_array_alignment != 0 ? 1 : 0;
+    x.epilogue = p.epilogue;
+    x.bias_type = p.type_bias;
+    x.scaling = static_cast<rt::Word>(p.scaling);
+    x.fast_accum = p.fast_accum ? 1 : 0;
+    x.sm_count = p.sm_count;
+    return x;
+}
+
+inline Problem problem_of(const rt::Query &query) {
+    const rt::Shape &x = query.shape;
+    const auto narrow = [](rt::Word value) { return static_cast<int>(value); };
+    const auto unless = [](rt::Word value, rt::Word packed) { return value == packed ? Problem::packed : value; };
+    Problem p(narrow(x.m), narrow(x.n), narrow(x.k), static_cast<cudaDataType_t>(x.type_a));
+    p.batch = narrow(x.batch);
+    p.type_b = static_cast<cudaDataType_t>(x.type_b);
+    p.type_c = static_cast<cudaDataType_t>(x.type_d);
+    p.compute = static_cast<cublasComputeType_t>(x.compute);
+    p.transa = static_cast<cublasOperation_t>(x.op_a);
+    p.transb = static_cast<cublasOperation_t>(x.op_b);
+    p.lda = unless(x.lda, x.a().rows);
+    p.ldb = unless(x.ldb, x.b().rows);
+    p.ldc = unless(x.ldd, x.m);
+    p.stride_a = unless(x.stride_a, x.lda * x.a().cols);
+    p.stride_b = unless(x.stride_b, x.ldb * x.b().cols);
+    p.stride_c = unless(x.stride_d, x.ldd * x.n);
+    p.epilogue = static_cast<cublasLtEpilogue_t>(x.epilogue);
+    p.scaling = static_cast<Scaling>(x.scaling);
+    p.fast_accum = x.fast_accum != 0;
+    p.sm_count = narrow(x.sm_count);
+    p.pointer_array_alignment = x.indirect != 0 ? static_cast<unsigned>(query.alignment) : 0;
+    p.workspace_limit = static_cast<std::size_t>(query.workspace);
+    p.type_bias = narrow(x.bias_type);
+    return p;
+}
+
+struct Label {
+    const char *name, *kernel;
+    double alpha, beta;
+};
+
+class Table {
+  public:
+    // Only a file that nvcc has compiled has the functions.
+    Table(const std::int64_t *words, std::size_t bytes, const Label *labels, const void *const *functions,
+          std::size_t count)
+        : runtime(std::make_shared<rt::Runtime>(rt::decode(words, bytes))), functions_(functions, functions + count) {
+        const rt::Plan &plan = *runtime->plan;
+        picks.reserve(plan.picks.size());
+        for (const rt::Pick &each : plan.picks) {
+            const Pick pick = describe(each, labels[plan.number_of(each)]);
+            const auto is_launch = [](const rt::Step &step) { return step.is_launch; };
+            const bool can_run =
+                !each.steps.empty() && (count > 0 || std::none_of(each.steps.begin(), each.steps.end(), is_launch));
+            described_.push_back(can_run ? &picks.emplace_back(pick) : nullptr);
+        }
+    }
+    Table(const Table &) = delete;
+    Table &operator=(const Table &) = delete;
+
+    const std::shared_ptr<rt::Runtime> runtime;
+    std::vector<Pick> picks;
+
+    [[nodiscard]] const void *function(std::size_t number) const {
+        return number < functions_.size() ? functions_[number] : nullptr;
+    }
+
+    [[nodiscard]] const Pick *described(const rt::Pick *pick) const {
+        return pick != nullptr ? described_[static_cast<std::size_t>(runtime->plan->number_of(*pick))] : nullptr;
+    }
+
+    [[nodiscard]] std::vector<const Pick *> find(const Problem &problem) const {
+        std::vector<const Pick *> found;
+        for (const rt::Word alignment : alignments_of(problem)) {
+            const rt::Query query{shape_of(problem), alignment, problem.beta != 0 ? rt::beta_other : rt::beta_zero};
+            for (const rt::Pick *each : rt::admitting(*runtime->plan, query)) {
+                if (each->steps.empty()) break;
+                const Pick *pick = described(each);
+                if (pick != nullptr && std::find(found.begin(), found.end(), pick) == found.end())
+                    found.push_back(pick);
+            }
+        }
+        return found;
+    }
+
+    // Those that its calls can have, the widest first.
+    static std::vector<rt::Word> alignments_of(const Problem &problem) {
+        const auto *first =
+            std::find(alignments.begin(), alignments.end(), lowest_bit(problem.pointer_array_alignment | 16U));
+        return {first, alignments.end()};
+    }
+
+  private:
+    [[nodiscard]] Pick describe(const rt::Pick &given, const Label &label) const {
+        const rt::Guard &guard = given.guard;
+        Pick pick{label.name,
+                  label.kernel,
+                  problem_of(guard.tuned),
+                  static_cast<int>(guard.batch_from),
+                  static_cast<int>(guard.batch_to),
+                  static_cast<unsigned>(guard.tuned.alignment),
+                  {},
+                  {}};
+        pick.problem.alpha = label.alpha;
+        pick.problem.beta = label.beta;
+        for (auto step = given.steps.rbegin(); step != given.steps.rend(); ++step) {
+            const rt::LaunchStep &launch = step->launch;
+            if (step->is_launch)
+                pick.generated = {function(static_cast<std::size_t>(launch.kernel)),
+                                  static_cast<int>(launch.grid[0].per), static_cast<int>(launch.threads),
+                                  static_cast<int>(launch.shared_bytes)};
+            else
+                std::transform(step->matmul.algo.begin(), step->matmul.algo.end(), pick.algo,
+                               [](rt::Word field) { return static_cast<int>(field); });
+        }
+        return pick;
+    }
+
+    std::vector<const void *> functions_;
+    std::vector<const Pick *> described_;
+};
+
+}  // namespace explorer_plan::detail

@@ -1,0 +1,69 @@
+"""Compiles generated kernels with NVRTC, and keeps them on disk. It needs no GPU."""
+
+import os
+import zlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+
+from cuda.bindings import nvrtc
+
+from explorer.model.cache import cache_folder
+from explorer.model.errors import ExplorerError
+from explorer.model.files import replace_file
+from explorer.model.steps import KernelSource
+
+PREAMBLE = '#define EXPLORER_KERNEL extern "C" __global__\n'
+
+
+class CompileError(ExplorerError):
+    pass
+
+
+def compile_all(kernels: Iterable[KernelSource], capability: str) -> dict[str, bytes]:
+    """The images of those that compile, by name. NVRTC runs without the GIL, so many cost as much as the slowest."""
+    images = {}
+
+    def attempt(kernel: KernelSource) -> None:
+        with suppress(CompileError):
+            images[kernel.name] = compiled(kernel, capability)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(attempt, dict.fromkeys(kernels)))
+    return images
+
+
+@lru_cache(maxsize=4096)
+def compiled(kernel: KernelSource, capability: str) -> bytes:
+    """For a compute capability such as 9.0."""
+    architecture, (_, major, minor) = f"sm_{''.join(filter(str.isdigit, capability))}", nvrtc.nvrtcVersion()
+    path = cache_folder("kernels") / f"{kernel.name}.{architecture}.{major}.{minor}"
+    with suppress(OSError):
+        if (stored := path.read_bytes())[4:] and stored[:4] == _checksum(stored[4:]):
+            return stored[4:]
+    image = compile_source(kernel, architecture)
+    with suppress(OSError):  # without a cache it is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, _checksum(image) + image)
+    return image
+
+
+def _checksum(image: bytes) -> bytes:
+    return zlib.crc32(image).to_bytes(4)
+
+
+def compile_source(kernel: KernelSource, architecture: str) -> bytes:
+    source = "".join([PREAMBLE, *kernel.templates, kernel.definition])
+    options = [b"--std=c++17", f"-arch={architecture}".encode()]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"explorer.cu", 0, [], [])
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise CompileError(log.decode(errors="replace").strip("\0\n")[:2000])
+        image = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, image)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    return bytes(image)

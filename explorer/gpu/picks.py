@@ -1,0 +1,65 @@
+"""A candidate as a plan of one pick, so that the worker times and verifies the very steps that a program will run."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from nvmath.bindings import cublas
+
+from explorer.candidates.kinds import MisfitError, program_of
+from explorer.gpu.compiler import compile_all, compiled
+from explorer.gpu.cublas.calls import REFUSALS, Extras, Library, scalars_of
+from explorer.gpu.loaded import process_api
+from explorer.model.environment import Environment
+from explorer.model.errors import ExplorerError
+from explorer.model.measurements import FAILED, REFUSED, SKIPPED
+from explorer.model.problem import Problem
+from explorer.model.trial import Candidate, Trial
+from explorer.native.calls import OPERANDS, Beta, query_of
+from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of
+from explorer.native.runtime import Route, Runtime
+
+
+class PickError(ExplorerError):
+    """The runtime did not run the candidate."""
+
+    def __init__(self, why: str, status: int) -> None:
+        super().__init__(f"{why}: {cublas.Status(status).name} ({status})" if status else why)
+        is_short_of_memory = "no memory" in why or status == cublas.Status.ALLOC_FAILED
+        self.status = SKIPPED if is_short_of_memory else REFUSED if status in REFUSALS else FAILED
+
+
+class PickCall:
+    """Launches on A, B and C."""
+
+    def __init__(
+        self, problem: Problem, candidate: Candidate, extras: Extras, library: Library, environment: Environment
+    ) -> None:
+        picks = [Guarded(problem, program_of(problem, candidate))]
+        images = {each.name: compiled(each, environment.compute_capability) for each in kernels_of(picks)}
+        query = query_of(problem)._replace(beta=Beta.ON_DEVICE) if extras.scalars else query_of(problem)
+        runtime = Runtime(encode(picks, ANYWHERE, images).tobytes())
+        self._route = Route(runtime, process_api(environment.cublaslt_version), query)
+        if self._route.pick is None:
+            raise PickError(self._route.why_not, self._route.refusal)
+        self.memory_needed = self._route.memory_needed
+        self._extras, self._library, self._scalars = extras, library, scalars_of(problem)
+        self._alpha = extras.scalars or self._scalars.ctypes.data
+
+    def __call__(self, a: int, b: int, c: int) -> None:
+        extras, library = self._extras, self._library
+        scalars = (self._alpha, self._alpha + self._scalars.itemsize)
+        memory = (library.workspace.ptr, library.workspace.size, library.stream)
+        operands = OPERANDS.pack(a, b, extras.old or c, c, extras.bias, extras.scales, extras.scales, *scalars, *memory)
+        outcome = self._route.launch(operands)
+        if outcome.declined or outcome.status:
+            raise PickError(outcome.declined.decode() if outcome.declined else "a step failed", outcome.status)
+
+
+def compile_ahead(trials: Iterable[Trial], environment: Environment) -> None:
+    """All at once. What goes wrong here is raised when its turn comes."""
+    picks = []
+    for problem, candidate in trials:
+        with suppress(MisfitError):
+            picks += [Guarded(problem, program_of(problem, candidate))] if candidate else []
+    if kernels := kernels_of(picks):
+        compile_all(kernels, environment.compute_capability)

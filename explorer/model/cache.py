@@ -1,0 +1,8 @@
+"""Files that can be made again: compiled kernels and plans, and the marks of picks that were verified here."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "explorer", name).absolute()

@@ -1,0 +1,44 @@
+"""Compiles the runtime's library. The wheel's build runs this file by itself, so it imports nothing of explorer."""
+
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+GLIBC = "2.28"  # the oldest on which the wheel's library loads
+FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-s", "-fvisibility=hidden", "-Wl,-z,nodelete")
+
+
+def sources() -> list[Path]:
+    return sorted(path for path in FOLDER.glob("*/*") if path.suffix in (".cpp", ".hpp", ".map"))
+
+
+@cache
+def file_name() -> str:
+    """It holds a digest of the sources, so a library that was built from others is never loaded."""
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources()))
+    return f"libexplorer-{platform.machine()}-{digest.hexdigest()[:12]}.so"
+
+
+def build(folder: Path) -> Path:
+    """With the ziglang package if it is installed, and else with the system's compiler. Raises OSError."""
+    if find_spec("ziglang"):
+        compiler = [sys.executable, "-m", "ziglang", "c++", "-target", f"{platform.machine()}-linux-gnu.{GLIBC}"]
+    else:
+        compiler = ["c++", "-static-libstdc++", "-static-libgcc"]
+    target = folder / file_name()
+    partial = target.with_name(f".{os.getpid()}.{target.name}")
+    files = [str(path.relative_to(FOLDER)) for path in sources() if path.suffix == ".cpp"]
+    linking = ["-Wl,--version-script=library/symbols.map", f"-Wl,-soname,{target.name}", "-ldl", "-lpthread"]
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [*compiler, *FLAGS, *files, *linking, "-o", str(partial.absolute())]
+    done = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise OSError(f"the compiler failed: {done.stderr.strip()[-4000:]}")
+    partial.replace(target)
+    return target

@@ -1,0 +1,99 @@
+"""A call as the runtime describes it. runtime/call.hpp has the same structs."""
+
+import struct
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+from explorer.model.dtypes import COMPUTES
+from explorer.model.problem import EPILOGUES, GEMM_APIS, MOST_ALIGNMENT, OPERATIONS, SCALINGS, Problem
+
+USUAL_TYPE = UNKNOWN_FORM = -1
+
+
+class Beta(IntEnum):
+    ZERO = 0
+    OTHER = 1
+    ON_DEVICE = 2
+
+
+class Trait(IntFlag):
+    """What a pick may do that a caller may forbid."""
+
+    NONE = 0
+    SPLITS_K = 1
+    ROUNDS_PARTIAL_SUMS = 2
+
+
+class Shape(NamedTuple):
+    """Types and the like are CUDA's numbers."""
+
+    m: int
+    n: int
+    k: int
+    batch: int
+    op_a: int
+    op_b: int
+    type_a: int
+    type_b: int
+    type_d: int
+    compute: int
+    lda: int
+    ldb: int
+    ldd: int
+    stride_a: int
+    stride_b: int
+    stride_d: int
+    indirect: int = False
+    epilogue: int = EPILOGUES["none"]
+    bias_type: int = USUAL_TYPE
+    scaling: int = 0
+    fast_accum: int = False
+    sm_count: int = 0
+
+
+class Query(NamedTuple):
+    shape: Shape
+    alignment: int = MOST_ALIGNMENT
+    beta: int = Beta.ZERO
+    forbidden: int = Trait.NONE
+    form: int = UNKNOWN_FORM
+    workspace: int = 0
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        return (*self.shape, *self[1:])
+
+
+QUERY_WORDS = len(Shape._fields) + len(Query._fields) - 1
+
+# A, B, C, D, the bias, the scales of A and B, alpha, beta, the workspace, its size, and the stream.
+OPERANDS = struct.Struct("12Q")
+
+
+def shape_of(problem: Problem) -> Shape:
+    a, b, d = problem.matrices
+    return Shape(
+        problem.m,
+        problem.n,
+        problem.k,
+        problem.batch,
+        *(OPERATIONS.index(problem.layout[0]), OPERATIONS.index(problem.layout[1])),
+        *(a.dtype.cuda, b.dtype.cuda, d.dtype.cuda, COMPUTES[problem.compute].cuda),
+        *(a.ld, b.ld, d.ld, a.stride, b.stride, d.stride),
+        indirect=problem.api == "pointer-array",
+        epilogue=EPILOGUES[problem.epilogue],
+        bias_type=problem.bias_type.cuda if problem.bias_dtype else USUAL_TYPE,
+        scaling=SCALINGS.index(problem.scaling),
+        fast_accum=problem.fast_accum,
+        sm_count=problem.sm_count,
+    )
+
+
+def query_of(problem: Problem) -> Query:
+    return Query(
+        shape_of(problem),
+        min(problem.align, MOST_ALIGNMENT),
+        Beta.OTHER if problem.beta else Beta.ZERO,
+        form=GEMM_APIS.index(problem.api) if problem.api in GEMM_APIS else UNKNOWN_FORM,
+        workspace=problem.workspace,
+    )

@@ -1,0 +1,78 @@
+"""Guards and steps as the 64-bit words that runtime/plan.hpp reads."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from explorer.model.algo import Algo
+from explorer.model.environment import Environment
+from explorer.model.problem import Problem
+from explorer.model.steps import A, Count, Given, KernelSource, LaunchStep, MatmulStep, Place, Program
+from explorer.native.calls import Trait, query_of, shape_of
+
+VERSION = 1
+ANYWHERE = Environment("")  # for a candidate that is being tuned
+DEFAULT = Program(())  # tuning kept the default call, which no neighbour's pick is then to replace
+
+
+class Guarded(NamedTuple):
+    problem: Problem  # as it was tuned
+    program: Program
+    batches: tuple[int, int] | None = None
+
+    @property
+    def alignment(self) -> int:
+        """The least that it needs. Nothing is known of the pointers in an array, so kernels ask nothing of them."""
+        if self.problem.api == "pointer-array" and not self.program.matmuls:
+            return self.problem.widest_element
+        return query_of(self.problem).alignment
+
+
+def kernels_of(picks: Iterable[Guarded]) -> list[KernelSource]:
+    """Each once, in the order in which the words number them."""
+    return list({step.kernel.name: step.kernel for pick in picks for step in pick.program.launches}.values())
+
+
+def encode(picks: Sequence[Guarded], tuned_on: Environment, images: Mapping[str, bytes]) -> "array[int]":
+    """`images` has the compiled kernels by name. One that it lacks must be compiled into the program."""
+    numbers = {kernel.name: number for number, kernel in enumerate(kernels_of(picks))}
+    words = array("q", [VERSION, *_text(tuned_on.gpu), tuned_on.sm_count, *_text(tuned_on.cublaslt_version)])
+    words.extend([tuned_on.mps, len(numbers)])
+    for name in numbers:
+        words += _text(name) + _blob(images.get(name, b""))
+    words.append(len(picks))
+    for pick in picks:
+        program, query = pick.program, query_of(pick.problem)._replace(alignment=pick.alignment)
+        words.extend([*query.words, *(pick.batches or (pick.problem.batch,) * 2), _traits(program)])
+        words.extend([program.scratch, len(program.steps)])
+        for step in program.steps:
+            words.extend(_launch(step, numbers) if isinstance(step, LaunchStep) else _matmul(step))
+    return words
+
+
+def _traits(program: Program) -> Trait:
+    rounds = any(step.rounds_partial_sums for step in program.matmuls)
+    return (Trait.SPLITS_K if program.splits_k else Trait.NONE) | (Trait.ROUNDS_PARTIAL_SUMS if rounds else Trait.NONE)
+
+
+def _matmul(step: MatmulStep) -> Iterator[int]:
+    yield from (False, *shape_of(step.problem), step.algo is None, *(step.algo or Algo(0)))
+    yield from (step.problem.align, step.problem.workspace, step.scaled, *step.a, *step.b, *step.c, *step.d, *step.bias)
+
+
+def _launch(step: LaunchStep, numbers: Mapping[str, int]) -> Iterator[int]:
+    yield from (True, numbers[step.kernel.name])
+    for count in (*step.grid, Count(1), Count(1))[:3]:
+        yield from count
+    yield from (step.threads, step.shared_bytes, len(step.arguments))
+    for each in step.arguments:
+        yield (Place, Count, Given).index(type(each))
+        yield from (*(each if isinstance(each, Place) else A), *(each if isinstance(each, Count) else Count()))
+
+
+def _text(text: str) -> "array[int]":
+    return _blob(text.encode(errors="replace"))
+
+
+def _blob(data: bytes) -> "array[int]":
+    return array("q", [len(data)]) + array("q", data + bytes(-len(data) % 8))

@@ -1,0 +1,63 @@
+// The program's own cuBLAS, and the way from one of its functions to the stand-in for it.
+#pragma once
+
+#include "../runtime/call.hpp"
+
+#include <atomic>
+
+namespace explorer_runtime {
+
+// A process may hold both. Each function's symbol carries its library's name as its version, so each has a stand-in
+// of its own, and the calls of any other release never come here.
+inline constexpr std::array<int, 2> majors{12, 13};
+
+constexpr std::size_t place_of(int major) { return major == majors[0] ? 0 : 1; }
+
+// Null if that release is not loaded, or lacks the function.
+void *find_original(const char *name, int major);
+// Null if the function has none.
+void *find_stand_in(const char *name, int major);
+// Null until the driver and that cuBLASLt are both loaded.
+const Api *api_of(int major);
+
+// A function of cuBLAS or cuBLASLt, looked up at its first call: frameworks load them late, and privately.
+template <typename Signature> class Original;
+template <typename... Parameters> class Original<int(Parameters...)> {
+  public:
+    constexpr explicit Original(const char *name) : name_(name) {}
+
+    int operator()(int major, Parameters... arguments) {
+        std::atomic<void *> &known = found_[place_of(major)];
+        void *function = known.load(std::memory_order_acquire);
+        if (function == nullptr) known = function = find_original(name_, major);
+        if (function == nullptr) return not_initialized;
+        return reinterpret_cast<int (*)(Parameters...)>(function)(arguments...);
+    }
+
+  private:
+    const char *name_;
+    std::array<std::atomic<void *>, majors.size()> found_{};
+};
+
+// Four sums side by side, since each multiplication waits for the one before it.
+inline std::size_t hash_words(const void *words, std::size_t count) {
+    constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+    std::array<std::uint64_t, 4> sums{};
+    std::size_t at = 0;
+    for (; at + sums.size() <= count; at += sums.size())
+        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = (sums[i] + read_as<std::uint64_t>(words, at + i)) * odd;
+    std::uint64_t mixed = 0;
+    for (; at < count; ++at) mixed = (mixed + read_as<std::uint64_t>(words, at)) * odd;
+    for (const std::uint64_t sum : sums) mixed = ((mixed ^ (mixed >> 32U)) + sum) * odd;
+    return mixed ^ (mixed >> 32U);
+}
+
+// A call of the program's, in the runtime's terms.
+struct Call {
+    Query query;
+    Operands operands;
+    bool scalars_on_device = false;
+    const char *foreign = nullptr;  // what in it the runtime does not understand
+};
+
+}  // namespace explorer_runtime

@@ -1,0 +1,262 @@
+// Asking for every attribute takes 0.7 µs, so answers are remembered by the descriptors' bytes. Those are plain values:
+// a program may hold them on its stack, and copy them.
+
+#include "descriptors.hpp"
+
+#include <memory>
+#include <mutex>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace explorer_runtime {
+namespace {
+
+constexpr std::size_t most_words = 40;  // of one descriptor
+constexpr const char *unknown_attribute = "it has an attribute that is not known";
+
+using Getter = Original<int(Handle, int, void *, std::size_t, std::size_t *)>;
+using Value = std::array<Word, 4>;
+
+Getter get_operation("cublasLtMatmulDescGetAttribute"), get_layout("cublasLtMatrixLayoutGetAttribute");
+Original<int(void *, std::size_t, int, int)> init_operation("cublasLtMatmulDescInit_internal");
+Original<int(void *, std::size_t, int, Word, Word, Word)> init_layout("cublasLtMatrixLayoutInit_internal");
+
+// One kind of descriptor in the loaded release: its size, and each attribute's width and default.
+class Schema {
+  public:
+    // `least_words` is its size in CUDA 12.0.
+    template <typename Init>
+    Schema(int major, Getter &get, std::size_t least_words, Init init) : major_(major), get_(get) {
+        constexpr int widest_gap = 16;  // between two attributes' numbers
+        std::array<Word, 2 * most_words> fresh{};
+        if (init(fresh.data(), sizeof fresh) != success) return;
+        for (int number = 0, last = 0; number < last + widest_gap; ++number) {
+            Known each{number, 0, {}};
+            if (get(major, fresh.data(), number, nullptr, 0, &each.bytes) != success) continue;
+            if (!read(fresh.data(), each, each.usual)) return;
+            known_.push_back(each);
+            last = number;
+        }
+        // The library does not tell the size, so words are changed from the end until an attribute changes with one.
+        std::size_t used = fresh.size();
+        while (used > least_words) {
+            auto changed = fresh;
+            changed[used - 1] = ~changed[used - 1];
+            if (!read_all(changed.data(), [](int, Word) { return false; })) break;
+            --used;
+        }
+        words = used <= most_words ? used : 0;
+    }
+
+    std::size_t words = 0;  // 0 if this release cannot be read
+
+    // Gives each attribute to `take(number, value)`, and tells whether all that it did not take have their defaults.
+    template <typename Take> bool read_all(Handle descriptor, Take take) const {
+        for (const Known &each : known_) {
+            Value value{};
+            if (!read(descriptor, each, value)) return false;
+            const Word signed_value = each.bytes == sizeof(int) ? read_as<int>(value.data()) : value[0];
+            if (!take(each.number, signed_value) && value != each.usual) return false;
+        }
+        return true;
+    }
+
+  private:
+    struct Known {
+        int number;
+        std::size_t bytes;
+        Value usual;
+    };
+
+    bool read(Handle descriptor, const Known &attribute, Value &value) const {
+        std::size_t written = 0;
+        return attribute.bytes <= sizeof value &&
+               get_(major_, descriptor, attribute.number, value.data(), attribute.bytes, &written) == success;
+    }
+
+    int major_;
+    Getter &get_;
+    std::vector<Known> known_;
+};
+
+struct Layout {
+    Word type = 0, row_major = 0, rows = 0, cols = 0, ld = 0, batch = 1, stride = 0, indirect = 0;
+
+    [[nodiscard]] auto storage() const { return std::tie(row_major, rows, cols, ld, batch, stride, indirect); }
+};
+
+struct Settings {
+    Word scale_type = 0, pointer_mode = 0, op_a = 0, op_b = 0, scale_mode_a = 0, scale_mode_b = 0;
+    Word bias = 0, scale_a = 0, scale_b = 0;
+};
+
+bool read_layout(const Schema &schema, Handle given, Layout &x) {
+    const bool is_known = schema.read_all(given, [&](int number, Word value) {
+        const std::array<Word *, 9> fields{&x.type,  &x.row_major, &x.rows, &x.cols,    &x.ld,
+                                           &x.batch, &x.stride,    nullptr, &x.indirect};
+        Word *field = number < static_cast<int>(fields.size()) ? fields[static_cast<std::size_t>(number)] : nullptr;
+        if (field != nullptr) *field = value;
+        return field != nullptr;
+    });
+    if (x.batch == 1 || x.indirect != 0) x.stride = 0;
+    return is_known && (x.row_major | x.indirect | 1) == 1;
+}
+
+bool read_operation(const Schema &schema, Handle given, Shape &shape, Settings &x) {
+    const std::array<std::pair<Attribute, Word *>, 14> fields{{
+        {Attribute::compute, &shape.compute},
+        {Attribute::scale_type, &x.scale_type},
+        {Attribute::pointer_mode, &x.pointer_mode},
+        {Attribute::op_a, &x.op_a},
+        {Attribute::op_b, &x.op_b},
+        {Attribute::epilogue, &shape.epilogue},
+        {Attribute::bias, &x.bias},
+        {Attribute::sm_count, &shape.sm_count},
+        {Attribute::scale_a, &x.scale_a},
+        {Attribute::scale_b, &x.scale_b},
+        {Attribute::fast_accum, &shape.fast_accum},
+        {Attribute::bias_type, &shape.bias_type},
+        {Attribute::scale_mode_a, &x.scale_mode_a},
+        {Attribute::scale_mode_b, &x.scale_mode_b},
+    }};
+    return schema.read_all(given, [&](int number, Word value) {
+        const auto *const field = std::find_if(
+            fields.begin(), fields.end(), [&](const auto &each) { return static_cast<int>(each.first) == number; });
+        if (field != fields.end()) *field->second = value;
+        return field != fields.end();
+    });
+}
+
+// The operation on a column-major matrix that gives the same operand; -1 for a conjugate that is not transposed.
+Word column_major(Word operation, const Layout &x, const Layout &d) {
+    const bool is_transposed = (operation != as_stored) != (x.row_major != d.row_major);
+    if (operation == conjugated && is_complex(x.type)) return is_transposed ? Word{conjugated} : -1;
+    return is_transposed ? transposed : as_stored;
+}
+
+const char *place_matrices(Described &into, Settings &settings, Layout a, Layout b, const Layout &d) {
+    Shape &shape = into.call.query.shape;
+    const auto sizes = [](const Layout &x, Word operation) {
+        return operation == as_stored ? std::pair{x.rows, x.cols} : std::pair{x.cols, x.rows};
+    };
+    const auto [m, k] = sizes(a, settings.op_a);
+    if (m != d.rows || sizes(b, settings.op_b) != std::pair{k, d.cols}) return "its sizes do not fit together";
+    if (std::tie(a.batch, a.indirect, b.batch, b.indirect) != std::tie(d.batch, d.indirect, d.batch, d.indirect))
+        return "its matrices are batched in different ways";
+    if (std::max(settings.op_a, settings.op_b) > conjugated || std::min(settings.op_a, settings.op_b) < 0)
+        return unknown_attribute;
+    into.is_turned = d.row_major != 0;
+    if (into.is_turned) {
+        std::swap(a, b);
+        std::swap(settings.op_a, settings.op_b);
+        std::swap(settings.scale_a, settings.scale_b);
+    }
+    shape.m = into.is_turned ? d.cols : d.rows;
+    shape.n = into.is_turned ? d.rows : d.cols;
+    std::tie(shape.k, shape.batch, shape.indirect) = std::tie(k, d.batch, d.indirect);
+    std::tie(shape.type_a, shape.lda, shape.stride_a) = std::tie(a.type, a.ld, a.stride);
+    std::tie(shape.type_b, shape.ldb, shape.stride_b) = std::tie(b.type, b.ld, b.stride);
+    std::tie(shape.type_d, shape.ldd, shape.stride_d) = std::tie(d.type, d.ld, d.stride);
+    shape.op_a = column_major(settings.op_a, a, d);
+    shape.op_b = column_major(settings.op_b, b, d);
+    if (std::min(shape.op_a, shape.op_b) < 0) return "it conjugates without transposing";
+    return into.is_turned && shape.epilogue != no_epilogue ? "it has an epilogue on a row-major result" : nullptr;
+}
+
+const char *place_terms(Call &call, const Settings &x) {
+    Shape &shape = call.query.shape;
+    const auto pointer = [](Word value) { return reinterpret_cast<const void *>(value); };
+    call.scalars_on_device = x.pointer_mode == 1;
+    call.operands.bias = pointer(x.bias);
+    call.operands.scale_a = pointer(x.scale_a);
+    call.operands.scale_b = pointer(x.scale_b);
+    call.query.form = shape.indirect != 0 ? pointer_array_form : lt_form;
+    shape.bias_type = shape.actual_bias_type() == shape.usual_bias_type() ? usual_type : shape.bias_type;
+    shape.fast_accum = is_fp8(shape.type_a) && shape.fast_accum != 0 ? 1 : 0;
+    if ((x.pointer_mode | 1) != 1) return "its alpha is a vector";
+    if (x.scale_type != shape.scale_type()) return "its alpha has a type of its own";
+    if (x.scale_mode_a != x.scale_mode_b || (x.scale_mode_a != 0 && x.scale_mode_a != vector_scales) ||
+        (!is_fp8(shape.type_a) && (x.scale_a | x.scale_b | x.scale_mode_a) != 0))
+        return "its scales are of a kind that is not known";
+    // One scale a tensor may be left out, and is then 1.
+    shape.scaling = !is_fp8(shape.type_a) ? unscaled : x.scale_mode_a == 0 ? by_tensor : by_vector;
+    return nullptr;
+}
+
+class Reader {
+  public:
+    explicit Reader(int major)
+        : operation_(major, get_operation, 23,
+                     [&](void *at, std::size_t bytes) { return init_operation(major, at, bytes, in_f32, f32); }),
+          layout_(major, get_layout, 8,
+                  [&](void *at, std::size_t bytes) { return init_layout(major, at, bytes, f32, 1, 1, 1); }) {}
+
+    Described read(const Descriptors &given) {
+        if (operation_.words == 0 || layout_.words == 0) return foreign("this cuBLASLt's descriptors cannot be read");
+        const std::array<std::pair<Handle, std::size_t>, 5> parts{{{given.operation, operation_.words},
+                                                                   {given.a, layout_.words},
+                                                                   {given.b, layout_.words},
+                                                                   {given.c, layout_.words},
+                                                                   {given.d, layout_.words}}};
+        std::array<Word, 5 * most_words> key;  // NOLINT(*-member-init): only what is copied in is read
+        std::size_t used = 0;
+        for (const auto &[descriptor, words] : parts) {
+            if (descriptor == nullptr) return foreign("a descriptor is null");
+            std::memcpy(&key[used], descriptor, words * sizeof(Word));
+            used += words;
+        }
+        Remembered &slot = remembered_[hash_words(key.data(), used) % remembered_.size()];
+        const std::lock_guard<std::mutex> held(lock_);
+        if (!std::equal(slot.key.begin(), slot.key.end(), key.data(), key.data() + used))
+            slot = {{key.data(), key.data() + used}, ask(given)};
+        return slot.described;
+    }
+
+  private:
+    struct Remembered {
+        std::vector<Word> key;
+        Described described;
+    };
+
+    static Described foreign(const char *why) {
+        Described made;
+        made.call.foreign = why;
+        return made;
+    }
+
+    [[nodiscard]] Described ask(const Descriptors &given) const {
+        Described made;
+        Settings settings;
+        Layout a, b, c, d;
+        if (!read_layout(layout_, given.a, a) || !read_layout(layout_, given.b, b) ||
+            !read_layout(layout_, given.c, c) || !read_layout(layout_, given.d, d))
+            return foreign(unknown_attribute);
+        const bool is_known = read_operation(operation_, given.operation, made.call.query.shape, settings);
+        const char *about_matrices = place_matrices(made, settings, a, b, d),
+                   *about_terms = place_terms(made.call, settings);
+        made.c_differs = c.storage() != d.storage();
+        // C's type decides the bias's, even where C itself is never read.
+        const char *about_c = c.type != made.call.query.shape.type_c() ? "its C has a type of its own" : nullptr;
+        for (const char *why : {about_c, about_terms, about_matrices, is_known ? nullptr : unknown_attribute})
+            if (why != nullptr) made.call.foreign = why;
+        return made;
+    }
+
+    Schema operation_, layout_;
+    std::mutex lock_;
+    std::array<Remembered, 2048> remembered_;  // a bias's address is among the bytes, so each layer has its own
+};
+
+template <int Major> Reader &reader() {
+    static auto *const made = new Reader(Major);  // never destroyed: a thread may multiply while the process exits
+    return *made;
+}
+
+}  // namespace
+
+Described read_descriptors(int major, const Descriptors &given) {
+    return (major == majors[0] ? reader<majors[0]>() : reader<majors[1]>()).read(given);
+}
+
+}  // namespace explorer_runtime

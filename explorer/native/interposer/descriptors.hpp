@@ -1,0 +1,20 @@
+// Reading the descriptors of a cublasLtMatmul.
+#pragma once
+
+#include "cublas.hpp"
+
+namespace explorer_runtime {
+
+struct Descriptors {
+    Handle operation, a, b, c, d;
+};
+
+struct Described {
+    Call call;               // without its matrices, scalars, workspace and stream
+    bool is_turned = false;  // D is row-major, so A and B change places
+    bool c_differs = false;  // C lies otherwise than D
+};
+
+Described read_descriptors(int major, const Descriptors &given);
+
+}  // namespace explorer_runtime

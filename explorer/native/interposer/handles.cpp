@@ -1,0 +1,112 @@
+#include "handles.hpp"
+
+#include "stand_in.hpp"
+
+#include <mutex>
+#include <unordered_map>
+
+namespace explorer_runtime {
+namespace {
+
+constexpr Word library_workspace = Word{32} << 20;  // of a handle that was given none
+
+// cuBLAS does not tell a handle's workspace, so the calls that set it are watched.
+class Workspaces {
+  public:
+    struct Workspace {
+        Handle stream = nullptr;
+        void *memory = nullptr;
+        Word bytes = -1;
+    };
+
+    // Entries are overwritten and not erased, since PyTorch sets a stream and a workspace before every product.
+    void set(Handle handle, const Workspace &workspace) noexcept try {
+        const std::lock_guard<std::mutex> held(lock_);
+        if (workspace.bytes >= 0 || known_.count(handle) > 0) known_[handle] = workspace;
+    } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the handle is then taken to have none
+    }
+
+    void forget(Handle handle) {
+        const std::lock_guard<std::mutex> held(lock_);
+        known_.erase(handle);
+    }
+
+    Workspace of(Handle handle) {
+        const std::lock_guard<std::mutex> held(lock_);
+        const auto found = known_.find(handle);
+        return found != known_.end() ? found->second : Workspace{};
+    }
+
+  private:
+    std::mutex lock_;
+    std::unordered_map<Handle, Workspace> known_;
+};
+
+Workspaces &workspaces() {
+    static auto *const all = new Workspaces;  // never destroyed: handles are destroyed while the process exits
+    return *all;
+}
+
+Original<int(Handle, Handle *)> get_stream("cublasGetStream_v2");
+Original<int(Handle, int *)> get_pointer_mode("cublasGetPointerMode_v2");
+Original<int(Handle, int *)> get_math_mode("cublasGetMathMode");
+Original<int(Handle, int *)> get_sm_count("cublasGetSmCountTarget");
+
+void follow_math_mode(Call &call, int mode) {
+    constexpr int tensor_op = 1, pedantic = 2, tf32 = 3, keeps_partial_sums = 16;  // cublasMath_t
+    Shape &shape = call.query.shape;
+    const bool is_single = shape.type_a == f32 || shape.type_a == c64;
+    const bool is_plain =
+        shape.compute == in_f16 || shape.compute == in_f32 || shape.compute == in_f64 || shape.compute == in_i32;
+    if ((mode & keeps_partial_sums) != 0) call.query.forbidden |= rounds_partial_sums;
+    mode &= ~keeps_partial_sums;
+    if (mode == pedantic && is_plain) ++shape.compute;
+    else if (mode == tf32 && is_single && shape.compute == in_f32) shape.compute = fast_tf32;
+    else if (mode > tf32 || mode == pedantic || (mode == tensor_op && is_single))
+        call.foreign = "its math mode is not known";
+}
+
+int note_workspace(int status, int major, Handle handle, void *memory, std::size_t bytes) {
+    Handle stream = nullptr;
+    if (has_forked()) return status;
+    if (status == success && get_stream(major, handle, &stream) == success)
+        workspaces().set(handle, {stream, memory, static_cast<Word>(bytes)});
+    else workspaces().set(handle, {});
+    return status;
+}
+
+}  // namespace
+
+void follow_handle(Call &call, int major, Handle handle) {
+    int pointer_mode = 0, math_mode = 0, sm_count = 0;
+    if (handle == nullptr || get_stream(major, handle, &call.operands.stream) != success ||
+        get_pointer_mode(major, handle, &pointer_mode) != success ||
+        get_math_mode(major, handle, &math_mode) != success || get_sm_count(major, handle, &sm_count) != success) {
+        call.foreign = "its handle is not valid";
+        return;
+    }
+    call.scalars_on_device = pointer_mode != 0;
+    call.query.shape.sm_count = sm_count;
+    follow_math_mode(call, math_mode);
+    // A change of stream takes the workspace away, even one that was made by a way that is not watched.
+    const auto given = workspaces().of(handle);
+    const bool has_own = given.bytes >= 0 && given.stream == call.operands.stream;
+    call.query.workspace = has_own ? given.bytes : library_workspace;
+    if (has_own) {
+        call.operands.workspace = given.memory;
+        call.operands.workspace_bytes = static_cast<std::size_t>(given.bytes);
+    }
+}
+
+}  // namespace explorer_runtime
+
+// clang-format off
+EXPLORER_STAND_IN(libcublas, cublasSetWorkspace_v2, (void *handle, void *memory, std::size_t bytes),
+                  (handle, memory, bytes), return note_workspace(forward(), major, handle, memory, bytes);)
+EXPLORER_STAND_IN(libcublas, cublasSetStream_v2, (void *handle, void *stream), (handle, stream),
+                  if (!has_forked()) workspaces().set(handle, {});
+                  return forward();)
+EXPLORER_STAND_IN(libcublas, cublasDestroy_v2, (void *handle), (handle),
+                  if (!has_forked()) workspaces().forget(handle);
+                  return forward();)
+// clang-format on

@@ -1,0 +1,69 @@
+// A plan at work on intercepted calls: each distinct call is matched once, and all are counted.
+#pragma once
+
+#include "../runtime/route.hpp"
+#include "cublas.hpp"
+#include "tally.hpp"
+
+#include <unordered_map>
+
+namespace explorer_runtime {
+
+class Session {
+  public:
+    struct Options {};
+
+    struct Verdict {
+        bool was_served = false;
+        int status = success;
+    };
+
+    Session(std::shared_ptr<Runtime> runtime, Options options);
+
+    Verdict serve(int major, Call &call, const void *caller);
+    std::size_t copy_rows(char *into, std::size_t room);
+
+  private:
+    struct Key {
+        Query query;
+        Word major;
+        std::uint64_t context;
+        const void *caller;
+        const char *foreign;
+
+        bool operator==(const Key &other) const { return std::memcmp(this, &other, sizeof other) == 0; }
+    };
+    static_assert(std::has_unique_object_representations_v<Key>);
+
+    struct Hash {
+        std::size_t operator()(const Key &key) const { return hash_words(&key, sizeof key / sizeof(Word)); }
+    };
+
+    struct Met {
+        Row *row = nullptr;  // null for a call of cuBLAS's own
+        std::shared_ptr<const Route> route;
+    };
+
+    Met meet(const Key &key, const Call &call, const Api *api);
+
+    std::shared_ptr<Runtime> runtime_;
+    Options options_;
+    std::mutex lock_;
+    std::unordered_map<Key, Met, Hash> met_;
+    Tally tally_;
+    Row uncounted_{};
+    Row *overflow_ = nullptr;
+};
+
+// While a session is entered, it serves the calls of its own thread, and of threads that have entered none.
+void enter(const std::shared_ptr<Session> &session);
+void leave(const std::shared_ptr<Session> &session);
+
+// That for this thread's calls, if any. `held` keeps it alive.
+Session *active_session(std::shared_ptr<Session> &held);
+
+// Whether this process was forked from one that had used cuBLAS. CUDA does not work in such a child, and a lock here
+// may be held by a thread that it does not have, so everything passes through.
+bool has_forked();
+
+}  // namespace explorer_runtime

@@ -1,0 +1,45 @@
+// Counts of the calls that a session has met, a row for each distinct one. native/tally.py reads the same rows.
+#pragma once
+
+#include "../runtime/call.hpp"
+
+#include <string>
+#include <vector>
+
+namespace explorer_runtime {
+
+struct Row {
+    Query query;
+    double alpha, beta;  // of its first call; NaN where they lie on the device
+    Word is_foreign;
+    Word pick;         // its number in the plan, or -1
+    Word got, wanted;  // where `why` is the name of a field
+    Word calls, served;
+    std::array<char, 104> why;
+    std::array<std::array<char, 160>, 4> sites;
+};
+static_assert(sizeof(Row) == 1024);
+
+template <std::size_t Size> void set_text(std::array<char, Size> &field, const char *text) {
+    std::strncpy(field.data(), text, Size - 1);
+}
+
+class Tally {
+  public:
+    Tally() = default;
+    ~Tally();
+    Tally(const Tally &) = delete;
+    Tally &operator=(const Tally &) = delete;
+
+    // A row of zeros that stays where it is; null if there is no room for another.
+    Row *add();
+    std::size_t copy(char *into, std::size_t room) const;
+
+  private:
+    static constexpr std::size_t rows_a_chunk = 64, most_rows = 1 << 16;
+
+    std::vector<Row *> chunks_;
+    std::size_t used_ = 0;
+};
+
+}  // namespace explorer_runtime

@@ -1,0 +1,26 @@
+// What the library asks of the dynamic linker.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#define EXPLORER_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace explorer_runtime {
+
+using Dlsym = void *(*)(void *, const char *);
+
+// The C library's own, since this library may stand in for it. It is safe before any constructor has run.
+Dlsym real_dlsym();
+
+// The path of the loaded file that holds an address: empty for the program itself, and for no file.
+std::string file_at(const void *place);
+
+std::vector<std::string> loaded_files();
+
+inline std::string base_name(const std::string &path) { return path.substr(path.rfind('/') + 1); }
+
+// A handle of a file that is loaded already, which then stays loaded; or null.
+void *loaded(const std::string &file);
+
+}  // namespace explorer_runtime

@@ -1,0 +1,117 @@
+// The one matcher: which picks may serve a call, and what rules out the nearest where none does.
+#pragma once
+
+#include "plan.hpp"
+
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+namespace explorer_runtime {
+
+// Why a call is not served: a field with the call's value and the plan's, or else a phrase.
+struct Miss {
+    std::string why;
+    Word got = 0, wanted = 0;
+};
+
+// How op(X) is walked. A dimension of size 1 has no step, so layouts that differ only there are one.
+inline std::array<Word, 3> walk(const Matrix &x, Word operation) {
+    const Word down = x.rows > 1 ? 1 : 0, across = x.cols > 1 ? x.ld : 0;
+    const Word conjugates = operation == conjugated && is_complex(x.type) ? 1 : 0;
+    if (operation == as_stored) return {down, across, 0};
+    return {across, down, conjugates};
+}
+
+// Calls `differs(field, got, wanted)` for each way in which the guard rules the call out, the plainest first.
+template <typename Differs> void compare(const Query &call, const Guard &guard, Differs differs) {
+    const Shape &x = call.shape, &y = guard.tuned.shape;
+    const auto same = [&](const char *field, Word got, Word wanted) {
+        if (got != wanted) differs(field, got, wanted);
+    };
+    same("m", x.m, y.m);
+    same("n", x.n, y.n);
+    same("k", x.k, y.k);
+    same("batch", x.batch, std::min(std::max(x.batch, guard.batch_from), guard.batch_to));
+    same("dtype", x.type_a, y.type_a);
+    same("dtype_b", x.type_b, y.type_b);
+    same("out_dtype", x.type_d, y.type_d);
+    same("compute", x.compute, y.compute);
+    same("epilogue", x.epilogue, y.epilogue);
+    same("bias_dtype", x.actual_bias_type(), y.actual_bias_type());
+    same("scaling", x.scaling, y.scaling);
+    same("fast_accum", x.fast_accum, y.fast_accum);
+    same("sm_count", x.sm_count, y.sm_count);
+    same("indirect", x.indirect, y.indirect);
+    same("beta", call.beta == beta_zero ? 0 : 1, guard.tuned.beta == beta_zero ? 0 : 1);
+    if (std::tie(x.m, x.n, x.k) != std::tie(y.m, y.n, y.k)) return;  // the storage then differs as a matter of course
+
+    const bool same_a = walk(x.a(), x.op_a) == walk(y.a(), y.op_a), same_b = walk(x.b(), x.op_b) == walk(y.b(), y.op_b);
+    if ((!same_a && x.op_a != y.op_a) || (!same_b && x.op_b != y.op_b)) {
+        differs("layout", 3 * x.op_a + x.op_b, 3 * y.op_a + y.op_b);
+    } else {
+        if (!same_a) differs("lda", x.lda, y.lda);
+        if (!same_b) differs("ldb", x.ldb, y.ldb);
+    }
+    if (x.n > 1) same("ldc", x.ldd, y.ldd);
+    if (x.batch > 1 && x.indirect == 0) {
+        same("stride_a", x.stride_a, y.stride_a);
+        same("stride_b", x.stride_b, y.stride_b);
+        same("stride_c", x.stride_d, y.stride_d);
+    }
+    // A pick for misaligned pointers would be right on aligned ones, but far slower than their default call.
+    const Word least = guard.tuned.alignment;
+    if (call.alignment < least || (x.indirect == 0 && call.alignment >= most_alignment && least < most_alignment))
+        differs("align", call.alignment, least);
+    same("traits", call.forbidden & guard.traits, 0);
+}
+
+inline double distance(Word one, Word other) {
+    return std::fabs(std::log(static_cast<double>(one) / static_cast<double>(other)));
+}
+
+// The picks whose guards admit the call. First comes the one that was tuned on the call most like it.
+inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) {
+    std::vector<const Pick *> found;
+    if (!call.shape.is_valid()) return found;
+    const auto alike = plan.by_size.equal_range({call.shape.m, call.shape.n, call.shape.k});
+    for (auto each = alike.first; each != alike.second; ++each) {
+        bool admits = true;
+        compare(call, each->second->guard, [&](const char *, Word, Word) { admits = false; });
+        if (admits) found.push_back(each->second);
+    }
+    const auto rank = [&](const Pick *pick) {
+        const Query &tuned = pick->guard.tuned;
+        const bool is_other_call = tuned.form != call.form || tuned.workspace != call.workspace;
+        return std::make_tuple(-tuned.alignment, distance(tuned.shape.batch, call.shape.batch), is_other_call,
+                               pick->steps.empty());
+    };
+    std::stable_sort(found.begin(), found.end(), [&](const Pick *x, const Pick *y) { return rank(x) < rank(y); });
+    return found;
+}
+
+// For a call that no guard admits. It reads the whole plan, so it is asked once for each distinct call.
+inline Miss nearest_miss(const Plan &plan, const Query &call) {
+    const Shape &x = call.shape;
+    if (!x.is_valid()) return {"the call is empty or invalid"};
+    Miss nearest{"the plan has nothing like it"};
+    std::pair<int, double> least{4, 0};  // a pick that differs in more than three fields explains nothing
+    for (const Pick &pick : plan.picks) {
+        const Shape &y = pick.guard.tuned.shape;
+        if ((x.m != y.m ? 1 : 0) + (x.n != y.n ? 1 : 0) + (x.k != y.k ? 1 : 0) > 1) continue;
+        Miss first;
+        int count = 0;
+        compare(call, pick.guard, [&](const char *field, Word got, Word wanted) {
+            if (count++ == 0) first = {field, got, wanted};
+        });
+        const std::pair<int, double> far{
+            count, distance(x.m, y.m) + distance(x.n, y.n) + distance(x.k, y.k) + distance(x.batch, y.batch)};
+        if (count > 0 && far < least) {
+            least = far;
+            nearest = first;
+        }
+    }
+    return nearest;
+}
+
+}  // namespace explorer_runtime

@@ -1,0 +1,242 @@
+// From a call to its pick's steps. No call waits for the GPU or ends the program.
+#pragma once
+
+#include "match.hpp"
+#include "matmul.hpp"
+#include "scratch.hpp"
+
+#include <functional>
+#include <limits>
+
+namespace explorer_runtime {
+
+// Whatever goes wrong before the first step is launched is `declined`, and the caller makes its own call. After that
+// the output may have changed, so a failure is the call's status.
+struct Outcome {
+    const char *declined = nullptr;
+    int status = success;
+};
+
+// Alpha and beta as a generated kernel takes them: values in the scale type, or where they lie on the device.
+struct alignas(16) Scalars {
+    std::array<unsigned char, 16> alpha{}, beta{};
+    const void *alpha_at = nullptr, *beta_at = nullptr;
+};
+
+inline Scalars one_and_zero(Word type) {
+    Scalars made;
+    const auto store = [&](auto one) { std::memcpy(made.alpha.data(), &one, sizeof one); };
+    if (type == f16) store(std::uint16_t{0x3c00});
+    else if (type == i32) store(std::int32_t{1});
+    else if (type == f64 || type == c128) store(1.0);
+    else store(1.0F);
+    return made;
+}
+
+// A plan on the devices that it has met.
+class Runtime {
+  public:
+    explicit Runtime(std::shared_ptr<const Plan> picks) : plan(std::move(picks)) {}
+
+    const std::shared_ptr<const Plan> plan;
+
+    Scratch &scratch_on(Device &device) {
+        const std::lock_guard<std::mutex> held(lock_);
+        auto &found = scratch_[&device];
+        if (!found) found = std::make_unique<Scratch>(device);
+        return *found;
+    }
+
+  private:
+    std::mutex lock_;
+    std::map<Device *, std::unique_ptr<Scratch>> scratch_;
+};
+
+// What a caller brings, if it has it.
+struct Resources {
+    Handle lt_handle = nullptr;
+    std::function<Handle(std::size_t)> compiled_in;              // a kernel by its number
+    std::size_t room = std::numeric_limits<std::size_t>::max();  // a pick that needs more memory is passed over
+};
+
+// The first pick that admits a query and can run on the device, ready to launch from any thread; or why there is none.
+class Route {
+  public:
+    Route(std::shared_ptr<Runtime> runtime, Device &device, const Query &query, const Resources &resources = {})
+        : runtime_(std::move(runtime)), device_(device), query_(query), scratch_(runtime_->scratch_on(device)) {
+        const Plan &plan = *runtime_->plan;
+        const Staleness stale = device.staleness(plan.tuned_on);
+        const RelaxedCapture relaxed(device.api);
+        for (const Pick *each : admitting(plan, query)) {
+            const auto is_launch = [](const Step &step) { return step.is_launch; };
+            const bool needs_library = !std::all_of(each->steps.begin(), each->steps.end(), is_launch);
+            if (each->steps.empty()) {
+                if (why_not_.empty()) why_not_ = "tuning kept the default";
+                return;
+            }
+            if (stale.what != nullptr && (needs_library || !stale.is_library_alone)) {
+                why_not_ = "the plan is stale";
+            } else if (prepare(*each, resources)) {
+                pick_ = each;
+                return;
+            }
+        }
+    }
+
+    [[nodiscard]] const Pick *pick() const { return pick_; }
+    // The scratch and the library's workspace together.
+    [[nodiscard]] std::size_t memory_needed() const { return pick_ != nullptr ? workspace_at_ + workspace_ : 0; }
+    // Where there is no pick: whether one admitted the query, and with which status the library refused it.
+    [[nodiscard]] bool was_admitted() const { return !why_not_.empty(); }
+    [[nodiscard]] int refusal() const { return refusal_; }
+    [[nodiscard]] Miss miss() const { return was_admitted() ? Miss{why_not_} : nearest_miss(*runtime_->plan, query_); }
+
+    [[nodiscard]] Outcome launch(Operands x) const {
+        if (query_.beta == beta_zero) x.c = x.d;
+        if (const char *obstacle = obstacle_in(x)) return {obstacle};
+        Scratch::Lease lease;
+        const std::size_t needed = memory_needed();
+        if (needed > 0 && (x.workspace == nullptr || x.workspace_bytes < needed || address(x.workspace) % unit != 0)) {
+            if (!scratch_.lend(lease, needed, x.stream)) return {"there was no memory for its scratch"};
+            x.workspace = lease.memory;
+        }
+        for (const Prepared &each : steps_) {
+            const int status = each.matmul ? multiply(each, x) : launch_kernel(each, x);
+            if (status == success) continue;
+            const bool nothing_ran = !each.matmul || status == not_supported || status == invalid_value;
+            return {nothing_ran && &each == steps_.data() ? "its first step was refused" : nullptr, status};
+        }
+        return {};
+    }
+
+  private:
+    static constexpr std::size_t unit = 256;  // the alignment that cuBLASLt asks of a workspace
+
+    struct Prepared {
+        const Step *step;
+        Handle function;
+        std::unique_ptr<Matmul> matmul;
+    };
+
+    bool prepare(const Pick &pick, const Resources &resources) {
+        steps_.clear();
+        workspace_ = 0;
+        workspace_at_ = (static_cast<std::size_t>(pick.scratch) + unit - 1) / unit * unit;
+        for (const Step &step : pick.steps) {
+            steps_.push_back({&step, nullptr, nullptr});
+            if (!(step.is_launch ? load(steps_.back(), resources) : describe(steps_.back(), resources))) return false;
+        }
+        why_not_ = "the pick needs more workspace than the call allows";
+        return workspace_at_ + workspace_ <= resources.room;
+    }
+
+    bool load(Prepared &into, const Resources &resources) {
+        constexpr int most_dynamic_shared_bytes = 8;  // CUfunction_attribute
+        const LaunchStep &step = into.step->launch;
+        const auto number = static_cast<std::size_t>(step.kernel);
+        into.function =
+            resources.compiled_in ? resources.compiled_in(number) : device_.function(runtime_->plan->kernels[number]);
+        why_not_ = "the pick's kernel could not be loaded";
+        return into.function != nullptr && device_.api.set_function_attribute(into.function, most_dynamic_shared_bytes,
+                                                                              static_cast<int>(step.shared_bytes)) == 0;
+    }
+
+    bool describe(Prepared &into, const Resources &resources) {
+        Handle handle = resources.lt_handle != nullptr ? resources.lt_handle : device_.lt_handle();
+        into.matmul = std::make_unique<Matmul>(device_.api, handle, into.step->matmul);
+        refusal_ = handle != nullptr ? into.matmul->prepare(query_.beta == beta_on_device) : not_initialized;
+        why_not_ = "cuBLASLt refused the pick";
+        workspace_ = std::max(workspace_, into.matmul->workspace());
+        return refusal_ == success;
+    }
+
+    [[nodiscard]] const char *obstacle_in(const Operands &x) const {
+        const Shape &shape = query_.shape;
+        if (pick_ == nullptr) return "there is no pick";
+        for (const void *pointer : {x.a, x.b, x.c, static_cast<const void *>(x.d), x.alpha, x.beta})
+            if (pointer == nullptr) return "a pointer is null";
+        if (shape.has_bias() && x.bias == nullptr) return "a pointer is null";
+        if (device_.api.context() != device_.context) return "another context is current";
+        if (alignment_of(shape, x, query_.beta, query_.alignment) < pick_->guard.tuned.alignment)
+            return "a pointer is misaligned";
+        // BLAS then reads neither A nor B, so their NaNs must not show.
+        if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return "alpha is 0";
+        const bool in_place = overlaps(x.a, shape.a(), x.d) || overlaps(x.b, shape.b(), x.d) ||
+                              (x.c != x.d && overlaps(x.c, shape.d(), x.d));
+        return in_place ? "the output overlaps an input" : nullptr;
+    }
+
+    [[nodiscard]] bool overlaps(const void *input, const Matrix &matrix, const void *output) const {
+        const Shape &shape = query_.shape;
+        const auto end = [&](const void *first, const Matrix &x) {
+            const Word elements = (shape.batch - 1) * x.stride + (x.cols - 1) * x.ld + x.rows;
+            return address(first) + static_cast<std::uintptr_t>(elements * size_of(x.type));
+        };
+        if (shape.indirect != 0) return input == output;
+        return address(input) < end(output, shape.d()) && address(output) < end(input, matrix);
+    }
+
+    static void *resolve(const Place &place, const Operands &x) {
+        const std::array<const void *, slot_count> bases{x.a, x.b, x.c, x.d, x.bias, x.workspace};
+        const std::uintptr_t base = address(bases[static_cast<std::size_t>(place.slot)]);
+        return reinterpret_cast<void *>(base + static_cast<std::uintptr_t>(place.offset));
+    }
+
+    [[nodiscard]] int multiply(const Prepared &prepared, const Operands &x) const {
+        const MatmulStep &step = prepared.step->matmul;
+        const Scalars plain = one_and_zero(step.shape.scale_type());
+        Operands own = x;
+        own.a = resolve(step.a, x);
+        own.b = resolve(step.b, x);
+        own.c = resolve(step.c, x);
+        own.d = resolve(step.d, x);
+        own.bias = resolve(step.bias, x);
+        own.workspace = resolve({slot_scratch, static_cast<Word>(workspace_at_)}, x);
+        if (step.scaled == 0) {
+            own.alpha = plain.alpha.data();
+            own.beta = plain.beta.data();
+        }
+        return prepared.matmul->run(own);
+    }
+
+    [[nodiscard]] Scalars scalars_of(const Operands &x) const {
+        Scalars made;
+        if (query_.beta == beta_on_device) return {{}, {}, x.alpha, x.beta};
+        const auto bytes = static_cast<std::size_t>(size_of(query_.shape.scale_type()));
+        std::memcpy(made.alpha.data(), x.alpha, bytes);
+        std::memcpy(made.beta.data(), x.beta, bytes);
+        return made;
+    }
+
+    [[nodiscard]] int launch_kernel(const Prepared &prepared, const Operands &x) const {
+        const LaunchStep &step = prepared.step->launch;
+        const Word batch = query_.shape.batch;
+        Scalars scalars = scalars_of(x);
+        std::array<Word, most_arguments> values{};
+        std::array<void *, most_arguments> arguments{};
+        std::size_t count = 0;
+        for (const Argument &each : prepared.step->arguments) {
+            values[count] = each.kind == Argument::pointer ? static_cast<Word>(address(resolve(each.place, x)))
+                                                           : each.count.at(batch);
+            arguments[count] = each.kind == Argument::scalars ? static_cast<void *>(&scalars) : &values[count];
+            ++count;
+        }
+        const auto blocks = [&](std::size_t axis) { return static_cast<unsigned>(step.grid[axis].at(batch)); };
+        const int error =
+            device_.api.launch(prepared.function, blocks(0), blocks(1), blocks(2), static_cast<unsigned>(step.threads),
+                               1, 1, static_cast<unsigned>(step.shared_bytes), x.stream, arguments.data(), nullptr);
+        return error == 0 ? success : execution_failed;
+    }
+
+    std::shared_ptr<Runtime> runtime_;
+    Device &device_;
+    Query query_;
+    Scratch &scratch_;
+    const Pick *pick_ = nullptr;
+    std::vector<Prepared> steps_;
+    std::size_t workspace_at_ = 0, workspace_ = 0;
+    std::string why_not_;
+    int refusal_ = success;
+};
+
+}  // namespace explorer_runtime

@@ -1,0 +1,44 @@
+"""Whether what a plan has proven still holds here."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from explorer.candidates.kinds import program_of
+from explorer.model.cache import cache_folder
+from explorer.model.environment import Environment
+from explorer.plans.values import Entry, Pick, StoredPlan
+
+# A pick is valid for these alone. The driver does not change what an algo means.
+PLAN_IDENTITY = ("gpu", "sm_count", "cublaslt_version", "mps")
+# And one that makes no call of the library, for these.
+KERNEL_IDENTITY = ("gpu", "sm_count", "mps")
+
+
+def differences(plan: StoredPlan, here: Environment) -> str:
+    return "; ".join(plan.environment.differences(here, PLAN_IDENTITY))
+
+
+def holds_on(here: Environment, plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
+    """The runtime has the same rule."""
+    calls_library = program_of(entry.problem, pick.candidate).matmuls
+    return not plan.environment.differences(here, PLAN_IDENTITY if calls_library else KERNEL_IDENTITY)
+
+
+def was_verified_here(plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
+    """With the code that this release generates for it."""
+    return _mark(plan, entry, pick).exists()
+
+
+def remember_verified(plan: StoredPlan, entry: Entry, pick: Pick) -> None:
+    """In the cache, since a plan may be read-only or shared."""
+    if pick.template != program_of(entry.problem, pick.candidate).template:
+        with suppress(OSError):
+            cache_folder("verified").mkdir(parents=True, exist_ok=True)
+            _mark(plan, entry, pick).touch()
+
+
+def _mark(plan: StoredPlan, entry: Entry, pick: Pick) -> Path:
+    template = program_of(entry.problem, pick.candidate).template
+    identity = (plan.environment.gpu, entry.problem.as_pairs(), entry.batches_of(pick), pick.candidate.text, template)
+    return cache_folder("verified") / hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
