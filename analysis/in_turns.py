@@ -1,37 +1,66 @@
-"""An unchanged PyTorch script, in turns without a plan and inside plan.torch(), in one process.
+"""An unchanged Python program alone and under explorer, in turns. Needs a GPU.
 
-python -m analysis.in_turns PLAN.json ROUNDS SCRIPT [ARGUMENT...]
+python -m analysis.in_turns PLAN.json SIDES ROUNDS SCRIPT ARGUMENTS...
 
-The script must end by printing one line of JSON with its own timings. The result has the median of each.
+SIDES is some of run,record,block; block is plan.torch(). Each of the ARGUMENTS is one command line of the script, which
+must print its own timings as a last line of JSON. A side is a few processes that stay alive and take turns on the GPU,
+since the host's speed differs from one process to the next. The result has the median of each figure.
 """
 
 import io
 import json
+import os
 import runpy
 import statistics
+import subprocess
 import sys
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+import tempfile
+from contextlib import ExitStack, nullcontext, redirect_stdout
 
-import torch
-from torch._dynamo.utils import counters
-
-import explorer
+PROCESSES = int(os.environ.get("PROCESSES", "2"))
 
 
-def figures(block: AbstractContextManager[object]) -> dict[str, float]:
-    before = counters["stats"]["unique_graphs"]
-    torch.compiler.reset()
-    with block, redirect_stdout(io.StringIO()) as printed:
-        runpy.run_path(sys.argv[0], run_name="__main__")
-    return json.loads(printed.getvalue().splitlines()[-1]) | {
-        "graphs_compiled": counters["stats"]["unique_graphs"] - before
-    }
+def serve(script: str, plan_file: str = "") -> None:
+    import explorer
+
+    plan = explorer.load_plan(plan_file) if plan_file else None
+    for line in sys.stdin:
+        sys.argv = [script, *line.split()]
+        with plan.torch() if plan else nullcontext(), redirect_stdout(io.StringIO()) as printed:
+            runpy.run_path(script, run_name="__main__")
+        result = json.loads(printed.getvalue().splitlines()[-1])
+        if dynamo := sys.modules.get("torch._dynamo"):
+            result["graphs_compiled"] = dynamo.utils.counters["stats"].pop("unique_graphs", 0)
+            dynamo.reset()
+        print(json.dumps(result | ({"calls_served": plan.stats().used} if plan else {})), flush=True)
 
 
-plan, rounds = explorer.load_plan(sys.argv[1]), int(sys.argv[2])
-del sys.argv[:3]
-samples: dict[str, list[dict[str, float]]] = {"without": [], "with": []}
-for turn in range(2 * rounds + 1):  # it begins and ends without the plan
-    samples["with" if turn % 2 else "without"].append(figures(plan.torch() if turn % 2 else nullcontext()))
-medians = {side: {name: statistics.median(x[name] for x in each) for name in each[0]} for side, each in samples.items()}
-print(json.dumps({"environment": str(plan.environment), "calls": plan.stats()[:2], **medians, "samples": samples}))
+def main(plan: str, sides: str, rounds: str, script: str, *lines: str) -> None:
+    explorer, server = [sys.executable, "-m", "explorer"], [sys.executable, "-m", "analysis.in_turns", "serve", script]
+    with ExitStack() as stack:
+        commands = {
+            "alone": server,
+            "block": [*server, plan],
+            "run": [*explorer, "run", "--plan", plan, "--", *server],
+            "record": [*explorer, "record", "--out", stack.enter_context(tempfile.TemporaryDirectory()), "--", *server],
+        }
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        names = ["alone", *sides.split(",")] * PROCESSES
+        processes = [stack.enter_context(subprocess.Popen(commands[name], **pipes)) for name in names]
+        for line in lines:
+            for process in processes:  # all warm up at once
+                print(line, file=process.stdin, flush=True)
+            for process in processes:
+                process.stdout.readline()
+            samples: dict[str, list[dict[str, float]]] = {name: [] for name in names}
+            for name, process in list(zip(names, processes, strict=True)) * int(rounds):
+                print(line, file=process.stdin, flush=True)
+                samples[name].append(json.loads(process.stdout.readline()))
+            for name, each in samples.items():
+                figures = {key: [round(sample[key], 17 if key == "error" else 4) for sample in each] for key in each[0]}
+                medians = {key: statistics.median(values) for key, values in figures.items()}
+                print(json.dumps({"arguments": line, "side": name, **medians, "samples": figures}), flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[2:]) if sys.argv[1] == "serve" else main(*sys.argv[1:])

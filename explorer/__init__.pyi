@@ -13,6 +13,8 @@ from .api.record import record as record
 from .api.reports import find_cliffs as find_cliffs
 from .api.reports import open_run as open_run
 from .api.reports import write_report as write_report
+from .api.running import PlannedRun as PlannedRun
+from .api.running import run_with_plan as run_with_plan
 from .api.sweeps import list_specs as list_specs
 from .api.sweeps import measure_peaks as measure_peaks
 from .api.sweeps import sweep_algos as sweep_algos

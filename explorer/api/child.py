@@ -1,57 +1,144 @@
-"""Runs a user's program to its end, whatever signal comes meanwhile."""
+"""Runs a user's program to its end, as if explorer were not between it and its caller."""
 
+import ctypes
 import os
 import signal
 import subprocess
+import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 
 from explorer.model.errors import InputError
 
-GRACE_SECONDS = 1.0
+# Those that end a process, and that people and job schedulers send.
+PASSED_ON = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGALRM,
+)
+SETTLE_S = 0.05  # for a signal to reach every process that it was sent to
+LINGER_S = 1.0  # helpers such as Python's resource tracker end just after their parent
+_PR_SET_PDEATHSIG = 1
+
+
+def words_of(command: Sequence[str | PathLike[str]], example: str) -> list[str]:
+    if isinstance(command, str) or not command:
+        raise InputError(f"give the program and its arguments as separate words, as in: {example} -- python train.py")
+    return [os.fspath(word) for word in command]
+
+
+def own_environment() -> dict[str, str]:
+    """Without the locale that Python sets for itself where it finds none."""
+    environment = dict(os.environ)
+    with suppress(OSError):
+        if (
+            environment.get("LC_CTYPE") == "C.UTF-8"
+            and b"LC_CTYPE=C.UTF-8" not in Path("/proc/self/environ").read_bytes()
+        ):
+            del environment["LC_CTYPE"]
+    return environment
 
 
 def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status, as a shell gives it. It inherits every stream and open file."""
+    """Its exit status, or minus the signal that ended it. It inherits every stream and open file."""
     started: list[subprocess.Popen[bytes]] = []
     with _passing_signals(started):
         try:
-            started.append(subprocess.Popen(command, env=environment, close_fds=False))
+            started.append(subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_ending_with_us()))
         except OSError as error:
             hint = "; no shell is used, so give each word as an argument of its own" if " " in command[0] else ""
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}{hint}") from error
-        status = started[0].wait()
+        return started[0].wait()
+
+
+def shell_status(status: int) -> int:
     return 128 - status if status < 0 else status
+
+
+def survivors_note(mark: str) -> list[str]:
+    """On the processes that still have `mark` in their environment."""
+    until = time.monotonic() + LINGER_S
+    while (count := _count_marked(os.fsencode(mark))) and time.monotonic() < until:
+        time.sleep(SETTLE_S)
+    who = "1 process that the program started is" if count == 1 else f"{count} processes that the program started are"
+    return [f"{who} still running. Calls from now on are not counted."] if count else []
+
+
+def _count_marked(mark: bytes) -> int:
+    count = 0
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            count += mark in (path / "environ").read_bytes()
+    return count
+
+
+def _ending_with_us() -> Callable[[], None] | None:
+    """SIGKILL cannot be passed on, so the kernel is asked to."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+class _Witness:
+    """A process beside the program, which tells a signal to the whole group from one to explorer alone."""
+
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            ["/bin/cat"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env={},
+            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON),
+        )
+
+    def saw(self, number: int) -> bool:
+        with suppress(OSError):
+            for line in Path(f"/proc/{self._process.pid}/status").read_text().splitlines():
+                if line.startswith("ShdPnd:"):
+                    return bool(int(line.split()[1], 16) >> (number - 1) & 1)
+        return False
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
 
 
 @contextmanager
 def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[None]:
-    def send(number: int) -> None:
-        for child in children:
-            child.send_signal(number)
+    """The program gets each signal once: a second would break into its clean-up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    witnesses, turn = [_Witness()], threading.Lock()
 
-    def pass_on(number: int, _: object) -> None:
-        # A second signal would break into the program's clean-up. The terminal's Ctrl-C has reached it already, and
-        # so has a signal to the whole group, which cannot be told from one to this process alone.
-        if number != signal.SIGINT or not _in_foreground():
-            timer = threading.Timer(GRACE_SECONDS, send, [number])
-            timer.daemon = True
-            timer.start()
+    def pass_on(number: int) -> None:
+        with turn:
+            if witnesses and witnesses[0].saw(number):
+                witnesses.append(_Witness())  # the old one has that signal pending for good
+                witnesses.pop(0).close()
+            else:
+                for child in children:
+                    child.send_signal(number)
 
-    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {each: signal.signal(each, pass_on) for each in wanted if signal.getsignal(each) != signal.SIG_IGN}
+    def handle(number: int, _: object) -> None:
+        timer = threading.Timer(SETTLE_S, pass_on, [number])
+        timer.daemon = True
+        timer.start()
+
+    before = {each: signal.signal(each, handle) for each in PASSED_ON if signal.getsignal(each) != signal.SIG_IGN}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def _in_foreground() -> bool:
-    try:
-        with Path("/dev/tty").open("rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        with turn:
+            witnesses.pop().close()

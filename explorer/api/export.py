@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from explorer.api.devices import PathArg
+from explorer.apply.loading import loadable
 from explorer.apply.plan import Plan
-from explorer.export import cpp, tunableop
+from explorer.export import cpp, preload, tunableop
 from explorer.export.validators import find_validators
 from explorer.model.errors import InputError, unknown
 from explorer.plans.file import read_plan, write_atomically
@@ -15,7 +16,7 @@ from explorer.plans.values import StoredPlan
 from explorer.report.tables import write_csv
 from explorer.report.text import printable
 
-TARGETS = ("cpp", "tunableop", "csv")
+TARGETS = ("cpp", "tunableop", "csv", "preload")
 
 
 def export_plan(
@@ -28,6 +29,7 @@ def export_plan(
 ) -> str:
     """The plan as `cpp`, `tunableop` or `csv` text, also written to `out` if given. Notes go to standard error.
 
+    `preload` writes the folder `out`, and gives the variables that serve it.
     `validators` is a TunableOp file whose Validator rows are taken; without it the installed PyTorch is asked.
     """
     if to not in TARGETS:
@@ -35,14 +37,26 @@ def export_plan(
     if validators is not None and to != "tunableop":
         raise InputError("--validators belongs to --to tunableop")
     stored, source = (plan.stored, plan.path) if isinstance(plan, Plan) else (read_plan(Path(plan)), Path(plan))
-    if out is not None:
-        _check_target(Path(out), source, overwrite)
-    text, notes = _render(stored, to, None if validators is None else Path(validators))
-    if out is not None:
-        write_atomically(Path(out).resolve(), text)
+    if to == "preload":
+        text, notes = _preload(stored, source, out, overwrite)
+    else:
+        if out is not None:
+            _check_target(Path(out), source, overwrite)
+        text, notes = _render(stored, to, None if validators is None else Path(validators))
+        if out is not None:
+            write_atomically(Path(out).resolve(), text)
     for note in notes:
         print(printable(note), file=sys.stderr)
     return text
+
+
+def _preload(plan: StoredPlan, source: Path, out: PathArg | None, overwrite: bool) -> tuple[str, list[str]]:
+    if out is None or (Path(out).exists() and not Path(out).is_dir()):
+        raise InputError("--to preload writes a folder: give its name as --out")
+    for name in preload.FILES:
+        _check_target(Path(out, name), source, overwrite)
+    words, _, notes = loadable(plan)
+    return preload.write_folder(Path(out), words, plan.environment), [f"{note}." for note in notes]
 
 
 def _check_target(out: Path, source: Path, overwrite: bool) -> None:

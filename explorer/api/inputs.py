@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from explorer.api.devices import PathArg
+from explorer.api.recordings import SHAPES
 from explorer.api.sweeps import Settings, run_sweep
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.profiles import kernel_flags, kernels_table
@@ -61,6 +62,7 @@ def gather(files: Files, tokens: AxisLike | None, tp: int, fused: bool, conventi
         raise InputError(f"--tp is {tp}, but must be at least 1")
     options = ReadOptions(convention, () if tokens is None else parse_axis(tokens, "--tokens"), tp, fused)
     paths = [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+    paths = [path / SHAPES if (path / SHAPES).is_file() else path for path in paths]  # a recording's folder
     if not paths:
         raise InputError("no file is given")
     each = list(formats.read_all_shapes(paths, options))

@@ -1,29 +1,31 @@
-"""The GEMMs of a program that is not changed, from the libraries' own logs."""
+"""The GEMMs of a program that is not changed: counted by the interposer, or else read from the libraries' logs."""
 
-import itertools
-import os
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from explorer.api.child import run_child
+from explorer.api.child import own_environment, run_child, shell_status, survivors_note, words_of
 from explorer.api.devices import PathArg
+from explorer.api.recordings import SHAPES, joined
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import ExplorerError, InputError
-from explorer.model.workload import Shapes
+from explorer.model.problem import Problem
+from explorer.model.workload import Shapes, merged
+from explorer.native.library import library_file
+from explorer.native.preload import QUIET_LOGS, SITES, TALLY, preloading, without_interposer
+from explorer.readers import tallies
 from explorer.readers.logs.reader import read_logs
 from explorer.readers.source import Source
-from explorer.report.tables import write_csv
 
-SHAPES = "shapes.csv"
 _GRAPHS = "Calls replayed from a CUDA graph are counted once, when they were captured."
 _NO_GEMM = (
     "No GEMM was seen. Check that the program reached its GPU work; that its GEMMs go to cuBLAS 11 or later, and not "
-    "to kernels of Triton, CUTLASS or TensorRT; and that the CUBLAS_LOG* and CUBLASLT_LOG* variables reach it, which "
+    "to kernels of Triton, CUTLASS or TensorRT; and that its environment variables reach it, which "
     "a container, sudo, ssh or a job scheduler can prevent."
 )
 
@@ -37,78 +39,76 @@ class Recording:
 
 
 def record(
-    command: Sequence[PathArg], out: PathArg | None = None, *, overwrite: bool = False, keep_logs: bool = False
+    command: Sequence[PathArg],
+    out: PathArg | None = None,
+    *,
+    overwrite: bool = False,
+    keep_logs: bool = False,
+    began: float | None = None,
 ) -> Recording:
-    """Run a program, without a shell, and write its distinct GEMMs to shapes.csv in `out` or a new runs/record-N."""
-    if isinstance(command, str) or not command:
-        raise InputError("give the program and its arguments as separate words, as in: record -- python train.py")
-    folder, logs, is_new = _folders(out, overwrite)
-    try:
-        status = run_child([os.fspath(word) for word in command], _environment(logs))
-    except InputError:
-        logs.rmdir()
-        if is_new:
-            folder.rmdir()
-        raise
-    shapes = _read(logs)
-    table = shapes_table(shapes.uses)
-    _write(table, logs, folder / SHAPES)
-    notes = [*shapes.notes, _GRAPHS if shapes.uses else _NO_GEMM]
-    if keep_logs:
-        notes.append(f"The logs are in {logs}.")
-    else:
-        shutil.rmtree(logs, ignore_errors=True)
-    return Recording(status, folder / SHAPES, table, notes)
+    """Run a program, without a shell, and write its distinct GEMMs to shapes.csv in `out` or a new runs/record-N.
 
-
-def _folders(out: PathArg | None, overwrite: bool) -> tuple[Path, Path, bool]:
-    """The recording's, a fresh one in it for the logs, and whether the first was made here."""
+    Recordings into one folder that overlap in time are merged; this one counts from `began`, by time.time(), or now.
+    """
+    words = words_of(command, "record")
     if "%i" in str(Path(out or "").resolve()):
         raise InputError("the folder's path holds %i, which cuBLAS would replace by a process id: give another --out")
-    try:
-        is_new = out is None or not Path(out).exists()
-        folder = _numbered_folder() if out is None else Path(out)
-        if (folder / SHAPES).exists() and not overwrite:
-            raise InputError(f"{folder} already holds a recording: give another --out, or --overwrite")
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder, Path(tempfile.mkdtemp(prefix="logs-", dir=folder)).resolve(), is_new
-    except OSError as error:
-        raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from error
-
-
-def _numbered_folder() -> Path:
-    Path("runs").mkdir(exist_ok=True)
-    numbers = itertools.count(1)
-    while True:
-        folder = Path("runs", f"record-{next(numbers)}")
+    with joined(None if out is None else Path(out), overwrite, began or time.time()) as folder:
         try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
+            logs = Path(tempfile.mkdtemp(prefix="logs-", dir=folder.path)).resolve()
+        except OSError as error:
+            raise InputError(f"cannot write to {folder.path}: {error.strerror}") from error
+        try:
+            environment, notes = _environment(logs, keep_logs)
+            status = shell_status(run_child(words, environment))
+        except InputError:
+            logs.rmdir()
+            raise
+        notes += survivors_note(str(logs))
+        shapes = _read(logs)
+        notes += [*shapes.notes, _GRAPHS if shapes.uses else _NO_GEMM]
+        try:
+            uses = folder.add(shapes.uses) if shapes.uses or not status else []
+        except ExplorerError as error:
+            raise ExplorerError(f"{error}; what was seen is still in {logs}") from error
+        if sum(use.count for use in uses) > sum(use.count for use in shapes.uses):
+            notes.append("These are merged with the calls of the other recordings that ran into this folder meanwhile.")
+        if keep_logs:
+            notes.append(f"The logs are in {logs}.")
+            for path in tallies.tally_files(logs):
+                path.unlink()
+        else:
+            shutil.rmtree(logs, ignore_errors=True)
+    return Recording(status, folder.path / SHAPES, shapes_table(uses), notes)
 
 
-def _environment(logs: Path) -> dict[str, str]:
+def _environment(logs: Path, keep_logs: bool) -> tuple[dict[str, str], list[str]]:
     """Both logs: only Lt's has direct Lt calls and the algos, and only the other has a handle's workspace limit."""
-    inherited = {name: value for name, value in os.environ.items() if name != "CUBLASLT_LOG_MASK"}
-    return inherited | {
+    environment = {name: x for name, x in without_interposer(own_environment()).items() if name != "CUBLASLT_LOG_MASK"}
+    environment |= {
         "CUBLAS_LOGINFO_DBG": "1",
         "CUBLAS_LOGDEST_DBG": str(logs / "cublas_%i.log"),
         "CUBLASLT_LOG_LEVEL": "2",
         "CUBLASLT_LOG_FILE": str(logs / "cublaslt_%i.log"),
     }
+    try:
+        environment |= preloading(library_file(), environment)
+    except ExplorerError as error:
+        return environment, [f"Only the logs were read: {error}."]
+    return environment | {TALLY: str(logs), SITES: "1"} | ({} if keep_logs else {QUIET_LOGS: "1"}), []
 
 
 def _read(logs: Path) -> Shapes:
-    return read_logs(Source(path) for path in sorted(logs.glob("*.log")))
+    """Of a process that was counted, the logs add only the algos."""
+    counted = set(tallies.tally_files(logs).values())
+    files = {path: path.stem.rpartition("_")[2] in counted for path in sorted(logs.glob("*.log"))}
+    logged = read_logs(Source(path) for path, is_counted in files.items() if not is_counted)
+    beside = read_logs(Source(path) for path, is_counted in files.items() if is_counted and "cublaslt" in path.name)
+    algos = {_as_logged(use.problem): use.algo for use in beside.uses}
+    shapes = tallies.shapes_of(tallies.rows_in(logs))
+    uses = [replace(use, algo=algos.get(_as_logged(use.problem))) for use in shapes.uses]
+    return Shapes(merged([*uses, *logged.uses]), [*shapes.notes, *logged.notes])
 
 
-def _write(table: pd.DataFrame, logs: Path, path: Path) -> None:
-    """An earlier recording gives way only to a whole new one."""
-    try:
-        logs.mkdir(parents=True, exist_ok=True)  # the program may have cleared its output folder
-        with (logs / SHAPES).open("w", encoding="utf-8") as file:
-            write_csv(table, file)
-        (logs / SHAPES).replace(path)
-    except OSError as error:
-        raise ExplorerError(f"cannot write {path}: {error.strerror}; the logs are still in {logs}") from error
+def _as_logged(problem: Problem) -> tuple[object, ...]:
+    return problem.apart_from("api", "alpha", "beta", "workspace", "sm_count"), problem.beta == 0

@@ -10,8 +10,8 @@ from functools import cache
 
 from explorer.apply.dispatch import label_of
 from explorer.apply.engine import Engine, warn
-from explorer.model.dtypes import DTYPES
 from explorer.model.errors import ExplorerError
+from explorer.native.calls import TYPE_NAMES
 from explorer.native.runtime import rebind
 from explorer.native.tally import Row
 
@@ -48,11 +48,13 @@ def counts(engine: Engine) -> tuple[int, Counter[str]]:
 
 def _label(row: Row) -> str:
     """In the row-major terms in which PyTorch was given it."""
-    shape, names = row.query.shape, {dtype.cuda: name for name, dtype in DTYPES.items()}
-    if row.is_foreign or shape.type_a not in names:
+    shape = row.query.shape
+    if row.is_foreign or shape.type_a not in TYPE_NAMES:
         return "other arrays"
     batch = (shape.batch,) if shape.batch > 1 else ()
-    return label_of((*batch, shape.n, shape.k), (*batch, shape.k, shape.m), names[shape.type_a], row.query.alignment)
+    return label_of(
+        (*batch, shape.n, shape.k), (*batch, shape.k, shape.m), TYPE_NAMES[shape.type_a], row.query.alignment
+    )
 
 
 @cache

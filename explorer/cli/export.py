@@ -12,8 +12,10 @@ from explorer.report.text import printable
 
 def export(
     plan: PlanArgument,
-    to: Annotated[str, typer.Option(metavar="cpp|tunableop|csv", help="What to write.", show_default=False)],
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    to: Annotated[str, typer.Option(metavar="cpp|preload|tunableop|csv", help="What to write.", show_default=False)],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Default: standard output. For preload, a folder.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
     validators: Annotated[
         str | None,
@@ -22,9 +24,9 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write a plan as a C++ header, a TunableOp file for PyTorch, or CSV. Needs no GPU."""
+    """Write a plan as a C++ header, a folder to preload, a TunableOp file for PyTorch, or CSV. Needs no GPU."""
     text = explorer.export_plan(plan, to, out, overwrite=overwrite, validators=validators)
-    if out is None:
+    if out is None or to == "preload":
         from explorer.cli.output import data_stream
 
         data_stream().write(text)

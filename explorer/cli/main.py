@@ -4,6 +4,8 @@ The commands import what they need when they run, so that --help answers at once
 """
 
 import io
+import resource
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -12,12 +14,14 @@ from typing import Annotated, Any
 import typer
 
 from explorer.cli import compare, export, inputs, machine, record, runs, sweep, tuning
+from explorer.cli import run as running
 from explorer.cli.options import GroupedHelp
 from explorer.model.errors import ExplorerError
 from explorer.model.version import __version__
 from explorer.report.text import printable
 
 INTERRUPTED = 130
+_WITH_VALUES = ("--out", "--plan", "--stats", "--misses")
 _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
@@ -37,7 +41,9 @@ for _command in (
     machine.doctor,
 ):
     app.command(cls=GroupedHelp)(_command)
-app.command(cls=GroupedHelp, context_settings=record.SETTINGS)(record.record)
+for _starter in (record.record, running.run):
+    # The flags after the program's name are the program's.
+    app.command(cls=GroupedHelp, context_settings={"allow_interspersed_args": False})(_starter)
 # A summary that is not given is cut off at the end of its line; one that is given is wrapped.
 for _info in (*app.registered_commands, *sweep.app.registered_commands):
     _info.short_help = (_info.callback.__doc__ or "").partition("\n")[0]
@@ -61,7 +67,7 @@ def _explorer(
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command line, and return its exit status."""
+    """Run a command line, and return its exit status; or minus the signal that ended a user's program."""
     ours = list(_ours(arguments))
     debug = "--debug" in ours
     arguments = [each for each in ours if each != "--debug"] + list(arguments[len(ours) :])
@@ -69,6 +75,8 @@ def run(arguments: Sequence[str]) -> int:
         status = typer.main.get_command(app).main(arguments or ["--help"], "explorer", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):
         status = INTERRUPTED
+    except running.ProgramEnded as ended:
+        return ended.status
     except _UsageError as error:
         hint = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
         return _fail(error.format_message() + hint, 2)
@@ -86,11 +94,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _ours(arguments: Sequence[str]) -> Sequence[str]:
-    """The words before `--`, or before the program that `record` runs."""
+    """The words before `--`, or before the program that `record` or `run` starts."""
     command = ""
     for index, word in enumerate(arguments):
-        is_flag = word.startswith("-") or (index > 0 and arguments[index - 1] == "--out")
-        if word == "--" or (command == "record" and not is_flag):
+        is_flag = word.startswith("-") or (index > 0 and arguments[index - 1] in _WITH_VALUES)
+        if word == "--" or (command in ("record", "run") and not is_flag):
             return arguments[:index]
         if not command and not is_flag:
             command = word
@@ -105,4 +113,10 @@ def _fail(message: str, status: int) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # µ and × on a terminal that has neither
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the program's own core is the one to keep
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(status if status >= 0 else 128 - status)

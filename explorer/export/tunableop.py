@@ -100,7 +100,5 @@ def _conditions(rows: list[tuple[Problem, Pick]]) -> list[str]:
 
 
 def _listed(problems: list[Problem]) -> str:
-    names = [
-        f"{x.shape} {x.dtype} {x.layout}" + (f" batch {x.batch}" if x.batch > 1 else "") for x in problems[:_NAMED]
-    ]
+    names = [problem.title for problem in problems[:_NAMED]]
     return ", ".join(names) + (f" and {len(problems) - _NAMED} more" if len(problems) > _NAMED else "")

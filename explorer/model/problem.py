@@ -236,6 +236,11 @@ class Problem:
         return f"{self.m}×{self.n}×{self.k}"
 
     @property
+    def title(self) -> str:
+        """As in `5×5×5 f32 NN batch 1000`."""
+        return f"{self.shape} {self.dtype} {self.layout}" + (f" batch {self.batch}" if self.batch > 1 else "")
+
+    @property
     def leading_sizes(self) -> dict[str, str]:
         """For each leading dimension, the size that it must hold."""
         return {"lda": "m" if self.layout[0] == "N" else "k", "ldb": "k" if self.layout[1] == "N" else "n", "ldc": "m"}

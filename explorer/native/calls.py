@@ -4,10 +4,13 @@ import struct
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
-from explorer.model.dtypes import COMPUTES
+from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.problem import EPILOGUES, GEMM_APIS, MOST_ALIGNMENT, OPERATIONS, SCALINGS, Problem
 
 USUAL_TYPE = UNKNOWN_FORM = -1
+TYPE_NAMES = {dtype.cuda: name for name, dtype in DTYPES.items()}
+COMPUTE_NAMES = {compute.cuda: name for name, compute in COMPUTES.items()}
+EPILOGUE_NAMES = {number: name for name, number in EPILOGUES.items()}
 
 
 class Beta(IntEnum):

@@ -29,6 +29,7 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
         "speedup": _speedups(top["speedup"]),
         "verdict": top["verdict"],
         "kernel": top["kernel"].map(signature_labels(top["kernel"])),
+        **({"name": top["name"]} if top["name"].any() else {}),
     }
     print_table(console, pd.DataFrame(shown), STYLES)
     if len(table) > len(top):

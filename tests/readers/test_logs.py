@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -227,3 +228,20 @@ def test_garbage_only_ever_raises_input_error(read):
             )
         with suppress(InputError):
             read(bytes(data))
+
+
+@pytest.mark.parametrize("layout", ["NN", "TT"])
+@pytest.mark.parametrize("axis", ["m", "n"])
+def test_a_tall_call_counts_once(tmp_path, layout, axis):
+    whole, chunk = Problem(**{"m": 5, "n": 6, "k": 7, axis: 3_000_000}, layout=layout, api="gemm"), 1_048_544
+    a, b, d = whole.matrices
+    steps = {"m": (1 if layout == "NN" else a.ld, 0, 1), "n": (0, b.ld if layout == "NN" else 1, d.ld)}[axis]
+    lines = []
+    for first in range(0, 3_000_000, chunk):
+        part = replace(whole, **{axis: min(chunk, 3_000_000 - first)}, lda=a.ld, ldb=b.ld, ldc=d.ld)
+        moved = iter(f"=0X{(1 << 40) + 4 * first * steps[operand]:X} " for operand in (0, 1, 2, 2))
+        lines.append(re.sub(r"(?<= [ABCD])=0[xX]\w+ ", lambda _, moved=moved: next(moved), lt_line(part)))
+    (tmp_path / "lt.log").write_text("".join(lines * 2))
+    assert [(use.problem, use.count) for use in cublas_log.read_logs([Source(tmp_path / "lt.log")]).uses] == [
+        (whole, 2)
+    ]

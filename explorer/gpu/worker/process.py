@@ -14,6 +14,7 @@ from typing import Any
 
 from explorer.gpu.worker.serve import PULSE_BYTES
 from explorer.model.errors import ExplorerError
+from explorer.native.preload import without_interposer
 
 _POLL_S = 0.1
 _EXIT_S = 10  # a profiler flushes its records while the worker exits
@@ -58,7 +59,8 @@ class Worker:
                 stderr=self._log,
                 pass_fds=descriptors,
                 process_group=0,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
+                # Under a plan, the default call would not be the library's own.
+                env=without_interposer(os.environ) | {"PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
             )
         self._connection.send((factory, arguments))
 

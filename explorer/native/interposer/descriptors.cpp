@@ -167,7 +167,7 @@ const char *place_matrices(Described &into, Settings &settings, Layout a, Layout
 const char *place_terms(Call &call, const Settings &x) {
     Shape &shape = call.query.shape;
     const auto pointer = [](Word value) { return reinterpret_cast<const void *>(value); };
-    call.scalars_on_device = x.pointer_mode == 1;
+    call.scalars_on_device = x.pointer_mode != 0;
     call.operands.bias = pointer(x.bias);
     call.operands.scale_a = pointer(x.scale_a);
     call.operands.scale_b = pointer(x.scale_b);

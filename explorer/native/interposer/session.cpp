@@ -1,6 +1,8 @@
 #include "session.hpp"
 
 #include "../library/linker.hpp"
+#include "preload.hpp"
+#include "sites.hpp"
 
 #include <pthread.h>
 #include <cstdlib>
@@ -44,10 +46,9 @@ void complete(Call &call) {
     Shape &shape = query.shape;
     if (call.foreign == nullptr && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
         call.foreign = "a pointer is null";
-    if (call.foreign != nullptr) return;
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
-    query.beta = beta_of(shape, call.operands, call.scalars_on_device);
+    if (call.foreign == nullptr) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
     query.alignment =
         alignment_of(shape, call.operands, query.beta, std::max(size_of(shape.type_a), size_of(shape.type_d)));
 }
@@ -65,7 +66,8 @@ Entered &entered() {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<Runtime> runtime, Options options) : runtime_(std::move(runtime)), options_(options) {}
+Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
+    : runtime_(std::move(runtime)), options_(options), tally_(options.tally_folder) {}
 
 Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     complete(call);
@@ -79,10 +81,13 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     }
     const Met met = found->second;
     if (met.row == nullptr) return {};
-    ++met.row->calls;
-    if (!met.route) return {};
-    ++met.row->served;
+    const Word calls = ++met.row->calls;
+    if (met.route) ++met.row->served;
     held.unlock();
+    // Finding a site is slow, so it is done for the first calls, and then ever more seldom.
+    constexpr Word first_calls = 32;
+    if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(*met.row, caller);
+    if (!met.route) return {false, success, calls == 1 && quiets_logs()};
     const Outcome outcome = met.route->launch(call.operands);
     if (outcome.declined == nullptr) return {true, outcome.status};
     held.lock();
@@ -111,18 +116,33 @@ Session::Met Session::meet(const Key &key, const Call &call, const Api *api) {
     row.is_foreign = call.foreign != nullptr ? 1 : 0;
     row.pick = -1;
     Miss miss{call.foreign != nullptr ? call.foreign : "its thread had no CUDA context yet"};
-    if (call.foreign == nullptr && key.context != 0) {
-        auto route = std::make_shared<const Route>(runtime_, *Device::current(*api), call.query);
-        miss = route->pick() != nullptr ? Miss{} : route->miss();
-        if (route->pick() != nullptr) {
-            row.pick = runtime_->plan->number_of(*route->pick());
-            met.route = std::move(route);
-        }
-    }
+    if (call.foreign == nullptr && key.context != 0 && runtime_) miss = open_route(met, row, *Device::current(*api));
+    else if (call.foreign == nullptr && !runtime_) miss = {"there is no plan"};
     set_text(row.why, miss.why.c_str());
     row.got = miss.got;
     row.wanted = miss.wanted;
     return met;
+}
+
+Miss Session::open_route(Met &met, Row &row, Device &device) {
+    const Staleness stale = device.staleness(runtime_->plan->tuned_on);
+    if (stale.what != nullptr && options_.tells_staleness)
+        say_once("the plan was tuned elsewhere (this is " + stale.text + "), so the default calls run" +
+                 (stale.is_library_alone ? ", but for generated kernels" : ""));
+    auto route = std::make_shared<const Route>(runtime_, device, row.query);
+    if (route->pick() == nullptr) return route->miss();
+    row.pick = runtime_->plan->number_of(*route->pick());
+    met.route = std::move(route);
+    return {};
+}
+
+void Session::note_site(Row &row, const void *caller) {
+    decltype(row.sites)::value_type site{};
+    set_text(site, site_of(caller).c_str());
+    const std::lock_guard<std::mutex> held(lock_);
+    auto *const place = std::find_if(row.sites.begin(), row.sites.end(),
+                                     [&](const auto &each) { return each == site || each[0] == 0; });
+    if (place != row.sites.end()) *place = site;
 }
 
 std::size_t Session::copy_rows(char *into, std::size_t room) {
@@ -157,7 +177,7 @@ Session *active_session(std::shared_ptr<Session> &held) {
             if (thread == std::this_thread::get_id()) held = session;
         if (!held && !all.sessions.empty()) held = all.sessions.back().second;
     }
-    return held.get();
+    return held ? held.get() : preloaded_session();
 }
 
 bool has_forked() {

@@ -11,14 +11,21 @@ namespace explorer_runtime {
 
 class Session {
   public:
-    struct Options {};
+    struct Options {
+        const char *tally_folder = nullptr;
+        bool tells_staleness = false, notes_sites = false, quiets_logs = false;
+    };
 
     struct Verdict {
         bool was_served = false;
         int status = success;
+        bool is_to_be_logged = false;
     };
 
-    Session(std::shared_ptr<Runtime> runtime, Options options);
+    // Without a runtime it only counts.
+    Session(std::shared_ptr<Runtime> runtime, const Options &options);
+
+    [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs && tally_.is_in_a_file(); }
 
     Verdict serve(int major, Call &call, const void *caller);
     std::size_t copy_rows(char *into, std::size_t room);
@@ -45,6 +52,8 @@ class Session {
     };
 
     Met meet(const Key &key, const Call &call, const Api *api);
+    Miss open_route(Met &met, Row &row, Device &device);
+    void note_site(Row &row, const void *caller);
 
     std::shared_ptr<Runtime> runtime_;
     Options options_;

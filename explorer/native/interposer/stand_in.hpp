@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../library/linker.hpp"
+#include "logs.hpp"
 #include "session.hpp"
 
 namespace explorer_runtime {
@@ -35,7 +36,9 @@ int intercept(int major, const void *caller, Describe describe, Forward original
     } catch (const std::exception &) {  // for want of host memory, which no launched step asks for
         verdict = {};
     }
-    return verdict.was_served ? verdict.status : original();
+    if (verdict.was_served) return verdict.status;
+    const LoggedCall logged(major, verdict.is_to_be_logged);
+    return original();
 }
 
 }  // namespace explorer_runtime

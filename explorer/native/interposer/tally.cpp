@@ -1,20 +1,51 @@
 #include "tally.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#include <cstdlib>
 
 namespace explorer_runtime {
 
+Tally::Tally(const char *folder) {
+    if (folder == nullptr) return;
+    std::string path = std::string(folder) + "/tally_" + std::to_string(getpid()) + "_XXXXXX";
+    file_ = mkostemp(path.data(), O_CLOEXEC);
+    if (file_ < 0) return;
+    if (Row *first = map_chunk()) {
+        chunks_.push_back(first);
+    } else {
+        unlink(path.c_str());
+        close(file_);
+        file_ = -1;
+    }
+}
+
 Tally::~Tally() {
     for (Row *chunk : chunks_) munmap(chunk, rows_a_chunk * sizeof(Row));
+    if (file_ >= 0) close(file_);
+}
+
+// The space is claimed first, since a full disk or a limit on a file's size would else end the program with a signal.
+Row *Tally::map_chunk() {
+    constexpr std::size_t bytes = rows_a_chunk * sizeof(Row);
+    const std::size_t first = is_in_a_file() ? chunks_.size() * bytes : 0;
+    rlimit limit{};
+    if (is_in_a_file() && (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < first + bytes ||
+                           posix_fallocate(file_, static_cast<off_t>(first), bytes) != 0))
+        return nullptr;
+    const int sharing = is_in_a_file() ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+    void *chunk = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, sharing, file_, static_cast<off_t>(first));
+    return chunk != MAP_FAILED ? static_cast<Row *>(chunk) : nullptr;
 }
 
 Row *Tally::add() {
     if (used_ == most_rows) return nullptr;
     if (used_ == chunks_.size() * rows_a_chunk) {
-        void *chunk =
-            mmap(nullptr, rows_a_chunk * sizeof(Row), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (chunk == MAP_FAILED) return nullptr;
-        chunks_.push_back(static_cast<Row *>(chunk));
+        Row *chunk = map_chunk();
+        if (chunk == nullptr) return nullptr;
+        chunks_.push_back(chunk);
     }
     return chunks_.back() + used_++ % rows_a_chunk;
 }

@@ -26,7 +26,8 @@ template <std::size_t Size> void set_text(std::array<char, Size> &field, const c
 
 class Tally {
   public:
-    Tally() = default;
+    // With a folder the rows are a file's, so they outlast the process however it ends.
+    explicit Tally(const char *folder);
     ~Tally();
     Tally(const Tally &) = delete;
     Tally &operator=(const Tally &) = delete;
@@ -34,10 +35,14 @@ class Tally {
     // A row of zeros that stays where it is; null if there is no room for another.
     Row *add();
     std::size_t copy(char *into, std::size_t room) const;
+    [[nodiscard]] bool is_in_a_file() const { return file_ >= 0; }
 
   private:
     static constexpr std::size_t rows_a_chunk = 64, most_rows = 1 << 16;
 
+    Row *map_chunk();
+
+    int file_ = -1;
     std::vector<Row *> chunks_;
     std::size_t used_ = 0;
 };

@@ -1,13 +1,22 @@
-"""Puts together again a batch that cuBLAS handed to cuBLASLt in chunks."""
+"""Puts together again a call that cuBLAS handed to cuBLASLt in chunks, along its batch or along a long side."""
 
 from collections import Counter
 from functools import lru_cache
+from typing import NamedTuple
 
 from explorer.model.problem import CHUNK, MAX_SIZE, Problem
 from explorer.readers.logs.call import CACHED_RECORDS, Call
 
 Pointers = tuple[int, ...]  # of A, B and D; empty if the log has none
+CHUNKS = {"batch": CHUNK, "n": 1_048_544, "m": 1_048_544}
 _POINTER_BYTES = 8
+
+
+class _Unfinished(NamedTuple):
+    first: Call
+    start: Pointers
+    axis: str
+    done: int
 
 
 class Chunks:
@@ -15,49 +24,65 @@ class Chunks:
 
     def __init__(self) -> None:
         self.calls: Counter[Call] = Counter()
-        self._open: dict[str, tuple[Call, Pointers, int]] = {}
+        self._open: dict[str, _Unfinished] = {}
 
     def add(self, thread: str, call: Call, pointers: Pointers) -> None:
-        batch = call.problem.batch
-        if thread in self._open:
-            first, start, done = self._open[thread]
-            if _continues(first.problem, start, done, call.problem, pointers):
-                self._open[thread] = first, start, done + batch
-                if batch < CHUNK:
+        if unfinished := self._open.get(thread):
+            length = getattr(call.problem, unfinished.axis)
+            if _continues(unfinished, call.problem, length, pointers):
+                self._open[thread] = unfinished._replace(done=unfinished.done + length)
+                if length < CHUNKS[unfinished.axis]:
                     self._close(thread)
                 return
             self._close(thread)
-        if batch == CHUNK:
-            self._open[thread] = call, pointers, batch
-        else:
-            self.calls[call] += 1
+        for axis, chunk in CHUNKS.items():
+            if getattr(call.problem, axis) == chunk:
+                self._open[thread] = _Unfinished(call, pointers, axis, chunk)
+                return
+        self.calls[call] += 1
 
     def end_file(self) -> None:
         for thread in list(self._open):
             self._close(thread)
 
     def _close(self, thread: str) -> None:
-        call, _, batch = self._open.pop(thread)
-        self.calls[_with_batch(call, batch)] += 1
+        call, _, axis, length = self._open.pop(thread)
+        self.calls[_grown(call, axis, length)] += 1
 
 
 @lru_cache(CACHED_RECORDS)
-def _with_batch(call: Call, batch: int) -> Call:
-    return call.with_fields(batch=batch)
+def _grown(call: Call, axis: str, length: int) -> Call:
+    return call.with_fields(**{axis: length})
 
 
-def _continues(first: Problem, start: Pointers, done: int, later: Problem, pointers: Pointers) -> bool:
-    if later.batch > CHUNK or done + later.batch > MAX_SIZE or _one_matrix(first) != _one_matrix(later):
+def _continues(unfinished: _Unfinished, later: Problem, length: int, pointers: Pointers) -> bool:
+    call, start, axis, done = unfinished
+    first = call.problem
+    if length > CHUNKS[axis] or done + length > _room(first, axis) or _rest(first, axis) != _rest(later, axis):
         return False
     if not (start and pointers):
         return True
-    return all(begin + done * step == now for begin, step, now in zip(start, _steps(first), pointers, strict=True))
+    steps = _steps(first, axis)
+    return all(begin + done * step == now for begin, step, now in zip(start, steps, pointers, strict=True))
 
 
 @lru_cache(CACHED_RECORDS)
-def _steps(problem: Problem) -> list[int]:
-    return [_POINTER_BYTES if problem.api == "pointer-array" else x.stride * x.dtype.size for x in problem.matrices]
+def _room(problem: Problem, axis: str) -> int:
+    """A side that runs down a matrix's columns ends within its leading dimension."""
+    leading = zip(problem.leading_sizes.values(), problem.matrices, strict=True)
+    return min((matrix.ld for size, matrix in leading if size == axis), default=MAX_SIZE)
 
 
-def _one_matrix(p: Problem) -> tuple[object, ...]:
-    return p.m, p.n, p.k, p.dtype, p.out_dtype, p.compute, p.layout, p.lda, p.ldb, p.ldc, p.beta
+@lru_cache(CACHED_RECORDS)
+def _steps(problem: Problem, axis: str) -> list[int]:
+    """The bytes by which each operand moves on with one step along the axis."""
+    if axis == "batch":
+        return [_POINTER_BYTES if problem.api == "pointer-array" else x.stride * x.dtype.size for x in problem.matrices]
+    operands = zip(("mk", "kn", "mn"), problem.leading_sizes.values(), problem.matrices, strict=True)
+    return [0 if axis not in sides else x.dtype.size * (1 if axis == down else x.ld) for sides, down, x in operands]
+
+
+@lru_cache(CACHED_RECORDS)
+def _rest(p: Problem, axis: str) -> tuple[object, ...]:
+    sizes = (getattr(p, name) for name in (*CHUNKS, "k") if name != axis)
+    return *sizes, p.dtype, p.out_dtype, p.compute, p.layout, *(matrix.ld for matrix in p.matrices), p.beta

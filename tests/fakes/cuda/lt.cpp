@@ -86,6 +86,10 @@ cublasStatus_t cublasLtGetProperty(libraryPropertyType part, int *value) {
     return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasLtLoggerSetMask(int mask) {
+    return fake_set("log_is_off", mask == 0 ? 1 : 0), CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     static char any;
     fake_add("handles", 1);
@@ -215,6 +219,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
     if (given(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE) >= 0)
         product.bias.type = static_cast<int>(given(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE));
     fake_multiply(&product);
+    if (fake_get("log_is_off") == 0) fake_add("logged_calls", 1);
     std::string line = "lt";
     for (const auto &[name, value] : {std::pair<const char *, std::int64_t>{"algo", id},
                                       {"m", product.m},

@@ -1,0 +1,73 @@
+"""What became of a program's calls under a plan."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from explorer.model.problem import LAYOUTS, SCALINGS, Problem
+from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, TYPE_NAMES, Trait
+from explorer.native.tally import Row
+from explorer.plans.guards import Served
+
+KEPT_DEFAULT = "tuning kept the default"  # as the runtime says it
+
+_WORDS: dict[str, dict[int, str]] = {
+    **dict.fromkeys(("dtype", "dtype_b", "out_dtype", "bias_dtype"), TYPE_NAMES),
+    "compute": COMPUTE_NAMES,
+    "epilogue": EPILOGUE_NAMES,
+    "scaling": dict(enumerate(SCALINGS)),
+    "layout": dict(enumerate(LAYOUTS)),
+    "fast_accum": {0: "off", 1: "on"},
+    "beta": {0: "0", 1: "not 0"},
+}
+
+
+@dataclass
+class Met:
+    """One problem that the program has run."""
+
+    problem: Problem | None  # None for calls that are no problem of explorer's
+    calls: int = 0
+    served: int = 0
+    weighed: int = 0  # of those served, the calls at the batch count that was tuned,
+    saved_us: float = 0.0  # and what tuning measured that they save
+    reason: str = ""  # why the rest were not served
+    can_be_tuned: bool = True
+    sites: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def missed(self) -> int:
+        return 0 if self.reason == KEPT_DEFAULT else self.calls - self.served
+
+
+def problems_met(rows: Iterable[tuple[Row, Problem | str]], served: Sequence[Served]) -> list[Met]:
+    found: dict[object, Met] = {}
+    for row, problem in rows:
+        known = problem if isinstance(problem, Problem) else None
+        met = found.setdefault((problem, row.is_foreign), Met(known, can_be_tuned=bool(known) and not row.is_foreign))
+        met.calls += row.calls
+        met.served += row.served
+        met.sites |= dict.fromkeys(row.sites)
+        if row.served < row.calls:
+            met.reason = reason_of(row) if known else str(problem)
+        entry, pick, _ = served[row.pick] if row.pick is not None else (None, None, None)
+        if entry and pick and entry.problem.batch == row.query.shape.batch:
+            met.weighed += row.served
+            met.saved_us += row.served * (pick.default_us - pick.us)
+    return list(found.values())
+
+
+def reason_of(row: Row) -> str:
+    """The runtime gives a phrase, or a field with the call's value and the plan's."""
+    if " " in row.why:
+        return row.why
+    if row.why == "traits":
+        trait = "splits k" if row.got & Trait.SPLITS_K else "rounds partial sums"
+        return f"its pick {trait}, which the call forbids"
+    if row.why == "indirect":
+        return (
+            f"it is {'' if row.got else 'not '}a call on arrays of pointers; the plan's {'is not' if row.got else 'is'}"
+        )
+    if row.why == "align" and row.query.shape.indirect:
+        return "its pick needs aligned matrices, and an array of pointers does not show that"
+    got, wanted = (_WORDS.get(row.why, {}).get(value, value) for value in (row.got, row.wanted))
+    return f"{row.why} is {got}; the plan has {wanted}"

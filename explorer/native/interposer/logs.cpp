@@ -1,0 +1,36 @@
+#include "logs.hpp"
+
+#include "preload.hpp"
+#include "stand_in.hpp"
+
+namespace explorer_runtime {
+namespace {
+
+Original<int(int, int, int, const char *)> configure_log("cublasLoggerConfigure");
+Original<int(int)> set_lt_log_mask("cublasLtLoggerSetMask");
+
+void quiet_logs(int major, bool classic_too) noexcept try {
+    const Session *session = has_forked() ? nullptr : preloaded_session();
+    if (session == nullptr || !session->quiets_logs()) return;
+    if (classic_too) configure_log(major, 0, 0, 0, nullptr);
+    set_lt_log_mask(major, 0);
+} catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the logs then stay on
+}
+
+}  // namespace
+
+LoggedCall::LoggedCall(int major, bool is_logged) : major_(major), is_logged_(is_logged) {
+    constexpr int trace = 2;
+    if (is_logged_) set_lt_log_mask(major_, trace);
+}
+
+LoggedCall::~LoggedCall() {
+    if (is_logged_) set_lt_log_mask(major_, 0);
+}
+
+}  // namespace explorer_runtime
+
+// clang-format off
+EXPLORER_STAND_IN(libcublas, cublasCreate_v2, (void **handle), (handle), quiet_logs(major, true); return forward();)
+EXPLORER_STAND_IN(libcublasLt, cublasLtCreate, (void **handle), (handle), quiet_logs(major, false); return forward();)
+// clang-format on

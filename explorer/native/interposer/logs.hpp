@@ -1,0 +1,19 @@
+// `explorer record` turns the libraries' logs on, for a program that is linked statically. Where calls are counted here
+// the logs are turned off again, but for the first of each distinct call, whose line names its algo.
+#pragma once
+
+namespace explorer_runtime {
+
+class LoggedCall {
+  public:
+    LoggedCall(int major, bool is_logged);
+    ~LoggedCall();
+    LoggedCall(const LoggedCall &) = delete;
+    LoggedCall &operator=(const LoggedCall &) = delete;
+
+  private:
+    int major_;
+    bool is_logged_;
+};
+
+}  // namespace explorer_runtime

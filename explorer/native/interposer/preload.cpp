@@ -1,0 +1,91 @@
+#include "preload.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+namespace explorer_runtime {
+namespace {
+
+// Read when the library is loaded, since a program may change its environment or its folder. Never freed.
+const char *plan_file = nullptr, *tally_folder = nullptr;
+bool wants_sites = false, quiets_logs = false;
+
+const char *path_in(const char *variable) {
+    const char *value = std::getenv(variable);
+    if (value == nullptr || *value == 0) return nullptr;
+    const char *whole = realpath(value, nullptr);
+    return whole != nullptr ? whole : strdup(value);
+}
+
+__attribute__((constructor)) void read_environment() {
+    const int error = errno;
+    plan_file = path_in("EXPLORER_PLAN");
+    tally_folder = path_in("EXPLORER_TALLY");
+    wants_sites = std::getenv("EXPLORER_SITES") != nullptr;
+    quiets_logs = std::getenv("EXPLORER_QUIET_LOGS") != nullptr;
+    errno = error;
+}
+
+// As zlib computes it.
+std::uint32_t crc32(const char *data, std::size_t bytes) {
+    std::array<std::uint32_t, 256> table{};
+    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
+        table[byte] = byte;
+        for (int bit = 0; bit < 8; ++bit)
+            table[byte] = (table[byte] >> 1U) ^ ((table[byte] & 1U) != 0 ? 0xedb88320U : 0);
+    }
+    std::uint32_t sum = ~0U;
+    for (std::size_t at = 0; at < bytes; ++at)
+        sum = table[(sum ^ static_cast<unsigned char>(data[at])) & 255U] ^ (sum >> 8U);
+    return ~sum;
+}
+
+// The file is a plan's words and then their checksum.
+std::shared_ptr<Runtime> read_plan(const std::string &path) {
+    const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+    if (!file) {
+        say_once("cannot read " + path + " (" + std::strerror(errno) + "), so the default calls run");
+        return nullptr;
+    }
+    constexpr std::size_t most_bytes = std::size_t{1} << 31;
+    std::string data;
+    std::array<char, 4096> block{};
+    while (data.size() < most_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+        data.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    const std::size_t bytes = data.size() - std::min(data.size(), sizeof(Word));
+    const bool is_whole = bytes > 0 && read_as<Word>(data.data() + bytes) == crc32(data.data(), bytes);
+    if (auto plan = is_whole ? decode(data.data(), bytes) : nullptr) return std::make_shared<Runtime>(std::move(plan));
+    say_once(path + " is damaged, or was not exported with this library, so the default calls run");
+    return nullptr;
+}
+
+Session *open_session() {
+    auto runtime = plan_file != nullptr ? read_plan(plan_file) : nullptr;
+    if (!runtime && tally_folder == nullptr) return nullptr;
+    return new Session(std::move(runtime), {tally_folder, true, wants_sites, quiets_logs});
+}
+
+}  // namespace
+
+Session *preloaded_session() {
+    static Session *const session = open_session();  // never destroyed: a thread may multiply while the process exits
+    return session;
+}
+
+void say_once(const std::string &text) {
+    static std::atomic<bool> has_said{false};
+    if (has_said.exchange(true)) return;
+    if (tally_folder != nullptr) {
+        const int mark = open((std::string(tally_folder) + "/said").c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (mark < 0 && errno == EEXIST) return;
+        if (mark >= 0) close(mark);
+    }
+    std::string line = "explorer: " + text;
+    std::replace_if(line.begin(), line.end(), [](unsigned char each) { return each < ' ' || each == 127; }, '?');
+    std::fprintf(stderr, "%s\n", line.c_str());
+}
+
+}  // namespace explorer_runtime

@@ -1,0 +1,14 @@
+// The session of a program that has this library preloaded. native/preload.py sets its variables.
+#pragma once
+
+#include "session.hpp"
+
+namespace explorer_runtime {
+
+// Null if the environment asks for nothing.
+Session *preloaded_session();
+
+// Tells the user, once for all the processes of one `explorer run`.
+void say_once(const std::string &text);
+
+}  // namespace explorer_runtime

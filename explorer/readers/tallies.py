@@ -1,0 +1,99 @@
+"""The interposer's counts, as problems."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from explorer.model.dtypes import DTYPES
+from explorer.model.errors import InputError
+from explorer.model.problem import FULL_ALIGNMENT, GEMM_APIS, MOST_ALIGNMENT, OPERATIONS, SCALINGS, Problem
+from explorer.model.workload import Shapes, Use, merged
+from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, TYPE_NAMES, USUAL_TYPE, Beta
+from explorer.native.tally import Row, read_rows
+from explorer.readers.remarks import Remarks
+
+_ON_DEVICE = "alpha and beta lie on the GPU: 1 and 1 are recorded, whose pick serves any values"
+
+
+def tally_files(folder: Path) -> dict[Path, str]:
+    """Each with its process's id."""
+    return {path: path.name.split("_")[1] for path in sorted(folder.glob("tally_*"))}
+
+
+def rows_in(folder: Path) -> Iterator[Row]:
+    for path in tally_files(folder):
+        yield from read_rows(path.read_bytes())
+
+
+def shapes_of(rows: Iterable[Row]) -> Shapes:
+    """Each problem is named after its call sites."""
+    remarks, uses = Remarks("call"), []
+    for row, problem in with_problems(rows):
+        if isinstance(problem, str):
+            remarks.left_out[problem] += row.calls
+            continue
+        if row.is_foreign:
+            remarks.assumed[f"{row.why}, so no plan can serve it: the nearest problem is recorded"] += row.calls
+        elif row.query.beta == Beta.ON_DEVICE:
+            remarks.assumed[_ON_DEVICE] += row.calls
+        uses.append(Use(problem, row.calls, ", ".join(row.sites)))
+    return Shapes(merged(uses), remarks.notes())
+
+
+def with_problems(rows: Iterable[Row]) -> Iterator[tuple[Row, Problem | str]]:
+    """Or why a row is no problem. Calls that differ in their scalars alone share a pick, so all get the first's."""
+    first: dict[Problem, Problem] = {}
+    for row in rows:
+        try:
+            problem = _problem(row)
+            yield row, first.setdefault(replace(problem, alpha=1, beta=float(problem.beta != 0)), problem)
+        except InputError as error:
+            yield row, row.why if row.is_foreign else str(error)
+
+
+def _problem(row: Row) -> Problem:
+    query, x = row.query, row.query.shape
+    types = [_named("data type", TYPE_NAMES, number) for number in (x.type_a, x.type_b, x.type_d)]
+    layout = "".join(_named("transpose", dict(enumerate(OPERATIONS)), number) for number in (x.op_a, x.op_b))
+    # Nothing is known of the pointers in an array, and cuBLAS takes them for aligned.
+    is_aligned = x.indirect or query.alignment == MOST_ALIGNMENT
+    is_strided = x.batch > 1 and not x.indirect
+    return Problem(
+        x.m,
+        x.n,
+        x.k,
+        x.batch,
+        dtype=types[0],
+        layout=layout if DTYPES[types[0]].is_complex else layout.replace("C", "T"),
+        api=GEMM_APIS[query.form],
+        dtype_b=types[1],
+        out_dtype=types[2],
+        compute=_named("compute type", COMPUTE_NAMES, x.compute),
+        lda=x.lda,
+        ldb=x.ldb,
+        ldc=x.ldd,
+        stride_a=x.stride_a if is_strided else None,
+        stride_b=x.stride_b if is_strided else None,
+        stride_c=x.stride_d if is_strided else None,
+        align=FULL_ALIGNMENT if is_aligned else max(query.alignment, *(DTYPES[name].size for name in types)),
+        alpha=_scalar(row.alpha),
+        beta=0 if query.beta == Beta.ZERO else _scalar(row.beta),
+        epilogue=_named("epilogue", EPILOGUE_NAMES, x.epilogue),
+        scaling=SCALINGS[x.scaling],
+        fast_accum=bool(x.fast_accum),
+        workspace=query.workspace,
+        sm_count=x.sm_count,
+        bias_dtype=None if x.bias_type == USUAL_TYPE else _named("data type", TYPE_NAMES, x.bias_type),
+    )
+
+
+def _named(what: str, names: dict[int, str], number: int) -> str:
+    if number not in names:
+        raise InputError(f"explorer has no {what} {number}")
+    return names[number]
+
+
+def _scalar(value: float) -> float:
+    """0.1 for the float nearest to it. What cannot be tuned with stands as 1."""
+    return float(f"{value:.7g}") if value and math.isfinite(value) else 1.0

@@ -1,0 +1,99 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import explorer
+from explorer import Problem
+from explorer.candidates.small.settings import first_settings
+from explorer.plans.file import write_plan
+from tests import cxx
+from tests.fakes.arrays import entry, stored_of
+from tests.made import rows
+from tests.native import client
+from tests.native.programs import EXPLORER, client_of, problems_of_every_form, start, under_plan
+
+pytestmark = pytest.mark.gpu
+
+SMALL, DEEP = Problem(6, 6, 6, 5000, layout="TN", beta=1), Problem(64, 8, 16384, layout="TN", beta=1)
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def libraries_of(device):
+    return Path(device.environment.cublaslt_file.split(", ")[0]).parent
+
+
+@pytest.fixture
+def on_gpu(device):
+    search = os.pathsep.join([str(libraries_of(device)), os.environ.get("LD_LIBRARY_PATH", "")])
+    return {"fake": False, "LD_LIBRARY_PATH": search}
+
+
+@pytest.mark.parametrize("kind", ["algo", "kernel"])
+def test_every_form_of_call_is_served_rightly(device, on_gpu, kind):
+    problems = [x for x in problems_of_every_form() if kind == "kernel" or x.api != "pointer-array"]
+    picks = [entry(x, first_settings(x)[0] if kind == "kernel" else device.offer(x).suggested[0]) for x in problems]
+    write_plan(stored_of(*picks, environment=device.environment), Path("plan.json"))
+    _, stats = under_plan(client_of("every_form(client)", device.environment.cublaslt_version[:2]), **on_gpu)
+    missed = [row for row in stats if row["served"] < row["calls"]]
+    assert [row for row in missed if kind == "kernel" or row["api"] != "pointer-array"] == []
+    assert sum(row["calls"] for row in stats) == 2 * len(list(client.forms())) + 2
+
+
+@pytest.fixture(scope="module")
+def program(device, tmp_path_factory):
+    made = tmp_path_factory.mktemp("streams") / "streams"
+    cxx.nvcc(Path(__file__).with_name("streams.cu"), "-o", made, *cxx.link_flags(libraries_of(device)))
+    return made
+
+
+@pytest.fixture
+def _planned(device):
+    """A generated kernel, and an algo whose workspace the runtime has to find."""
+    split = next(algo for algo in device.offer(DEEP).suggested if algo.splitk > 1 and algo.reduction == 2)
+    picks = (entry(SMALL, first_settings(SMALL)[0]), entry(DEEP, split))
+    write_plan(stored_of(*picks, environment=device.environment), Path("plan.json"))
+
+
+@pytest.mark.usefixtures("_planned")
+@pytest.mark.parametrize("mode", ["eager", "global", "thread_local", "relaxed", "per_thread", "fork"])
+def test_8_threads_on_8_streams(program, on_gpu, mode):
+    _, stats = under_plan([program, mode], **on_gpu)
+    calls = 160 * (2 if mode == "fork" else 1)
+    assert [(row["calls"], row["served"]) for row in stats] == [(calls, calls)] * 2
+
+
+@pytest.mark.usefixtures("_planned")
+def test_with_memory_too_full_for_scratch_the_call_falls_back(program, on_gpu):
+    _, stats = under_plan([program, "full"], **on_gpu)
+    (deep,) = (row for row in stats if row["k"] == DEEP.k)
+    assert (deep["served"], deep["reason"]) == (0, "there was no memory for its scratch")
+
+
+WORKERS = """
+import multiprocessing, torch
+def work():
+    a, c = torch.ones(5000, 6, 6, device="cuda"), torch.ones(5000, 6, 6, device="cuda")
+    assert (c.baddbmm_(a, a.mT) == 7).all()
+if __name__ == "__main__":
+    workers = [multiprocessing.get_context(x).Process(target=work) for x in ("fork", "spawn")]
+    [each.start() for each in workers]
+    work()
+    [each.join() for each in workers]
+    assert [each.exitcode for each in workers] == [0, 0]
+"""
+
+
+@pytest.mark.usefixtures("_planned")
+def test_forked_and_spawned_workers_are_recorded_and_served():
+    Path("workers.py").write_text(WORKERS)
+    assert start(*EXPLORER, "record", "--out", "rec", sys.executable, "workers.py", fake=False).returncode == 0
+    shapes = explorer.read_shapes("rec")
+    assert rows(shapes, "batch", "layout", "beta", "count", "name") == [(5000, "TN", 1, 3, "workers.py:5")]
+    assert shapes["algo"][0].count("/") == 8
+    assert [row["served"] for row in under_plan([sys.executable, "workers.py"], fake=False)[1]] == [3]
