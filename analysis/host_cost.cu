@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-constexpr int calls = 50, rounds = 600;
+constexpr int calls = 50, rounds = 400;
 constexpr size_t workspace_bytes = 32 << 20;
 
 // dlvsym has no stand-in, so it gives the library's own function.
@@ -71,7 +71,6 @@ int main(int count, char **) {
                                     CUDA_R_16BF, k, &zero, memory[2], CUDA_R_16BF, m);
                 });
 
-        // With its algo chosen beforehand, which is the library's cheapest call.
         cublasLtMatmulDesc_t how;
         cublasLtMatrixLayout_t a, b, c;
         cublasLtMatmulPreference_t preference;
@@ -86,11 +85,12 @@ int main(int count, char **) {
         cublasLtMatmulPreferenceCreate(&preference);
         cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof workspace_bytes);
         cublasLtMatmulAlgoGetHeuristic(lt, how, a, b, c, c, preference, 1, &choice, &found);
-        measure(("cublasLtMatmul" + outcome).c_str(), is_recording, cublasLtMatmul,
-                original("libcublasLt.so.", "cublasLtMatmul", cublasLtMatmul), [&](auto *function) {
-                    return function(lt, how, &one, memory[0], a, memory[1], b, &zero, memory[2], c, memory[2], c,
-                                    &choice.algo, memory[3], workspace_bytes, nullptr);
-                });
+        for (const bool has_algo : {false, true})
+            measure(((has_algo ? "cublasLtMatmul with an algo" : "cublasLtMatmul") + outcome).c_str(), is_recording,
+                    cublasLtMatmul, original("libcublasLt.so.", "cublasLtMatmul", cublasLtMatmul), [&](auto *function) {
+                        return function(lt, how, &one, memory[0], a, memory[1], b, &zero, memory[2], c, memory[2], c,
+                                        has_algo ? &choice.algo : nullptr, memory[3], workspace_bytes, nullptr);
+                    });
     }
     return cudaDeviceSynchronize();
 }

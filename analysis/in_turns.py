@@ -7,6 +7,7 @@ must print its own timings as a last line of JSON. A side is a few processes tha
 since the host's speed differs from one process to the next. The result has the median of each figure.
 """
 
+import gc
 import io
 import json
 import os
@@ -32,6 +33,9 @@ def serve(script: str, plan_file: str = "") -> None:
         if dynamo := sys.modules.get("torch._dynamo"):
             result["graphs_compiled"] = dynamo.utils.counters["stats"].pop("unique_graphs", 0)
             dynamo.reset()
+        if torch := sys.modules.get("torch"):  # the other processes need the memory
+            gc.collect()
+            torch.cuda.empty_cache()
         print(json.dumps(result | ({"calls_served": plan.stats().used} if plan else {})), flush=True)
 
 

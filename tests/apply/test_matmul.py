@@ -195,9 +195,9 @@ def test_10000_plans_leave_nothing_behind(fake):
         plan = Plan(stored, Path("plan.json"))
         for a, b in operands:
             plan.matmul(a, b)
-        used, held = plan.stats().used, fake.get("descriptors", "pools")
+        used, held = plan.stats().used, fake.get("descriptors", "pooled")
         del plan
-        objects.append((used, *fake.get("descriptors", "pools", "buffers", "modules", "handles")))
+        objects.append((used, *fake.get("descriptors", "pooled", "pools", "buffers", "modules", "handles")))
         fake.take_log()
     assert set(objects) == {(3, held[0] - 8, held[1] - 1, *objects[0][3:])}
 

@@ -154,8 +154,8 @@ int main(int, char **argv) {
             biased(1);
         });
     CHECK(count(fake_take_log(), "lt algo=55") == 20000);
-    CHECK(fake_get("descriptors") == 0 && fake_get("buffers") == 0 && fake_get("pools") == 0 &&
-          fake_get("handles") == 1);
+    CHECK(fake_get("descriptors") == 0 && fake_get("buffers") == 0 && fake_get("pooled") == 0 &&
+          fake_get("pools") == 1 && fake_get("handles") == 1);
     cublasDestroy(handle);
     std::puts("ok");
 }

@@ -71,7 +71,7 @@ struct Choice {
     X(release, cuMemFree_v2, (void *))                                                                                 \
     X(create_pool, cuMemPoolCreate, (Handle *, const void *))                                                          \
     X(set_pool_attribute, cuMemPoolSetAttribute, (Handle, int, void *))                                                \
-    X(destroy_pool, cuMemPoolDestroy, (Handle))                                                                        \
+    X(trim_pool, cuMemPoolTrimTo, (Handle, std::size_t))                                                               \
     X(allocate_in_order, cuMemAllocFromPoolAsync, (void **, std::size_t, Handle, Handle))                              \
     X(free_in_order, cuMemFreeAsync, (void *, Handle))                                                                 \
     X(create_user_object, cuUserObjectCreate, (Handle *, void *, void (*)(void *), unsigned, unsigned))                \

@@ -82,6 +82,22 @@ class Device {
         return lt_handle_;
     }
 
+    // For scratch. Null if it cannot be made.
+    Handle pool() {
+        struct Properties {  // CUmemPoolProps
+            int pinned = 1, handle_types = 0, on_device = 1, ordinal = 0;
+            std::array<std::uint64_t, 9> rest{};
+        } properties;
+        constexpr int release_threshold = 4;  // CUmemPool_attribute
+        const std::lock_guard<std::mutex> held(lock_);
+        properties.ordinal = ordinal;
+        if (pool_ == nullptr && api.create_pool(&pool_, &properties) == 0) {
+            std::uint64_t everything = ~std::uint64_t{0};  // or each synchronisation would hand the memory back
+            api.set_pool_attribute(pool_, release_threshold, &everything);
+        }
+        return pool_;
+    }
+
     // Null if it cannot be loaded. A kernel's name holds a digest of its source.
     Handle function(const Kernel &kernel) {
         const std::lock_guard<std::mutex> held(lock_);
@@ -100,7 +116,7 @@ class Device {
 
     Machine machine_;
     std::mutex lock_;
-    Handle lt_handle_ = nullptr;
+    Handle lt_handle_ = nullptr, pool_ = nullptr;
     std::map<std::string, Handle> functions_;
 };
 

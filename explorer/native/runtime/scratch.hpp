@@ -7,12 +7,13 @@
 
 #include "device.hpp"
 
+#include <atomic>
 #include <thread>
 #include <tuple>
 
 namespace explorer_runtime {
 
-// Of one plan on one device.
+// Of one plan on one device. What no call or graph is using goes back to the driver with it.
 class Scratch {
   public:
     // Gives the memory back, in the order of the stream, when it ends.
@@ -40,15 +41,17 @@ class Scratch {
     Scratch &operator=(const Scratch &) = delete;
 
     ~Scratch() {
-        if (pool_ == nullptr && in_graphs_.empty()) return;
+        if (!has_lent_) return;
         const RelaxedCapture relaxed(api_);
-        if (pool_ != nullptr) api_.destroy_pool(pool_);  // takes effect once the calls in flight have ended
-        if (api_.context() == device_.context) free_abandoned();
+        if (api_.context() != device_.context) return;
+        if (Handle pool = device_.pool()) api_.trim_pool(pool, 0);
+        free_abandoned();
     }
 
     // Whether there was room.
     bool lend(Lease &lease, std::size_t bytes, Handle stream) {
         const RelaxedCapture relaxed(api_);
+        has_lent_.store(true, std::memory_order_relaxed);
         int capturing = 0;
         std::uint64_t capture = 0;
         Handle graph = nullptr;
@@ -57,7 +60,7 @@ class Scratch {
             lease.memory = graph != nullptr ? owned_by(graph, capture, stream, bytes) : nullptr;
             return lease.memory != nullptr;
         }
-        Handle from = pool();
+        Handle from = device_.pool();
         if (from == nullptr || api_.allocate_in_order(&lease.memory, bytes, from, stream) != 0) return false;
         lease.api_ = &api_;
         lease.stream_ = stream;
@@ -72,21 +75,6 @@ class Scratch {
     };
     // The thread counts, since each has another stream under the one handle of the per-thread default stream.
     using Capture = std::tuple<std::uint64_t, Handle, std::thread::id>;
-
-    Handle pool() {
-        struct Properties {  // CUmemPoolProps
-            int pinned = 1, handle_types = 0, on_device = 1, ordinal = 0;
-            std::array<std::uint64_t, 9> rest{};
-        } properties;
-        constexpr int release_threshold = 4;  // CUmemPool_attribute
-        const std::lock_guard<std::mutex> held(lock_);
-        properties.ordinal = device_.ordinal;
-        if (pool_ == nullptr && api_.create_pool(&pool_, &properties) == 0) {
-            std::uint64_t everything = ~std::uint64_t{0};  // or each synchronisation would hand the memory back
-            api_.set_pool_attribute(pool_, release_threshold, &everything);
-        }
-        return pool_;
-    }
 
     void *owned_by(Handle graph, std::uint64_t capture, Handle stream, std::size_t bytes) {
         constexpr std::size_t most_remembered = 256, least_bytes = std::size_t{1} << 20;
@@ -140,7 +128,7 @@ class Scratch {
     Device &device_;
     const Api &api_;
     std::mutex lock_;
-    Handle pool_ = nullptr;
+    std::atomic<bool> has_lent_{false};
     std::map<Capture, Buffer> in_graphs_;
 };
 

@@ -157,20 +157,17 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *given) {
         CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}, nullptr, 0, 0, {}};
     if (std::memcmp(given, &usual, sizeof usual) != 0) return CUDA_ERROR_INVALID_VALUE;
     fake_add("pools", 1);
-    return *pool = reinterpret_cast<CUmemoryPool>(new char), CUDA_SUCCESS;
+    return *pool = reinterpret_cast<CUmemoryPool>(&driver()), CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute attribute, void *) {
     return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-    fake_add("pools", -1);
-    delete reinterpret_cast<char *>(pool);
-    return CUDA_SUCCESS;
-}
+CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) { return fake_set("pooled", 0), CUDA_SUCCESS; }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *memory, size_t bytes, CUmemoryPool, CUstream) {
+    fake_set("pooled", 1);
     return allocate(memory, bytes);
 }
 
