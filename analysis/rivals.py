@@ -3,6 +3,7 @@
 import json
 import math
 import statistics
+import time
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from nvmath.bindings import cublas
+from nvmath.bindings import cublas, cublasLt
+from nvmath.linalg.advanced import Matmul, MatmulOptions
 
 import explorer
 
@@ -57,6 +59,32 @@ def classic(problem: explorer.Problem, algo: int = -1) -> Call:
         )
 
     return call
+
+
+def by_nvmath(x: torch.Tensor, w: torch.Tensor, turned: bool) -> tuple[Call, float]:
+    """Its winner is launched on its own descriptors, so that it can write to the same outputs as the others."""
+    mm = Matmul(*((w.mT, x.mT) if turned else (x, w)), options=MatmulOptions(memory_limit=WORKSPACE))
+    began = time.perf_counter()
+    mm.plan()
+    mm.autotune(iterations=10)
+    seconds, algo = time.perf_counter() - began, mm.cached_best_algorithm_struct_and_ptr[1]
+
+    def call(x: torch.Tensor, w: torch.Tensor, out: torch.Tensor) -> None:
+        a, b = (w.data_ptr(), x.data_ptr()) if turned else (x.data_ptr(), w.data_ptr())
+        operands = (
+            mm.alpha.ctypes.data,
+            a,
+            mm.a_layout.ptr,
+            b,
+            mm.b_layout.ptr,
+            mm.beta.ctypes.data,
+            0,
+            mm.c_layout.ptr,
+        )
+        tail = (algo, workspace().data_ptr(), WORKSPACE, torch.cuda.current_stream().cuda_stream)
+        cublasLt.matmul(mm.handle, mm.mm_desc.ptr, *operands, out.data_ptr(), mm.d_layout.ptr, *tail)
+
+    return call, seconds
 
 
 def cold_sets(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[tuple[torch.Tensor, ...]]:

@@ -2,12 +2,7 @@
 
 import statistics
 import tempfile
-import time
 from pathlib import Path
-
-import torch
-from nvmath.bindings import cublasLt
-from nvmath.linalg.advanced import Matmul, MatmulOptions
 
 import explorer
 from analysis import rivals
@@ -20,32 +15,6 @@ F32 = [(10, 10, 10, 11_849), (5, 5, 5, 100_000)]
 AUTOTUNE = 999  # cublasGemmAlgo_t
 
 
-def by_nvmath(x: torch.Tensor, w: torch.Tensor, turned: bool) -> tuple[rivals.Call, float]:
-    """Its winner is launched on its own descriptors, so that it can write to the same outputs as the others."""
-    mm = Matmul(*((w.mT, x.mT) if turned else (x, w)), options=MatmulOptions(memory_limit=rivals.WORKSPACE))
-    began = time.perf_counter()
-    mm.plan()
-    mm.autotune(iterations=10)
-    seconds, algo = time.perf_counter() - began, mm.cached_best_algorithm_struct_and_ptr[1]
-
-    def call(x: torch.Tensor, w: torch.Tensor, out: torch.Tensor) -> None:
-        a, b = (w.data_ptr(), x.data_ptr()) if turned else (x.data_ptr(), w.data_ptr())
-        operands = (
-            mm.alpha.ctypes.data,
-            a,
-            mm.a_layout.ptr,
-            b,
-            mm.b_layout.ptr,
-            mm.beta.ctypes.data,
-            0,
-            mm.c_layout.ptr,
-        )
-        tail = (algo, rivals.workspace().data_ptr(), rivals.WORKSPACE, torch.cuda.current_stream().cuda_stream)
-        cublasLt.matmul(mm.handle, mm.mm_desc.ptr, *operands, out.data_ptr(), mm.d_layout.ptr, *tail)
-
-    return call, seconds
-
-
 def measure(problem: explorer.Problem, plan: explorer.Plan) -> dict[str, object]:
     m, n, k, lead = problem.m, problem.n, problem.k, (problem.batch,) * (problem.batch > 1)
     transposed = problem.layout[0] == "T"
@@ -54,7 +23,7 @@ def measure(problem: explorer.Problem, plan: explorer.Plan) -> dict[str, object]
     )
     sets = [(x, w.mT if transposed else w, out) for x, w, out in stored]
     # nvmath chooses the result's order itself, so it gets the product both ways round, and the better counts.
-    (nvmath_call, nvmath_s), (turned_call, _) = (by_nvmath(*sets[0][:2], turned) for turned in (False, True))
+    (nvmath_call, nvmath_s), (turned_call, _) = (rivals.by_nvmath(*sets[0][:2], turned) for turned in (False, True))
     default = rivals.classic(problem)
     calls = {
         "default": default,

@@ -9,7 +9,7 @@ from explorer.api.inputs import Files, gather
 from explorer.model.axis import AxisLike, parse_axis
 from explorer.model.errors import InputError, unknown
 from explorer.model.problem import Problem
-from explorer.model.rules import Rules
+from explorer.model.rules import DEFAULT_SCRATCH, Rules
 from explorer.model.spec import CACHES
 from explorer.model.workload import Use, merged
 from explorer.sweep.options import check_convention
@@ -18,14 +18,19 @@ from explorer.sweep.specs import MAX_PROBLEMS, grids_of, overridden
 Shape = str | Sequence[int]
 
 
-def rules_of(cache: str, min_gain: float, only: str | None, **switches: bool) -> Rules:
+def rules_of(
+    cache: str, min_gain: float, only: str | None, scratch: int | str = DEFAULT_SCRATCH, **switches: bool
+) -> Rules:
     if cache not in CACHES:
         raise unknown("cache state", cache, CACHES)
     if only not in (None, "cublas"):
         raise unknown("kind of candidate", only, ["cublas"])
     if not 0 <= min_gain < math.inf:
         raise InputError(f"the least gain is {min_gain:g}%, but must be 0 or more")
-    return Rules(cache, min_gain / 100, only=only or "", **switches)
+    limits = parse_axis(scratch, "--scratch", least=0, units=True)
+    if len(limits) != 1:
+        raise InputError("--scratch takes one size, as in 512MiB")
+    return Rules(cache, min_gain / 100, only=only or "", scratch=limits[0], **switches)
 
 
 def uses_of(

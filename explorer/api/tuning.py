@@ -19,7 +19,7 @@ from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
-from explorer.model.rules import Rules
+from explorer.model.rules import DEFAULT_SCRATCH, Rules
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.lock import locked
 from explorer.plans.staleness import differences
@@ -48,6 +48,7 @@ def tune_plan(
     exhaustive: bool = False,
     one_algo: bool = False,
     only: str | None = None,
+    scratch: int | str = DEFAULT_SCRATCH,
     cache: str = "cold",
     convention: str = "blas",
     cublas: PathArg | None = None,
@@ -61,7 +62,7 @@ def tune_plan(
 
     A plan that is already there is resumed: what it holds is kept, and new problems are added.
     """
-    rules = rules_of(cache, min_gain, only, split_k=split_k, exhaustive=exhaustive, one_algo=one_algo)
+    rules = rules_of(cache, min_gain, only, scratch, split_k=split_k, exhaustive=exhaustive, one_algo=one_algo)
     if not budget >= 0:
         raise InputError(f"the budget is {budget:g} s, but must be 0 or more")
     uses, notes = uses_of(files, shape, batch, tokens, tp, fused, convention, options)

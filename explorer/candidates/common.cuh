@@ -88,6 +88,16 @@ template <typename Real> __device__ void add(Complex<Real> &sum, Complex<Real> x
     add(sum.im, x.im);
 }
 
+// Over `Lanes` neighbouring lanes, in a fixed order. Each gets the sum.
+template <int Lanes, typename Real> __device__ void add_lanes(Real &sum) {
+#pragma unroll
+    for (int apart = Lanes / 2; apart > 0; apart /= 2) add(sum, __shfl_xor_sync(~0u, sum, apart));
+}
+template <int Lanes, typename Real> __device__ void add_lanes(Complex<Real> &sum) {
+    add_lanes<Lanes>(sum.re);
+    add_lanes<Lanes>(sum.im);
+}
+
 template <typename Real> __device__ bool is_zero(Real x) { return widened(x) == 0; }
 template <typename Real> __device__ bool is_zero(Complex<Real> x) { return is_zero(x.re) && is_zero(x.im); }
 
@@ -136,11 +146,20 @@ template <typename Bias, int Activation> struct Epilogue {
     }
 };
 
+// From a sum to an element of D. `old` is read only if beta asks for it.
+template <typename P, typename Sum>
+__device__ typename P::Out result(const typename P::Factors &factors, Sum sum, const typename P::Out &old, const void *bias, long long row) {
+    typename P::Out out;
+    out.set(P::Epilogue::apply(factors.apply(sum, old), bias, row));
+    return out;
+}
+
 // Copies of 2 to 16 bytes.
 
 template <typename Element, int Count> struct alignas(Count * sizeof(Element)) Run { Element at[Count]; };
 
 template <int Bytes> struct Word;
+template <> struct Word<1> { using Type = unsigned char; };
 template <> struct Word<2> { using Type = unsigned short; };
 template <> struct Word<4> { using Type = unsigned; };
 template <> struct Word<8> { using Type = uint2; };
@@ -162,6 +181,31 @@ template <int Bytes> __device__ void fetch(void *shared, const void *global) {
     } else
 #endif
         copy<Bytes>(shared, global);
+}
+
+// The first `bytes` of an aligned 16-byte word. Nothing is read past them.
+__device__ inline void fetch_part(void *shared, const void *global, int bytes) {
+#if __CUDA_ARCH__ >= 800
+    const unsigned to = (unsigned)__cvta_generic_to_shared(shared);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
+#else
+    if (bytes == 16) copy<16>(shared, global);
+    for (int at = 0; at < bytes % 16; at += 2) copy<2>((char *)shared + at, (const char *)global + at);
+#endif
+}
+
+__device__ inline void end_group_of_fetches() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// All but the latest `Pending` groups.
+template <int Pending> __device__ void await_groups() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+    __syncthreads();
 }
 
 __device__ inline void await_fetches() {

@@ -4,9 +4,15 @@ from typing import Any
 
 from explorer.candidates.algos.faults import known_fault
 from explorer.candidates.algos.kind import AlgoKind
+from explorer.candidates.columns.kind import ColumnsKind
 from explorer.candidates.kind import Kind
+from explorer.candidates.recipes.fold import FoldKind
+from explorer.candidates.recipes.pad import PadKind
+from explorer.candidates.recipes.split import PartsKind, RimKind
+from explorer.candidates.recipes.stagger import StaggerKind
 from explorer.candidates.recipes.unfuse import UnfuseKind
 from explorer.candidates.small.kind import SmallKind
+from explorer.candidates.tiled.kinds import DeepKind, MediumKind, TallKind
 from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.errors import ExplorerError, unknown
@@ -16,7 +22,12 @@ from explorer.model.trial import Candidate
 
 # In the order in which they are searched. The likeliest to be far ahead come first, since whatever is far behind the
 # leader is abandoned after one call.
-KINDS: list[Kind[Any]] = [SmallKind(), AlgoKind(), UnfuseKind()]
+KINDS: list[Kind[Any]] = [
+    *(SmallKind(), ColumnsKind(), TallKind(), DeepKind(), MediumKind()),
+    *(FoldKind(), StaggerKind(), PadKind(), RimKind(), PartsKind()),
+    AlgoKind(),
+    UnfuseKind(),
+]
 
 
 class MisfitError(ExplorerError):

@@ -1,7 +1,7 @@
 """Short, noisy times of the candidates for one problem, by which every kind steers its search."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,12 +14,22 @@ from explorer.model.trial import Candidate, Trial
 S = TypeVar("S", bound=Candidate)
 A = TypeVar("A", bound=Answer)
 
+LAUNCH_US = 2  # the ideal is the floor and this
 STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
 
 
 class Screen:
-    def __init__(self, device: TuningDevice, problem: Problem, rules: Rules, default_us: float) -> None:
-        self.device, self.problem, self.rules, self.default_us = device, problem, rules, default_us
+    def __init__(
+        self,
+        device: TuningDevice,
+        problem: Problem,
+        rules: Rules,
+        default_us: float,
+        floor_us: float = math.nan,
+        allows: Callable[[Candidate], bool] = lambda _: True,
+    ) -> None:
+        self.device, self.problem, self.rules, self._allows = device, problem, rules, allows
+        self.default_us, self.floor_us = default_us, floor_us
         self.times: dict[Candidate, float] = {}  # infinite if it failed to run
         self.mishaps: list[Answer] = []  # what went wrong for a cause that may pass
 
@@ -29,7 +39,7 @@ class Screen:
         A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
         `on_a_part` screens a long call on some of it.
         """
-        fresh = [each for each in dict.fromkeys(candidates) if each not in self.times]
+        fresh = [each for each in dict.fromkeys(candidates) if each not in self.times and self._allows(each)]
         problem = self.problem
         part = max(int(problem.batch * STAND_IN_US / self.default_us), LEAST_STAND_IN_BATCH)
         if on_a_part and 2 * part <= problem.batch:
@@ -48,6 +58,11 @@ class Screen:
     @property
     def leader_us(self) -> float:
         return min([self.default_us, *self.times.values()])
+
+    def is_at_ideal(self, within: float = 1) -> bool:
+        """Whether the leader leaves nothing to win. From the L2 a call can pass the floor, which is the memory's."""
+        is_bounded = self.rules.cache == "cold" and not self.rules.exhaustive
+        return is_bounded and self.leader_us <= within * (self.floor_us + LAUNCH_US)
 
     def ranked(self, settings: type[S]) -> list[S]:
         """Those of one kind that ran, the fastest first."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import resources
 
-from explorer.model.dtypes import COMPUTES, DType
+from explorer.model.dtypes import COMPUTES, DTYPES, DType
 from explorer.model.problem import GEMM_APIS, Problem
 from explorer.model.steps import KernelSource
 
@@ -47,6 +47,17 @@ def epilogue(problem: Problem) -> str:
     """The type that adds the bias and applies the activation."""
     activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
     return f"explorer_kernels::Epilogue<{element(problem.bias_type) if problem.has_bias else 'void'}, {activation}>"
+
+
+def output_members(problem: Problem) -> dict[str, int | str]:
+    """What `result` of common.cuh needs."""
+    return {"Out": element(problem.matrices[2].dtype), "Factors": factors(problem), "Epilogue": epilogue(problem)}
+
+
+def sum_type(problem: Problem) -> DType:
+    """In which generated kernels add up its products."""
+    dtype = DTYPES[problem.dtype]
+    return DTYPES["f32"] if dtype.size <= 2 else dtype
 
 
 def has_plain_epilogue(problem: Problem) -> bool:

@@ -93,8 +93,9 @@ DEVICE: Flags = {
 SEARCH: Flags = {
     "budget": _flag("Search", "SECONDS", "Spent where count × time is largest. Default: 300.", float),
     "min_gain": _flag("Search", "PERCENT", "The least gain for which a pick is kept. Default: 2.", float),
-    "only": _flag("Search", "cublas", "Leave generated kernels out."),
-    "split_k": _switch("Search", "Try algos that split k (default)."),
+    "only": _flag("Search", "cublas", "Try algos alone: no generated kernel, and no recipe."),
+    "scratch": _flag("Search", "SIZE", "The most device memory that a pick may need. Default: 512MiB."),
+    "split_k": _switch("Search", "Try candidates that split k (default)."),
     "one_algo": _switch("Search", "One algo for a whole axis of tokens or batch counts."),
     "exhaustive": _switch("Search", "Try every configuration: minutes a problem."),
     "cache": _flag("Search", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),

@@ -94,6 +94,8 @@ class Kernel:
         if self.family in (UNKNOWN, OTHER_BLAS):
             bare = re.sub(r"(?<=\w)<.*", "", self.name)
             return bare if len(bare) <= 40 else bare[:39] + "…"
+        if self.family == GENERATED:
+            return f"{self.name.split('_')[1]} kernel"
         words = [self.family, _times(self.tile), "split-K" if self.split_k and self.family != "reduce" else ""]
         if self.family in ("cutlass", "cutlass wmma") and self.alignment is not None and self.alignment < 8:
             words.append(f"align{self.alignment}")

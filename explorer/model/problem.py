@@ -245,6 +245,11 @@ class Problem:
         """For each leading dimension, the size that it must hold."""
         return {"lda": "m" if self.layout[0] == "N" else "k", "ldb": "k" if self.layout[1] == "N" else "n", "ldc": "m"}
 
+    def steps_along(self, size: str) -> list[int]:
+        """The bytes by which A, B and C each move on with one step along m, n or k."""
+        operands = zip(("mk", "kn", "mn"), self.leading_sizes.values(), self.matrices, strict=True)
+        return [0 if size not in sides else x.dtype.size * (1 if size == down else x.ld) for sides, down, x in operands]
+
     def apart_from(self, *names: str) -> tuple[object, ...]:
         """Equal for problems that differ in these fields alone."""
         return tuple(value for name, value in self.as_dict().items() if name not in names)

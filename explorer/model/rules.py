@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEFAULT_SCRATCH = 512 << 20
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -12,4 +14,5 @@ class Rules:
     split_k: bool = True
     exhaustive: bool = False
     one_algo: bool = False
-    only: str = ""  # "cublas" leaves generated kernels out
+    only: str = ""  # "cublas" tries algos alone
+    scratch: int = DEFAULT_SCRATCH  # the most bytes that a pick may need beside the library's workspace

@@ -73,7 +73,8 @@ class MatmulStep:
 
     @property
     def splits_k(self) -> bool:
-        return self.algo is None or self.algo.splitk != 1
+        """It may, if it is left to the heuristic with a workspace."""
+        return self.problem.workspace > 0 if self.algo is None else self.algo.splitk != 1
 
     @property
     def rounds_partial_sums(self) -> bool:

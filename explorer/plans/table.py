@@ -6,6 +6,7 @@ import pandas as pd
 
 from explorer.cliffs.algos import ALGO_COLUMNS
 from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
+from explorer.model.kernels import short_label
 from explorer.model.problem import LATER_FIELDS
 from explorer.plans.values import Entry, StoredPlan
 
@@ -16,7 +17,7 @@ _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
-    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason", *LATER_FIELDS]
+    columns = [*LEADING, *_TIMES, *_PICK, *_SEARCH, *OPTIONS, "name", "reason", *LATER_FIELDS, "label"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", "batch_from", "batch_to"), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(integers | floats)
@@ -31,6 +32,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "saved_us": entry.count * (entry.default_us - best_us),
         "kernel": entry.default_kernel,
         "candidate": "default",
+        "label": pick.label(entry.problem) if pick else short_label(entry.default_kernel),
     }
     if entry.best:
         row |= {"tried_speedup": entry.best.speedup, "noise": entry.best.noise}

@@ -12,12 +12,15 @@ from explorer.candidates.kind import Kind
 from explorer.candidates.kinds import kind_of, plain_algo
 from explorer.model.algo import Algo
 from explorer.model.environment import Environment
+from explorer.model.kernels import GENERATED as GENERATED_FAMILY
+from explorer.model.kernels import kernels_of, short_label
 from explorer.model.measurements import PASSING, noise
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.trial import Candidate
 
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
+AT_IDEAL = "the default call is at the ideal"  # the reason why nothing was tried
 GAIN_SIGMAS = 2
 
 Natural = Annotated[int, Meta(ge=0)]
@@ -63,6 +66,13 @@ class Pick:
         """Of the ratio within a round, out of which drift cancels."""
         return noise(tuple(a / b for a, b in zip(self.default_samples_us, self.samples_us, strict=True)))
 
+    def label(self, problem: Problem) -> str:
+        """What it does, as in `pad m to 50264, then nvjet 128×256`."""
+        library = [kernel.label for kernel in kernels_of(self.kernel) if kernel.family != GENERATED_FAMILY]
+        if self.algo:
+            return short_label(self.kernel)
+        return ", then ".join([self.kind.label(problem, self.candidate), *library[:1]])
+
     def gains(self, min_gain: float) -> bool:
         return self.speedup - 1 > max(min_gain, GAIN_SIGMAS * self.noise)
 
@@ -104,7 +114,8 @@ class Entry:
     @property
     def is_finished(self) -> bool:
         """Whether tuning it again would be idle. The first format stored a failed search as a kept default."""
-        return self.verdict not in (NOT_TUNED, *PASSING) and not (self.verdict == KEEP_DEFAULT and self.best is None)
+        has_no_evidence = self.verdict == KEEP_DEFAULT and self.best is None and self.reason != AT_IDEAL
+        return self.verdict not in (NOT_TUNED, *PASSING) and not has_no_evidence
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rich.console import Console
 from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.problem import LATER_FIELDS, Problem
-from explorer.plans.values import KEEP_DEFAULT, NOT_TUNED, StoredPlan
+from explorer.plans.values import AT_IDEAL, KEEP_DEFAULT, NOT_TUNED, StoredPlan
 from explorer.report.commands import options
 from explorer.report.tables import print_table
 from explorer.report.text import counted, durations, listed, multiple, number, say
@@ -28,8 +28,8 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
         "floor µs": top["floor_us"],
         "speedup": _speedups(top["speedup"]),
         "verdict": top["verdict"],
-        "kernel": top["kernel"].map(signature_labels(top["kernel"])),
-        **({"name": top["name"]} if top["name"].any() else {}),
+        "runs": top["label"],
+        **({"name": top["name"].str.split(", ").str[0]} if top["name"].any() else {}),
     }
     print_table(console, pd.DataFrame(shown), STYLES)
     if len(table) > len(top):
@@ -54,7 +54,7 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
         say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
     if waiting := int((untuned == "").sum()):
         say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
-    for row in table[table["reason"] != ""].head(5).itertuples():
+    for row in table[~table["reason"].isin(["", AT_IDEAL])].head(5).itertuples():
         say(console, f"{row.m}×{row.n}×{row.k} {row.dtype} {row.layout}, batch {row.batch}: {row.reason}.", "yellow")
 
 
@@ -108,6 +108,10 @@ def print_explanation(console: Console, found: Any) -> None:
     pays = table[(table["speedup"] > 1.02) | (table.index == 0)]
     shown = {"option": pays["option"], "µs": pays["us"], "speedup": _speedups(pays["speedup"])}
     print_table(console, pd.DataFrame(shown | {"kernel": pays["kernel"].map(labels), "what it asks": pays["asks"]}))
+    for by, who in (("plan", "A plan, with no change to the program,"), ("user", "A change that only you can make")):
+        best = pays[pays["by"] == by].head(1)
+        gain = "".join(f"gives {multiple(row['speedup'])}: {row['option']}" for row in best.to_dict("records"))
+        say(console, f"{who} {gain or 'gives no gain'}.")
     if rest := [f"{row.option} ({row.speedup:.2f}×)" for row in table.drop(pays.index).itertuples()]:
         say(console, f"No gain from {listed(rest, 12)}.", "dim")
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.candidates.algos.tiles import Tiling, tiling
+from explorer.candidates.kind import GENERATED, RECIPE
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Axis, Grid
 from explorer.model.kernels import kernels_of
@@ -15,7 +16,7 @@ from explorer.model.measurements import OK
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
 from explorer.model.workload import Use
-from explorer.plans.values import NOT_TUNED, Entry
+from explorer.plans.values import NOT_TUNED, Entry, Pick
 from explorer.tune.remedies import NO_COPY, Remedy, grown, remedies, room_along, single
 from explorer.tune.tuner import Tuner
 
@@ -29,6 +30,7 @@ class Option(NamedTuple):
     us: float
     speedup: float
     asks: str = ""
+    by: str = "user"  # who can bring it about: "user", or "plan"; nothing for the default call
 
 
 class Switch(NamedTuple):
@@ -52,11 +54,13 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     lines = {name: _line(tuner, problem, name) for name in REACH if name != "batch" or problem.api != "gemm"}
     options = [*_best_of_each_kind(tuner, entry), *_nearest_larger(tuner, entry, lines)]
     # Before tuning times it again, since the remedies were held against this time.
-    default = Option("default", entry.default_kernel, entry.default_us, 1.0)
+    default = Option("default", entry.default_kernel, entry.default_us, 1.0, by="")
     entry = tuner.tune(entry, ranges=False)
     for pick in filter(None, (entry.best, entry.best_cublas)):
-        asks = f"Apply a plan from explorer tune{' --only cublas' if pick is entry.best_cublas else ''}. No data moves."
-        options.append(Option(pick.kind.label(problem, pick.candidate), pick.kernel, pick.us, pick.speedup, asks))
+        flag = " --only cublas" if pick is entry.best_cublas else ""
+        copies = "Any copies are counted" if pick.kind.category == RECIPE else "No data moves"
+        asks = f"Apply a plan from explorer tune{flag}. {copies}."
+        options.append(Option(_option(problem, pick), pick.kernel, pick.us, pick.speedup, asks, "plan"))
     switches = [switch for name, line in lines.items() for switch in _nearest_switches(problem, name, line)]
     return Findings(entry, _tiling(tuner, entry), switches, [default, *sorted(options, key=lambda x: -x.speedup)])
 
@@ -119,3 +123,9 @@ def _measured(tuner: Tuner, entry: Entry, remedy: Remedy) -> Option | None:
     us = math.fsum(count * timing.us for (count, _), timing in zip(remedy.calls, timings, strict=True))
     kernel = next(tuner.device.inspect(trials[:1])).signature
     return Option(remedy.option, kernel, us, entry.default_us / us, remedy.asks)
+
+
+def _option(problem: Problem, pick: Pick) -> str:
+    if pick.kind.category == GENERATED:
+        return "generated kernel"
+    return pick.label(problem) if pick.kind.category == RECIPE else pick.kind.label(problem, pick.candidate)

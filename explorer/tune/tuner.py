@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from explorer.candidates.kind import ALGO, Kind
-from explorer.candidates.kinds import KINDS
+from explorer.candidates.kinds import KINDS, fault_in, program_of
 from explorer.candidates.screen import Screen
 from explorer.cliffs.points import floor
 from explorer.model.device import TuningDevice
@@ -16,7 +17,7 @@ from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.trial import Candidate, Trial
 from explorer.model.workload import Use
-from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
+from explorer.plans.values import AT_IDEAL, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
 from explorer.tune.choose import WITHIN, choose, finalists
 from explorer.tune.ranges import batch_range
 
@@ -50,7 +51,9 @@ class Tuner:
 
     def tune(self, entry: Entry, ranges: bool = True) -> Entry:
         began, problem, rules = time.perf_counter(), entry.problem, self.rules
-        screen = Screen(self.device, problem, rules, entry.default_us)
+        screen = Screen(self.device, problem, rules, entry.default_us, entry.floor_us, partial(self._allows, problem))
+        if screen.is_at_ideal() and not rules.one_algo:
+            return replace(entry, verdict=KEEP_DEFAULT, reason=AT_IDEAL)
         kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
         for kind in kinds:
             kind.search(screen)
@@ -71,6 +74,11 @@ class Tuner:
             candidates=len(screen.times),
             seconds=round(time.perf_counter() - began, 3),
         )
+
+    def _allows(self, problem: Problem, candidate: Candidate) -> bool:
+        program = program_of(problem, candidate)
+        keeps_rules = program.scratch <= self.rules.scratch and (self.rules.split_k or not program.splits_k)
+        return keeps_rules and not fault_in(problem, candidate, self.device.environment)
 
     def _proven(self, screen: Screen, kinds: list[Kind[Any]]) -> tuple[list[Pick], list[str]]:
         """The best of each kind that may win, and the best algo in any case; and why others were turned down."""

@@ -60,7 +60,7 @@ def test_a_new_kind_is_tuned_stored_reported_checked_exported_and_run(fake, monk
         plan = explorer.load_plan("plan.json")
         assert (plan.stored.entries[0].pick.candidate, plan.table["candidate"][0]) == (Halves(3), "recipe")
         assert explorer.check_plan("plan.json")["verdict"].tolist() == ["holds", "holds"]
-        assert "cut n at 3" in explorer.explain("80x6x72").table["option"].tolist()
+        assert "cut n at 3, then xmma 32×32" in explorer.explain("80x6x72").table["option"].tolist()
         explorer.export_plan(plan, "cpp", "plan.hpp")
         a, b = (aligned(rows * cols).reshape(rows, cols) for rows, cols in ((6, 72), (72, 80)))
         a[:], b[:] = (np.random.default_rng(0).integers(-9, 10, x.shape) for x in (a, b))

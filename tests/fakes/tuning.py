@@ -19,7 +19,7 @@ class FakeTuningDevice:
         self.environment = FAKE
         self.shares = {QUICK: 0.5, SLOW: 3}  # a number, or a function of the problem
         self.generated = lambda problem: 0.25 if 200 <= problem.batch <= 5000 else 2
-        self.others = 0.8  # every further kind
+        self.others = 1.5  # every further kind
         self.us = lambda problem: float(problem.n * problem.batch)
         self.kernel = lambda problem: TILED
         self.is_wrong = lambda problem, way: way == CHEAT
@@ -35,6 +35,7 @@ class FakeTuningDevice:
         monkeypatch.setattr("explorer.api.devices.has_driver", lambda: True)
         monkeypatch.setattr("explorer.api.devices.LiveDevice", lambda *_: nullcontext(self))
         monkeypatch.setattr("explorer.tune.tuner.time", SimpleNamespace(perf_counter=lambda: self.clock))
+        monkeypatch.setattr("explorer.candidates.screen.LAUNCH_US", 0)  # or calls of 1 and 2 µs would be at the ideal
         return self
 
     def offer(self, problem):

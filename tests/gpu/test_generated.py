@@ -105,7 +105,7 @@ def test_scalars_on_the_device_follow_blas_where_they_are_0(operations, alpha, b
 
 def test_an_unfused_epilogue_is_right_in_place_and_through_scratch(operations):
     trials = [
-        Trial(Problem(m, 33, 64, batch, dtype, "TN", epilogue=epilogue, alpha=-2, beta=beta), Unfuse(wide))
+        Trial(Problem(m, 33, 64, batch, dtype, "TN", epilogue=epilogue, alpha=-2, beta=beta), Unfuse(wide=wide))
         for dtype, wide in (("f32", False), ("f64", False), ("bf16", True), ("f16", True))
         for m, batch, epilogue, beta in ((256, 1, "bias", 0), (250, 3, "gelu-bias", 1), (63, 1, "relu", 0.5))
     ]

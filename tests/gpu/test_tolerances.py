@@ -45,3 +45,8 @@ def test_coarser_arithmetic_is_allowed_more_error():
     kinds = [{"dtype": "f64"}, {}, {"compute": "tf32"}, {"compute": "fast-bf16"}]
     allowed = [tolerance(Problem(8, 8, 64, **kind), reference(1), exact=False)[0] for kind in kinds]
     assert allowed == sorted(set(allowed))
+
+
+def test_an_alpha_that_rounds_may_be_applied_to_partial_sums_that_cancel():
+    allowed = tolerance(Problem(6, 9, 25, alpha=0.3), reference(3, norm=20), exact=True)[0]
+    assert abs(np.float32(0.3) * 30 - np.float32(0.3) * 27 - 0.9) < allowed < 1e-5

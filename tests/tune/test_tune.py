@@ -346,7 +346,7 @@ def test_a_pedantic_problem_gets_no_generated_kernel(gpu):
 def test_an_unfused_epilogue_can_be_a_pick_and_rounds_a_narrow_result_once(gpu):
     gpu.others = 0.2
     plan = tune_plan(shape=LARGE, dtype="f32,bf16", epilogue="bias")
-    assert picks(plan) == [Unfuse(False, QUICK), Unfuse(True, QUICK)]
+    assert picks(plan) == [Unfuse(False, algo=QUICK), Unfuse(True, algo=QUICK)]
     assert plan.table["candidate"].tolist() == ["recipe"] * 2
 
 

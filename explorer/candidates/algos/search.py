@@ -13,17 +13,18 @@ MOST_CANDIDATES = 280
 FIRST_TILES = 3  # of every algo ID, to see which IDs are worth more
 LEADING_TILES, RIVAL_TILES = 80, 12
 RIVAL = 1.25  # an ID whose best is within this factor of the leader's
+OUTRUN = 1.5
 MOST_BASES_ASKED = 256
 CLIMBS = ((10, "custom"), (8, "cluster"), (4, "split"), (5, "custom"), (5, "cluster"), (3, "custom"), (3, "cluster"))
 
 
 class AlgoSearch:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, most: int = MOST_CANDIDATES) -> None:
         self._screen, self._rules, self._problem = screen, screen.rules, screen.problem
         self._environment = screen.device.environment
         self._clusters = cluster_shapes(self._environment)
         self._valid: dict[Algo, bool] = {}
-        self._tried = 0
+        self._tried, self._most = 0, most
         offer = screen.noted(screen.device.offer(self._problem))
         self._suggested = offer.suggested
         self._families = {family.id: family for family in offer.families}
@@ -37,18 +38,30 @@ class AlgoSearch:
         self._try(self._suggested)
         if self._rules.exhaustive:
             return self._everything()
+        if self._is_outrun():
+            return None
         self._try([algo for family in self._families.values() for algo in self._tiles(family, FIRST_TILES)])
         leaders: dict[int, float] = {}
         for algo in self._ranked():
             leaders.setdefault(algo.id, self._screen.times[algo])
         for place, (number, us) in enumerate(leaders.items()):
             if number in self._families and us <= RIVAL * min(leaders.values()):
-                self._try(self._tiles(self._families[number], RIVAL_TILES if place else LEADING_TILES))
+                self._try(
+                    self._tiles(
+                        self._families[number], RIVAL_TILES if place else LEADING_TILES * self._most // MOST_CANDIDATES
+                    )
+                )
         for count, field in CLIMBS:
             self._try(
                 [neighbour for algo in self._leaders(count, field) for neighbour in self._neighbours(algo, field)]
             )
         return None
+
+    def _is_outrun(self) -> bool:
+        """Another kind is so far ahead of the heuristic's best that no algo will catch up."""
+        screen = self._screen
+        best_us = min([screen.default_us, *(screen.times[algo] for algo in self._ranked()[:1])])
+        return screen.leader_us < best_us and (best_us > OUTRUN * screen.leader_us or screen.is_at_ideal(1.15))
 
     def _everything(self) -> None:
         for family in self._families.values():
@@ -88,7 +101,7 @@ class AlgoSearch:
 
     def _try(self, algos: Sequence[Algo]) -> None:
         fresh = [algo for algo in self._allowed(algos) if algo not in self._screen.times]
-        room = len(fresh) if self._rules.exhaustive else max(MOST_CANDIDATES - self._tried, 0)
+        room = len(fresh) if self._rules.exhaustive else max(self._most - self._tried, 0)
         self._tried += len(fresh[:room])
         self._screen.measure(fresh[:room], on_a_part=True)
 

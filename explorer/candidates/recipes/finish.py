@@ -1,13 +1,20 @@
 """The step that turns a product, or the parts of one, into the problem's result."""
 
 import math
+from dataclasses import dataclass
 
-from explorer.candidates.templates import ELEMENTS, element, epilogue, factors, has_plain_epilogue, kernel_source
+from explorer.candidates.templates import ELEMENTS, element, has_plain_epilogue, kernel_source, output_members
 from explorer.model.dtypes import COMPUTES
 from explorer.model.problem import GEMM_APIS, MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import BIAS, C, Count, D, Given, LaunchStep, Place
 
 THREADS = 256
+
+
+@dataclass(frozen=True)
+class FinishStep(LaunchStep):
+    product: Matrix
+    parts: tuple[Place, ...]  # whose sum it is
 
 
 def can_finish(problem: Problem) -> bool:
@@ -19,7 +26,7 @@ def can_finish(problem: Problem) -> bool:
         and not COMPUTES[problem.compute].is_pedantic
         and problem.api in GEMM_APIS
         and problem.api != "pointer-array"
-        and out.elements <= MAX_SIZE * THREADS
+        and 32 * out.elements <= MAX_SIZE * THREADS
     )
 
 
@@ -28,12 +35,15 @@ def finish(problem: Problem, place: Place, product: Matrix, parts: int = 1, part
     out = problem.matrices[2]
     lengths = (problem.m, product.ld, product.stride, part_stride, out.ld, out.stride)
     run = math.gcd(min(problem.align, MOST_ALIGNMENT) // out.dtype.size, *lengths)
-    members: dict[str, int | str] = {"In": element(product.dtype), "Out": element(out.dtype)}
-    members |= {"Factors": factors(problem), "Epilogue": epilogue(problem), "scaled": place != D}
+    lanes = 32 if parts >= 64 else 4 if parts > 16 else 1  # so that a thread's loads are all in flight at once
+    run = run if lanes == 1 else 1
+    members = output_members(problem)
+    members |= {"In": element(product.dtype), "scaled": place != D, "lanes": lanes}
     members |= {"m": problem.m, "n": problem.n, "batch": problem.batch, "run": run, "threads": THREADS}
     members |= {"ld_x": product.ld, "stride_x": product.stride, "ld_d": out.ld, "stride_d": out.stride}
     members |= {"parts": parts, "part_stride": part_stride}
     parameters = "const void *x, const void *c, const void *bias, void *d, Scalars scalars"
     kernel = kernel_source(f"finish_{out.dtype.name}", "recipes/finish.cuh", members, (THREADS, 1), parameters)
-    blocks = Count(math.ceil(out.elements // run / THREADS))
-    return LaunchStep(kernel, (blocks,), THREADS, 0, (place, C, BIAS, D, Given.SCALARS))
+    blocks = Count(math.ceil(out.elements // run * lanes / THREADS))
+    places = tuple(place.past(part * part_stride * product.dtype.size) for part in range(parts))
+    return FinishStep(kernel, (blocks,), THREADS, 0, (place, C, BIAS, D, Given.SCALARS), product, places)

@@ -1,42 +1,40 @@
 """The product without its epilogue, and then a kernel that applies it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from explorer.candidates.kind import RECIPE, Kind
 from explorer.candidates.recipes.finish import can_finish, finish
+from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.screen import Screen
-from explorer.model.algo import Algo
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.problem import Problem
 from explorer.model.steps import SCRATCH, D, MatmulStep, Program
 
+_F32 = DTYPES["f32"]
+
 
 @dataclass(frozen=True)
-class Unfuse:
+class Unfuse(Recipe):
     wide: bool = False  # the product goes through scratch in f32, so that a 16-bit result is rounded only once
-    algo: Algo | None = None
-
-    @property
-    def text(self) -> str:
-        return f"unfuse {'wide' if self.wide else 'in-place'} {self.algo.text if self.algo else 'heuristic'}"
 
 
-class UnfuseKind(Kind[Unfuse]):
-    name, category, settings = "unfuse", RECIPE, Unfuse
+class UnfuseKind(RecipeKind[Unfuse]):
+    name, settings = "unfuse", Unfuse
 
-    def search(self, screen: Screen) -> None:
-        problem = screen.problem
-        plain = Unfuse(wide=DTYPES[problem.out_dtype].precision < COMPUTES[problem.compute].sum_precision)
-        if self.fits(problem, plain):
-            offer = screen.noted(screen.device.offer(_product(problem, plain)))
-            screen.measure(replace(plain, algo=algo) for algo in offer.suggested if algo.splitk == 1)
+    def variants(self, screen: Screen) -> Iterator[Unfuse]:
+        yield Unfuse(DTYPES[screen.problem.out_dtype].precision < COMPUTES[screen.problem.compute].sum_precision)
 
     def fits(self, problem: Problem, candidate: Unfuse) -> bool:
-        can_widen = DTYPES[problem.out_dtype].size == 2 and problem.scale_type.name == "f32"
+        can_widen = DTYPES[problem.out_dtype].size == 2 and problem.scale_type == _F32 and problem.align >= _F32.size
         return problem.epilogue != "none" and can_finish(problem) and (can_widen or not candidate.wide)
 
+    def main_call(self, problem: Problem, candidate: Unfuse) -> Problem:
+        if not candidate.wide:
+            return replace(problem, epilogue="none")
+        return replace(problem, epilogue="none", out_dtype=_F32.name, ldc=None, stride_c=None, beta=0)
+
     def program(self, problem: Problem, candidate: Unfuse) -> Program:
-        product = _product(problem, candidate)
+        product = self.main_call(problem, candidate)
         result = product.matrices[2]
         if not candidate.wide:
             return Program((MatmulStep(product, candidate.algo), finish(problem, D, result)))
@@ -45,10 +43,3 @@ class UnfuseKind(Kind[Unfuse]):
 
     def label(self, problem: Problem, candidate: Unfuse) -> str:
         return "unfuse the epilogue"
-
-
-def _product(problem: Problem, candidate: Unfuse) -> Problem:
-    if not candidate.wide:
-        return replace(problem, epilogue="none")
-    align = max(problem.align, DTYPES["f32"].size)
-    return replace(problem, epilogue="none", out_dtype="f32", ldc=None, stride_c=None, beta=0, align=align)

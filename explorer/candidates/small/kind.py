@@ -21,6 +21,8 @@ class SmallKind(Kind[Small]):
             return
         screen.measure(first_settings(problem))
         for vary in (other_blocks, other_banks, other_loads):
+            if screen.is_at_ideal(1.03):
+                return
             screen.measure(other for leader in screen.ranked(Small)[:LEADERS] for other in vary(problem, leader))
 
     def fits(self, problem: Problem, candidate: Small) -> bool:
@@ -30,4 +32,4 @@ class SmallKind(Kind[Small]):
         return Program((launch(problem, candidate),))
 
     def label(self, problem: Problem, candidate: Small) -> str:
-        return "generated kernel"
+        return f"small-matrix kernel, {candidate.matrices} a block"

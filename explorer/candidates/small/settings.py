@@ -1,11 +1,11 @@
 """The settings of a generated kernel that are worth compiling, by a model of shared memory and arithmetic."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
+from explorer.candidates.banks import passes_for
 from explorer.candidates.small.source import SPREADS, Small, fits, stagings, sum_registers, warps_a_matrix
 from explorer.model.problem import MOST_ALIGNMENT, Problem
 
@@ -16,7 +16,6 @@ PREFETCH_KIB = (0, 1024, 4096)
 MOST_SUM_BYTES = 256  # of a thread's registers
 MOST_SUM_REGISTERS = 48  # of a lane on the tensor cores
 LEAST_THREADS, MOST_THREADS = 64, 256
-_BANKS = 32
 
 
 def first_settings(problem: Problem) -> list[Small]:
@@ -114,7 +113,7 @@ def _clocks(problem: Problem, tile: tuple[int, int]) -> float:
         elements = (
             x * whole + row * row_step * (number != 1) + col * col_step * (number != 0) for x, row, col in places
         )
-        passes.append(_passes(elements, matrix.dtype.size))
+        passes.append(passes_for(elements, matrix.dtype.size))
     shared = problem.k * (tile[0] * passes[0] + tile[1] * passes[1]) + tile[0] * tile[1] * passes[2]
     multiplies = problem.k * tile[0] * tile[1] * (4 if dtype.is_complex else 1)
     issue = (
@@ -123,9 +122,3 @@ def _clocks(problem: Problem, tile: tuple[int, int]) -> float:
     # A block with few warps cannot hide the wait for its own shared memory.
     latency = 1 + 0.3 * min(stagings(problem, 1, MOST_ALIGNMENT)[-1].end / lanes / 400, 3)
     return lanes / 32 * (max(shared, issue) + 0.3 * min(shared, issue)) * latency
-
-
-def _passes(elements: Iterable[int], size: int) -> int:
-    """That a warp needs to read these elements: the most distinct words in any one bank."""
-    words = {word for element in elements for word in range(element * size // 4, (element * size + size - 1) // 4 + 1)}
-    return max(max(Counter(word % _BANKS for word in words).values()), size // 8)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
+from explorer.candidates.kinds import program_of
 from explorer.gpu.context import Context
 from explorer.gpu.graphs import capturing
 from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
@@ -30,6 +31,8 @@ class Races:
         with self._context.prepared(trial, operands.extras) as call:
             with capturing(self._context.stream.ptr):
                 call(*operands.sets[0])  # loads the kernel and runs nothing, so a bad one runs only once
+            if trial.candidate and program_of(trial.problem, trial.candidate).scratch:
+                call(*operands.sets[0])  # the pool grows, which can take milliseconds
             timer.warm_clocks()
             timer.flush_l2()
             (once,) = timer.sample(partial(call, *operands.sets[0]), 1, timer.flush_l2)

@@ -45,6 +45,8 @@ def tolerance(problem: Problem, reference: Reference, exact: bool) -> NDArray[np
         return rounding + abs(problem.alpha) * reference.norm * _relative_error(problem)
     if problem.alpha.is_integer() and problem.beta.is_integer() and "gelu" not in problem.epilogue:
         return np.where(size <= 2.0 ** min(out.precision, compute.sum_precision), 0, rounding)
+    if not problem.alpha.is_integer():  # some of the library's kernels scale each partial sum, and those may cancel
+        rounding += 2.0 ** (2 - compute.sum_precision) * abs(problem.alpha) * reference.norm
     return rounding
 
 

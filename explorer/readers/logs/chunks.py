@@ -78,8 +78,7 @@ def _steps(problem: Problem, axis: str) -> list[int]:
     """The bytes by which each operand moves on with one step along the axis."""
     if axis == "batch":
         return [_POINTER_BYTES if problem.api == "pointer-array" else x.stride * x.dtype.size for x in problem.matrices]
-    operands = zip(("mk", "kn", "mn"), problem.leading_sizes.values(), problem.matrices, strict=True)
-    return [0 if axis not in sides else x.dtype.size * (1 if axis == down else x.ld) for sides, down, x in operands]
+    return problem.steps_along(axis)
 
 
 @lru_cache(CACHED_RECORDS)

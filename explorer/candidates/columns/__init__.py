@@ -1,0 +1,1 @@
+"""A generated kernel for a large matrix times a few columns."""

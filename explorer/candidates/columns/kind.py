@@ -1,0 +1,94 @@
+"""Which problems columns.cuh takes, and with which settings."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+from explorer.candidates.kind import GENERATED, Kind
+from explorer.candidates.screen import Screen
+from explorer.candidates.templates import (
+    element,
+    has_plain_epilogue,
+    kernel_source,
+    output_members,
+    sum_type,
+    unsupported,
+)
+from explorer.model.problem import CHUNK, MOST_ALIGNMENT, Problem
+from explorer.model.steps import BIAS, A, B, C, Count, D, Given, LaunchStep, Program
+
+MOST_COLUMNS, MOST_SUM_BYTES, LEAST_LINE_BYTES = 16, 256, 512
+MOST_TRIED = 16
+
+
+@dataclass(frozen=True)
+class Columns:
+    rows: int  # of one block
+    threads: int
+    on_tensor_cores: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"columns {self.rows}/{self.threads}/{'mma' if self.on_tensor_cores else 'fma'}"
+
+
+class ColumnsKind(Kind[Columns]):
+    name, category, settings = "columns", GENERATED, Columns
+
+    def search(self, screen: Screen) -> None:
+        problem, sm_count = screen.problem, screen.device.environment.sm_count
+        line = problem.k * problem.matrices[0].dtype.size
+        if line < LEAST_LINE_BYTES or screen.is_at_ideal():
+            return
+        by_warps = [Columns(rows, threads, True) for rows, threads in product((8, 16), (128, 256, 512, 1024))]
+        by_threads = [Columns(rows, threads) for rows, threads in product((1, 2, 4, 8), (32, 64, 128, 256, 512))]
+
+        def cost(each: Columns) -> float:
+            """A thread should have about six loads, and every SM a block."""
+            loads, blocks = each.rows * line / (16 * each.threads), problem.m * problem.batch / each.rows
+            rereads = 0 if each.on_tensor_cores else problem.n / each.rows
+            return abs(math.log2(loads / 6)) + 2 * max(math.log2(0.9 * sm_count / blocks), 0) + rereads / 2
+
+        useful = (each for each in (*by_warps, *by_threads) if each.on_tensor_cores or 16 * each.threads <= 1.5 * line)
+        screen.measure(sorted((each for each in useful if self.fits(problem, each)), key=cost)[:MOST_TRIED])
+
+    def fits(self, problem: Problem, candidate: Columns) -> bool:
+        if not _takes(problem) or candidate.threads not in range(32, 1025, 32):
+            return False
+        if candidate.on_tensor_cores:
+            return problem.matrices[0].dtype.size == 2 and candidate.rows in (8, 16)
+        sum_bytes = candidate.rows * problem.n * sum_type(problem).size
+        return 1 <= candidate.rows <= 8 and sum_bytes <= MOST_SUM_BYTES and candidate.threads <= 512
+
+    def program(self, problem: Problem, candidate: Columns) -> Program:
+        a, b, d = problem.matrices
+        members = output_members(problem)
+        members |= {"In": element(a.dtype), "conjugates": problem.layout[0] == "C"}
+        members |= {"m": problem.m, "n": problem.n, "k": problem.k, "batch": problem.batch}
+        members |= {"lda": a.ld, "ldb": b.ld, "ldd": d.ld}
+        members |= {"stride_a": a.stride, "stride_b": b.stride, "stride_d": d.stride}
+        members |= vars(candidate)
+        kernel = kernel_source(
+            f"columns_{problem.dtype}_n{problem.n}_r{candidate.rows}",
+            "columns/columns.cuh",
+            members,
+            (candidate.threads, 1),
+            "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars",
+        )
+        grid = (Count(math.ceil(problem.m / candidate.rows)), Count(problem.batch))
+        shared_bytes = candidate.threads // 32 * candidate.rows * problem.n * sum_type(problem).size
+        return Program((LaunchStep(kernel, grid, candidate.threads, shared_bytes, (A, B, C, BIAS, D, Given.SCALARS)),))
+
+    def label(self, problem: Problem, candidate: Columns) -> str:
+        return f"few-column kernel, {candidate.rows} row{'s' if candidate.rows > 1 else ''} a block"
+
+
+def _takes(problem: Problem) -> bool:
+    """Each row of op(A) and column of B must be whole, aligned words."""
+    a, b, _ = problem.matrices
+    if unsupported(problem) or not has_plain_epilogue(problem) or problem.api == "pointer-array":
+        return False
+    steps = [problem.k, a.ld, b.ld if problem.n > 1 else 0, *((a.stride, b.stride) if problem.batch > 1 else ())]
+    is_aligned = math.gcd(problem.align, *(step * a.dtype.size for step in steps)) % MOST_ALIGNMENT == 0
+    is_along_k = problem.layout[0] != "N" and problem.layout[1] == "N"
+    return is_aligned and is_along_k and problem.n <= MOST_COLUMNS and problem.batch <= CHUNK

@@ -1,0 +1,105 @@
+"""Misaligned operands are copied into aligned scratch, where the library's fast kernels can take them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+from explorer.candidates.recipes.copies import MOST_WORDS, Copy, copy_step
+from explorer.candidates.recipes.recipe import Recipe, RecipeKind
+from explorer.candidates.screen import Screen
+from explorer.model.problem import FULL_ALIGNMENT, MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
+
+LINE = 128  # a long column in scratch begins on a cache line
+
+
+@dataclass(frozen=True)
+class Pad(Recipe):
+    grown: str = ""  # those of m, n and k that are rounded up, with zeros
+
+
+class PadKind(RecipeKind[Pad]):
+    name, settings = "pad", Pad
+
+    def variants(self, screen: Screen) -> Iterator[Pad]:
+        """Some kernels want whole words in a column, and others only aligned columns, which takes fewer copies."""
+        problem = screen.problem
+        if problem.ceiling not in ("f32", "f64"):  # without tensor cores the library is as fast on any alignment
+            odd = [
+                name
+                for name in "mnk"
+                if name in problem.leading_sizes.values() and getattr(problem, name) % _unit(problem)
+            ]
+            yield from (Pad("".join(names)) for count in range(len(odd) + 1) for names in combinations(odd, count))
+
+    def fits(self, problem: Problem, candidate: Pad) -> bool:
+        if not can_pad(problem) or not set(candidate.grown) <= set("mnk"):
+            return False
+        copies = copies_for(problem, self.main_call(problem, candidate))
+        return bool(copies) and all(copy.words < MOST_WORDS for copy in copies.values())
+
+    def main_call(self, problem: Problem, candidate: Pad) -> Problem:
+        return padded(problem, candidate.grown)
+
+    def program(self, problem: Problem, candidate: Pad) -> Program:
+        main = self.main_call(problem, candidate)
+        copies = copies_for(problem, main)
+        a, b, d, bias = (copies[place].target if place in copies else place for place in (A, B, C, BIAS))
+        steps: list[LaunchStep | MatmulStep] = []
+        if inward := [copy for place, copy in copies.items() if place != C or problem.beta]:
+            steps.append(copy_step(inward))
+        steps.append(MatmulStep(main, candidate.algo, a, b, d, d if C in copies else D, bias))
+        if C in copies:
+            steps.append(copy_step([Copy(d, main.matrices[2], D, problem.matrices[2])]))
+        return Program(tuple(steps), max(copy.target.offset + copy.wanted.span for copy in copies.values()))
+
+    def label(self, problem: Problem, candidate: Pad) -> str:
+        main = self.main_call(problem, candidate)
+        if candidate.grown:
+            return "pad " + ", ".join(f"{name} to {getattr(main, name)}" for name in candidate.grown)
+        return "align " + " and ".join(place.slot.name for place in copies_for(problem, main) if place != BIAS)
+
+
+def can_pad(problem: Problem) -> bool:
+    is_plain = problem.api != "pointer-array" and problem.scaling != "vector"
+    return is_plain and max(problem.m, problem.n, problem.k) <= MAX_SIZE - LINE
+
+
+def padded(problem: Problem, grown: str) -> Problem:
+    """With these sizes rounded up, and every operand aligned."""
+    sizes: dict[str, Any] = {name: round_up(getattr(problem, name), _unit(problem)) for name in grown}
+    packed = replace(problem, **sizes, lda=None, ldb=None, ldc=None, stride_a=None, stride_b=None, stride_c=None)
+    storage: dict[str, Any] = {}
+    for letter, given, larger in zip("abc", problem.matrices, packed.matrices, strict=True):
+        size = given.dtype.size
+        steps = (problem.align, given.ld * size, given.stride * size if problem.batch > 1 else 0)
+        if given[:3] == larger[:3] and math.gcd(*steps) % MOST_ALIGNMENT == 0:
+            storage |= {f"ld{letter}": given.ld, f"stride_{letter}": given.stride}
+        else:
+            ld = round_up(larger.rows, (LINE if larger.rows * size > 8 * LINE else MOST_ALIGNMENT) // size)
+            storage |= {f"ld{letter}": ld, f"stride_{letter}": ld * larger.cols if given.stride else 0}
+    return replace(packed, **storage, align=max(problem.align, MOST_ALIGNMENT))
+
+
+def copies_for(problem: Problem, main: Problem) -> dict[Place, Copy]:
+    """Of the operands that the main call cannot take as they lie, each into a place of its own."""
+    operands = list(zip((A, B, C), problem.matrices, main.matrices, strict=True))
+    if problem.has_bias:
+        operands.append((BIAS, *(Matrix(problem.bias_type, x.m, 1, x.m, 0, 1) for x in (problem, main))))  # type: ignore[arg-type]
+    found, offset = {}, 0
+    for place, given, wanted in operands:
+        is_same = given[:4] == wanted[:4] and (problem.batch == 1 or given.stride == wanted.stride)
+        if not is_same or problem.align < MOST_ALIGNMENT:
+            found[place] = Copy(place, given, SCRATCH.past(offset), wanted)
+            offset += round_up(wanted.span, FULL_ALIGNMENT)
+    return found
+
+
+def _unit(problem: Problem) -> int:
+    return MOST_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)
+
+
+def round_up(size: int, unit: int) -> int:
+    return size + -size % unit

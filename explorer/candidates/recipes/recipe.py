@@ -1,0 +1,76 @@
+"""What the recipes share: each wraps one main call of cuBLASLt, whose algo is tuned inside it."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+from explorer.candidates.algos.search import AlgoSearch
+from explorer.candidates.kind import RECIPE, Kind
+from explorer.candidates.screen import Screen
+from explorer.model.algo import Algo
+from explorer.model.problem import GEMM_APIS, Problem
+from explorer.model.steps import MatmulStep
+from explorer.model.trial import Candidate
+
+FIRST_ALGOS, MOST_ALGOS = 2, 120
+PROMISING = 1.15  # of the leader's time: a better algo may make up so much
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    algo: Algo | None = None  # of its main call; None is the heuristic's first
+
+    @property
+    def text(self) -> str:
+        own = [str(value) for name, value in vars(self).items() if name != "algo"]
+        return " ".join([type(self).__name__.lower(), *own, self.algo.text if self.algo else "heuristic"])
+
+    def on(self, algo: Algo) -> Self:
+        return replace(self, algo=algo)
+
+
+R = TypeVar("R", bound=Recipe)
+
+
+class RecipeKind(Kind[R]):
+    category = RECIPE
+
+    @abstractmethod
+    def variants(self, screen: Screen) -> Iterable[R]:
+        """Those that may pay, without an algo. They need not fit."""
+
+    @abstractmethod
+    def main_call(self, problem: Problem, candidate: R) -> Problem: ...
+
+    def search(self, screen: Screen) -> None:
+        problem = screen.problem
+        if problem.api not in GEMM_APIS or problem.api == "pointer-array" or screen.is_at_ideal():
+            return
+        first = []
+        for variant in (each for each in self.variants(screen) if self.fits(problem, each)):
+            main = self.main_call(problem, variant)
+            offered = screen.noted(screen.device.offer(main)).suggested
+            safe = [algo for algo in offered if not MatmulStep(main, algo).rounds_partial_sums]
+            first += [variant.on(algo) for algo in safe[:FIRST_ALGOS]]
+        screen.measure(first)
+        for best in screen.ranked(self.settings)[:1]:
+            if screen.times[best] <= PROMISING * screen.leader_us:
+                AlgoSearch(InnerScreen(screen, self.main_call(problem, best), best.on), MOST_ALGOS).run()
+
+
+class InnerScreen(Screen):
+    """To a search it is the screen of the main call alone, but each candidate is timed within the whole recipe."""
+
+    def __init__(self, outer: Screen, problem: Problem, wrap: Callable[[Any], Recipe]) -> None:
+        super().__init__(outer.device, problem, outer.rules, outer.default_us, outer.floor_us)
+        self._outer, self._wrap, self.mishaps = outer, wrap, outer.mishaps
+
+    def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
+        wrapped = {each: self._wrap(each) for each in candidates}
+        self._outer.measure(wrapped.values())
+        self.times |= {each: self._outer.times[x] for each, x in wrapped.items() if x in self._outer.times}
+
+    @property
+    def leader_us(self) -> float:
+        return self._outer.leader_us

@@ -1,0 +1,149 @@
+"""Tall, deep and medium problems, and the settings that may suit each."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
+
+from explorer.candidates.kind import GENERATED, Kind
+from explorer.candidates.screen import Screen
+from explorer.candidates.tiled.search import search
+from explorer.candidates.tiled.source import Tiled, fits, program, takes
+from explorer.model.problem import Problem
+from explorer.model.steps import Program
+
+T = TypeVar("T", bound=Tiled)
+
+MOST_SMALL_SIDE, LEAST_LONG_SIDE, FEW = 128, 8192, 16
+LEAST_DEPTH, LEAST_DEPTH_IN_F32 = 2048, 512
+LEAST_MEDIUM, MOST_MEDIUM, LEAST_MEDIUM_BATCH = 33, 160, 32
+
+
+@dataclass(frozen=True)
+class Tall(Tiled):
+    pass
+
+
+@dataclass(frozen=True)
+class Deep(Tiled):
+    pass
+
+
+@dataclass(frozen=True)
+class Medium(Tiled):
+    pass
+
+
+class _TiledKind(Kind[T]):
+    category = GENERATED
+
+    @abstractmethod
+    def choices(self, problem: Problem, sm_count: int) -> Iterator[T]:
+        """Nothing for a problem of another kind. They need not fit."""
+
+    def search(self, screen: Screen) -> None:
+        if takes(screen.problem):
+            search(screen, self.choices(screen.problem, screen.problem.sm_count or screen.device.environment.sm_count))
+
+    def fits(self, problem: Problem, candidate: T) -> bool:
+        return fits(problem, candidate)
+
+    def program(self, problem: Problem, candidate: T) -> Program:
+        return program(problem, candidate)
+
+    def label(self, problem: Problem, candidate: T) -> str:
+        parts = f", k in {candidate.splits} parts" if candidate.splits > 1 else ""
+        return f"{self.name} kernel {candidate.tile[0]}×{candidate.tile[1]}{parts}"
+
+
+class TallKind(_TiledKind[Tall]):
+    """Very many rows or columns times a small matrix. A block takes some of them, and all of k at once."""
+
+    name, settings = "tall", Tall
+
+    def choices(self, problem: Problem, sm_count: int) -> Iterator[Tall]:
+        short, long = sorted((problem.m, problem.n))
+        if long < LEAST_LONG_SIDE or max(short, problem.k) > MOST_SMALL_SIDE:
+            return
+        a_line = (short + problem.k) * problem.matrices[0].dtype.size
+        on_threads = product((128, 256), (1, 2, 4, 8), (1, 2, 4, 8, 16), [False])
+        on_warps = product((2, 4, 8), (1, 2, 4), (8, 16, 32, 64, 128), [True])
+        for workers, parts, each, on_tensor_cores in (*on_threads, *on_warps):
+            along = workers // parts
+            if (
+                along
+                and parts <= math.ceil(short / (16 if on_tensor_cores else 2))
+                and 4 << 10 <= along * each * a_line <= 96 << 10
+            ):
+                if problem.n == long:
+                    yield Tall((short, along * each, problem.k), (parts, along, 1), on_tensor_cores)
+                else:
+                    yield Tall((along * each, short, problem.k), (along, parts, 1), on_tensor_cores)
+
+
+class DeepKind(_TiledKind[Deep]):
+    """A small result from a long k, which all the blocks share. A second kernel adds their sums in a fixed order."""
+
+    name, settings = "deep", Deep
+
+    def choices(self, problem: Problem, sm_count: int) -> Iterator[Deep]:
+        short, long = sorted((problem.m, problem.n))
+        tiles: list[tuple[int, int]] = []
+        if problem.k >= LEAST_DEPTH and (long <= MOST_SMALL_SIDE or (short <= FEW and problem.layout != "TN")):
+            tiles = [(MOST_SMALL_SIDE, MOST_SMALL_SIDE)]
+        elif problem.k >= LEAST_DEPTH_IN_F32 and problem.ceiling == "f32" and problem.batch == 1:
+            tiles = [(32, 64), (64, 64), (128, 64)]  # the library leaves the f64 tensor cores idle, and often SMs too
+        for m, n in tiles:
+            yield from self._with_tile(problem, min(m, problem.m), min(n, problem.n), sm_count)
+
+    def _with_tile(self, problem: Problem, m: int, n: int, sm_count: int) -> Iterator[Deep]:
+        tiles = math.ceil(problem.m / m) * math.ceil(problem.n / n) * problem.batch
+        if tiles > 2 * sm_count:
+            return
+        a_step = (m + n) * problem.matrices[0].dtype.size
+        on_threads = product([256], _counts(m, (4, 8)), _counts(n, (4, 8)), [False])
+        on_warps = product((4, 8), _counts(m, (16, 32, 64)), _counts(n, (16, 32, 64)), [True])
+        rings = ((8 << 10, 4, 4), (16 << 10, 3, 2), (16 << 10, 3, 4), (24 << 10, 4, 2), (32 << 10, 3, 1))
+        for (workers, down, across, on_tensor_cores), (chunk_bytes, stages, per_sm) in product(
+            (*on_threads, *on_warps), rings
+        ):
+            if lanes := workers // (down * across):
+                unit = math.lcm(lanes * (8 if on_tensor_cores else 1), 8)
+                wanted = min(chunk_bytes / a_step, problem.k * tiles / (per_sm * sm_count))
+                depth = min(max(round(wanted / unit), 1) * unit, problem.k)
+                splits = min(max(per_sm * sm_count // tiles, 1), math.ceil(problem.k / depth))
+                yield Deep((m, n, depth), (down, across, lanes), on_tensor_cores, stages, splits)
+
+
+class MediumKind(_TiledKind[Medium]):
+    """A batch of matrices too large to lie whole in shared memory, several at a time. A block takes one, or half."""
+
+    name, settings = "medium", Medium
+
+    def choices(self, problem: Problem, sm_count: int) -> Iterator[Medium]:
+        sizes = (problem.m, problem.n, problem.k)
+        is_medium = max(sizes) >= LEAST_MEDIUM or problem.epilogue != "none"
+        if problem.batch < LEAST_MEDIUM_BATCH or not is_medium or max(sizes) > MOST_MEDIUM:
+            return
+        m, size = problem.m, problem.matrices[0].dtype.size
+        rings = [
+            (problem.k, 1),
+            *(
+                (depth, stages)
+                for depth, stages in ((64 // size, 4), (128 // size, 3), (128 // size, 2))
+                if depth < problem.k
+            ),
+        ]
+        for n, (depth, stages) in product({problem.n, min(8 * math.ceil(problem.n / 16), problem.n)}, rings):
+            for down, across in product(_counts(m, (16, 32, 48, 64, 128)), _counts(n, (16, 24, 32, 40, 56, 64))):
+                if min(2, math.ceil(m * n / 1024)) <= down * across <= 16:
+                    yield Medium((m, n, depth), (down, across, 1), True, stages)
+            for down, across in product(_counts(m, (4, 6, 8)), _counts(n, (4, 6, 8))) if size == 4 else ():
+                yield Medium((m, n, depth), (down, across, 1), False, stages)
+
+
+def _counts(side: int, shares: tuple[int, ...]) -> list[int]:
+    """Of workers along a side, each with at most one of these shares of it."""
+    return sorted({math.ceil(side / share) for share in shares})

@@ -1,0 +1,197 @@
+"""One problem and its settings as an instance of tiled.cuh."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from explorer.candidates.banks import passes_for
+from explorer.candidates.recipes.finish import can_finish, finish
+from explorer.candidates.templates import (
+    element,
+    has_plain_epilogue,
+    kernel_source,
+    output_members,
+    sum_type,
+    unsupported,
+)
+from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, LaunchStep, Program
+
+WORD = MOST_ALIGNMENT
+MOST_SHARED_BYTES = 227 << 10  # of a Hopper block. A GPU with less declines the kernel when it is loaded
+MOST_SUM_REGISTERS = 128
+REGISTERS_AN_SM, MOST_BLOCKS_AN_SM = 65_536, 16
+SHORT_LINE = 96  # in bytes. Padding a shorter line costs more than its bank conflicts
+
+
+@dataclass(frozen=True)
+class Tiled:
+    tile: tuple[int, int, int]  # of one block: along m, along n, and a chunk of k
+    workers: tuple[int, int, int]  # along the same three: warps on the tensor cores, or else threads
+    on_tensor_cores: bool
+    stages: int = 1  # chunks in shared memory at once
+    splits: int = 1  # blocks that share one tile's k
+
+    @property
+    def threads(self) -> int:
+        count = math.prod(self.workers)
+        return 32 * (count if self.on_tensor_cores else math.ceil(count / 32))
+
+    @property
+    def text(self) -> str:
+        tile, workers = ("x".join(map(str, each)) for each in (self.tile, self.workers))
+        unit = "warps" if self.on_tensor_cores else "threads"
+        return f"{type(self).__name__.lower()} {tile}/{workers} {unit}/{self.stages}/{self.splits}"
+
+
+class Panel(NamedTuple):
+    """A tile of one operand in shared memory."""
+
+    lines: int
+    length: int
+    pitch: int
+    align: int
+    bytes: int
+    passes: int  # that a warp's access takes
+
+
+def takes(problem: Problem) -> bool:
+    return not unsupported(problem) and has_plain_epilogue(problem)
+
+
+def fits(problem: Problem, setting: Tiled) -> bool:
+    sizes, numbers = (problem.m, problem.n, problem.k), (*setting.workers, setting.stages, setting.splits)
+    if not takes(problem) or min(numbers) < 1 or setting.threads > 1024 or setting.stages > 8:
+        return False
+    if not all(1 <= length <= size for length, size in zip(setting.tile, sizes, strict=True)):
+        return False
+    chunks = math.ceil(problem.k / setting.tile[2])
+    if setting.splits > chunks or (setting.stages == 1 and chunks > setting.splits):
+        return False
+    return (
+        (setting.splits == 1 or can_finish(problem))
+        and max(sizes) < MAX_SIZE // 2
+        and blocks(problem, setting) <= MAX_SIZE
+        and sum_registers(problem, setting) <= MOST_SUM_REGISTERS
+        and shared_bytes(problem, setting) <= MOST_SHARED_BYTES
+    )
+
+
+def blocks(problem: Problem, setting: Tiled) -> int:
+    return (
+        math.ceil(problem.m / setting.tile[0]) * math.ceil(problem.n / setting.tile[1]) * problem.batch * setting.splits
+    )
+
+
+def shares(problem: Problem, setting: Tiled) -> tuple[int, int]:
+    """A worker's rows and columns: elements for a thread, and fragments for a warp."""
+    unit = (8 if sum_type(problem).is_complex else 16, 8) if setting.on_tensor_cores else (1, 1)
+    rows, cols = (math.ceil(setting.tile[i] / (unit[i] * setting.workers[i])) for i in (0, 1))
+    return rows, cols
+
+
+def sum_registers(problem: Problem, setting: Tiled) -> int:
+    on_tensor_cores = 4 if problem.matrices[0].dtype.size == 2 else 8
+    return math.prod(shares(problem, setting)) * (
+        on_tensor_cores if setting.on_tensor_cores else sum_type(problem).size // 4
+    )
+
+
+def shared_bytes(problem: Problem, setting: Tiled) -> int:
+    a, b, d = panels(problem, setting)
+    is_reduced = setting.splits > 1 or setting.workers[2] > 1
+    results = (
+        setting.workers[2] * (setting.tile[0] * setting.tile[1] | 1) * sum_type(problem).size if is_reduced else d.bytes
+    )
+    return max(setting.stages * (a.bytes + b.bytes), results)
+
+
+def blocks_an_sm(problem: Problem, setting: Tiled) -> int:
+    least = 64 if setting.on_tensor_cores and problem.matrices[0].dtype.size > 2 else 48  # ptxas needs them for f64
+    registers = min(max(least, 40 + 5 * sum_registers(problem, setting) // 4 + 2 * sum(shares(problem, setting))), 255)
+    by_memory = (MOST_SHARED_BYTES + 1024) // (shared_bytes(problem, setting) + 1024)
+    return max(min(REGISTERS_AN_SM // (registers * setting.threads), by_memory, MOST_BLOCKS_AN_SM), 1)
+
+
+def is_along_k(problem: Problem) -> tuple[bool, bool]:
+    return problem.layout[0] != "N", problem.layout[1] == "N"
+
+
+@lru_cache(maxsize=4096)
+def panels(problem: Problem, setting: Tiled) -> tuple[Panel, Panel, Panel]:
+    """Those of A, B and D."""
+    (m, n, k), (down, across, _), (a, b, d) = setting.tile, setting.workers, problem.matrices
+    if setting.on_tensor_cores:
+        held = 2 if a.dtype.size == 2 else 1
+        of_a = of_b = tuple((lane // 4, lane % 4 * held) for lane in range(32))
+        of_d = tuple((lane % 4 * 2, lane // 4) for lane in range(32))
+    else:
+        places = [(lane % down, lane // down % across, lane // (down * across)) for lane in range(32)]
+        of_a, of_b = tuple((row, p) for row, _, p in places), tuple((col, p) for _, col, p in places)
+        of_d = tuple((col, row) for row, col, _ in places)
+    made = []
+    for matrix, side, lanes, along_k in zip((a, b), (m, n), (of_a, of_b), is_along_k(problem), strict=True):
+        turned = tuple((p, each) for each, p in lanes)
+        made.append(_panel(problem, matrix, side, k, lanes) if along_k else _panel(problem, matrix, k, side, turned))
+    return made[0], made[1], _panel(problem, d, n, m, of_d)
+
+
+def _panel(problem: Problem, matrix: Matrix, lines: int, length: int, lanes: tuple[tuple[int, int], ...]) -> Panel:
+    """`lanes` has the line and the element that each lane of a warp touches at once."""
+    size = matrix.dtype.size
+    moves = (length if length < matrix.rows else 0, lines * matrix.ld if lines < matrix.cols else 0)
+    steps = (*moves, matrix.stride if problem.batch > 1 else 0)
+    align = size if problem.api == "pointer-array" else math.gcd(WORD, problem.align, *(x * size for x in steps))
+    # Between two lines there must be room for the rest of the last word and the start of the first.
+    least = length + (WORD - math.gcd(align, matrix.ld * size)) // size
+    per_word = WORD // size
+    padded = [least + (matrix.ld - least) % per_word + more * per_word for more in range(8)]
+    if length == matrix.ld:
+        padded = [length, *(padded if length * size >= SHORT_LINE else ())]
+    pitch = min(padded[:1] if lines == 1 else padded, key=lambda each: _passes(lanes, each, size))
+    end = WORD - align + ((lines - 1) * pitch + length) * size
+    return Panel(lines, length, pitch, align, end + -end % WORD, _passes(lanes, pitch, size))
+
+
+@lru_cache(maxsize=1 << 14)
+def _passes(lanes: tuple[tuple[int, int], ...], pitch: int, size: int) -> int:
+    return passes_for({line * pitch + at for line, at in lanes}, size)
+
+
+def program(problem: Problem, setting: Tiled) -> Program:
+    (a, b, d), staged, along = problem.matrices, panels(problem, setting), is_along_k(problem)
+    types = [
+        f"Panel<{element(x.dtype)}, {each.lines}, {each.length}, {x.ld}, {each.pitch}, {each.align}>"
+        for x, each in zip((a, b, d), staged, strict=True)
+    ]
+    members = output_members(problem)
+    members |= {"D": types[2], "m": problem.m, "n": problem.n, "k": problem.k}
+    for number, (name, matrix) in enumerate(zip("AB", (a, b), strict=True)):
+        flags = f"{along[number]}, {problem.layout[number] == 'C'}".lower()
+        members[name] = f"Operand<{types[number]}, {flags}, {matrix.ld}, {setting.tile[number]}>"
+    members |= dict(
+        zip(("tile_m", "tile_n", "tile_k", "down", "across", "lanes"), (*setting.tile, *setting.workers), strict=True)
+    )
+    members |= {"batch": problem.batch, "stride_a": a.stride, "stride_b": b.stride, "stride_d": d.stride, "ldd": d.ld}
+    members |= {"threads": setting.threads, "on_tensor_cores": setting.on_tensor_cores, "splits": setting.splits}
+    members |= {"stages": setting.stages, "b_offset": staged[0].bytes, "stage_bytes": staged[0].bytes + staged[1].bytes}
+    is_whole = setting.tile[:2] == (problem.m, problem.n)
+    members["may_be_gram"] = is_whole and a == b and along[0] == along[1] and staged[0][:5] == staged[1][:5]
+    members["indirect"] = problem.api == "pointer-array"
+    kernel = kernel_source(
+        f"{type(setting).__name__.lower()}_{problem.dtype}_{setting.tile[0]}x{setting.tile[1]}x{setting.tile[2]}",
+        "tiled/tiled.cuh",
+        members,
+        (setting.threads, blocks_an_sm(problem, setting)),
+        "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars",
+    )
+    arguments = (A, B, C, BIAS, D if setting.splits == 1 else SCRATCH, Given.SCALARS)
+    step = LaunchStep(
+        kernel, (Count(blocks(problem, setting)),), setting.threads, shared_bytes(problem, setting), arguments
+    )
+    if setting.splits == 1:
+        return Program((step,))
+    part = Matrix(sum_type(problem), problem.m, problem.n, problem.m, problem.m * problem.n, problem.batch)
+    adding = finish(problem, SCRATCH, part, setting.splits, part.elements)
+    return Program((step, adding), setting.splits * part.span, cuts_k=True)

@@ -1,0 +1,83 @@
+"""Seeded problems of awkward sizes and storage, each with settings of one kind that fit it."""
+
+import random
+from dataclasses import replace
+
+from explorer.candidates.columns.kind import Columns
+from explorer.candidates.kinds import kind_named
+from explorer.candidates.recipes.fold import Fold
+from explorer.candidates.recipes.pad import Pad
+from explorer.candidates.recipes.split import Parts, Rim
+from explorer.candidates.recipes.stagger import Stagger
+from explorer.candidates.tiled.kinds import Deep
+from explorer.model.problem import Problem
+from explorer.model.trial import Trial
+
+GENERATED, RECIPES = ("tall", "deep", "medium", "columns"), ("pad", "stagger", "fold", "rim", "parts")
+SM_COUNT = 132
+
+
+def random_trials(kind, count, seed, epilogues=True):
+    rng, found = random.Random(f"{kind} {seed}"), []
+    while len(found) < count:
+        problem = _problem(rng, kind, epilogues)
+        settings = list(_settings(kind, problem))
+        rng.shuffle(settings)
+        if fitting := next((each for each in settings if kind_named(kind).fits(problem, each)), None):
+            found.append(Trial(problem, fitting))
+    return found
+
+
+def _sizes(rng, kind):
+    def side(most):
+        return rng.choice([1, rng.randint(2, 9), rng.randint(2, most), rng.randint(2, most), min(most, 32)])
+
+    if kind == "tall":
+        long = rng.randint(8192, 12_000)
+        return *rng.choice([(long, side(70)), (side(70), long)]), side(70), rng.choice([1, 1, 1, 2])
+    if kind == "deep":
+        m = side(70)
+        return m, rng.choice([m, side(70), side(300)]), rng.randint(2048, 50_000), rng.choice([1, 1, 1, 3])
+    if kind == "medium":
+        return side(130), side(130), side(130), rng.randint(32, 70)
+    if kind == "columns":
+        return side(300), side(16), 8 * side(600), rng.choice([1, 1, 3])
+    if kind == "parts":
+        return side(70), side(70), rng.randint(128, 5000), 1
+    if kind == "fold":
+        return side(70), side(70), side(70), rng.randint(2, 20)
+    return side(400), side(400), side(200), rng.choice([1, 1, 3])
+
+
+def _problem(rng, kind, epilogues):
+    sizes, dtype = _sizes(rng, kind), rng.choice(["f32", "f64", "c64", "c128", "f16", "bf16", "bf16"])
+    fields = {"dtype": dtype, "layout": rng.choice("NNTC") + rng.choice("NNTC")}
+    fields |= {"alpha": rng.choice([1, 1, -2, 0.3]), "beta": rng.choice([0, 0, 1, -0.5])}
+    if dtype in ("f16", "bf16") and rng.random() < 0.15:
+        fields["out_dtype"] = "f32"
+    if epilogues and dtype[0] != "c" and "out_dtype" not in fields and rng.random() < 0.3:
+        fields |= {"api": "lt", "epilogue": rng.choice(["bias", "bias", "relu", "gelu-bias"])}
+    elif kind == "medium" and rng.random() < 0.2:
+        fields["api"] = "pointer-array"
+    problem, spare = Problem(*sizes, **fields), [0, 0, 8] if kind in ("columns", "fold") else [0, 0, 0, 1, 3, 8]
+    for letter, matrix in zip("abc", problem.matrices, strict=True):
+        ld = matrix.ld + rng.choice(spare)
+        is_shared = letter != "c" and rng.random() < (0.5 if kind == "fold" else 0.1)
+        fields |= {f"ld{letter}": ld, f"stride_{letter}": 0 if is_shared else ld * matrix.cols + rng.choice(spare)}
+    if problem.api != "pointer-array":
+        fields["align"] = max(rng.choice([2, 4, 8, 16, 256, 256]), problem.matrices[2].dtype.size)
+    return replace(problem, **fields)
+
+
+def _settings(kind, problem):
+    if kind == "columns":
+        return [Columns(rows, x, mma) for rows in (1, 3, 8, 16) for x in (32, 96, 512) for mma in (False, True)]
+    if kind in GENERATED:
+        return kind_named(kind).choices(problem, SM_COUNT)
+    return {
+        "pad": [Pad(grown) for grown in ("", "m", "n", "k", "mk", "mnk")],
+        "stagger": [Stagger()],
+        "fold": [Fold(), Fold(Deep((1, 2, 8), (1, 1, 2), True, 2, 1)), Fold(Deep((2, 1, 8), (2, 1, 8), False, 3, 2))],
+        "rim": [Rim("m"), Rim("n")],
+        "parts": [Parts(depth) for depth in (64, 192, 1024)],
+    }[kind]

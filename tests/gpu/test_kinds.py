@@ -1,0 +1,46 @@
+"""The kinds beside the small matrices, on random problems."""
+
+import pytest
+
+from explorer import Problem
+from explorer.candidates.kinds import kind_named
+from explorer.gpu.cublas.calls import Extras
+from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, random_trials
+
+pytestmark = pytest.mark.gpu
+
+
+def assert_right(operations, trials, least):
+    """The library may have no algo for a recipe's call, which is a refusal and no result."""
+    checks = operations.verify(trials)
+    failed = [(trial, x) for trial, x in zip(trials, checks, strict=True) if x.status not in ("ok", "refused")]
+    assert not failed, f"{len(failed)} failed:\n" + "\n".join(map(str, failed[:6]))
+    refusals = [check.reason for check in checks if check.status == "refused"]
+    assert len(checks) - len(refusals) >= least, refusals[:6]
+
+
+@pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])
+def test_250_random_problems_match_the_reference_and_write_nothing_else(operations, kind):
+    assert_right(operations, random_trials(kind, 270, seed=1), least=250)
+
+
+@pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])
+def test_a_sample_for_a_sanitizer(operations, kind):
+    assert_right(operations, random_trials(kind, 6, seed=2), least=4)
+
+
+@pytest.mark.parametrize(("dtype", "array_type"), [("f32", "float32"), ("f64", "float64"), ("c64", "complex64")])
+def test_a_gram_product_is_right_and_gives_the_same_bits_twice(operations, dtype, array_type):
+    import cupy
+
+    problem, deep = Problem(13, 13, 300_001, 1, dtype, "NC" if dtype == "c64" else "NT"), kind_named("deep")
+    x = cupy.random.default_rng(0).standard_normal((problem.k, 13, 2)) @ cupy.array([1, 1j if dtype == "c64" else 0])
+    x = x.astype(array_type)
+    wanted = x.astype("complex128").conj().T @ x.astype("complex128")
+    for setting in [each for each in deep.choices(problem, SM_COUNT) if deep.fits(problem, each)][::9]:
+        call = operations.context.pick_call(problem, setting, Extras())
+        results = [cupy.zeros((13, 13), array_type) for _ in range(2)]
+        for result in results:
+            call(x.data.ptr, x.data.ptr, result.data.ptr)
+        assert (results[0] == results[1]).all()
+        assert cupy.linalg.norm(results[0] - wanted) < 2e-6 * cupy.linalg.norm(wanted)
