@@ -1,6 +1,5 @@
 """Everyday products of eight kinds: PyTorch, max-autotune, nvmath and a plan. python -m analysis.everyday [SEED]"""
 
-import math
 import random
 import statistics
 import sys
@@ -9,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -92,11 +92,15 @@ def main(seed: int) -> None:
         entry = plan.table.query("m == @problem.m and n == @problem.n and k == @problem.k").iloc[0]
         row = {"kind": kind, "problem": problem.title, "ideal_us": round(entry["floor_us"] + LAUNCH_US, 2)}
         rows.append(row | measure(problem, plan) | {"tune_s": entry["seconds"], "label": entry["label"]})
-        print(rows[-1], flush=True)
-        pd.DataFrame(rows).to_csv(rivals.RESULTS / "everyday.csv", index=False)
-    means = {way: math.exp(statistics.fmean(math.log(x[f"{way}_us"] / x["ideal_us"]) for x in rows)) for way in WAYS}
-    facts = {"environment": str(plan.environment), "pytorch": torch.__version__, "seed": seed}
-    rivals.report("everyday", facts | {"times_the_ideal": {way: round(x, 2) for way, x in means.items()}})
+        write(rows, {"environment": str(plan.environment), "pytorch": torch.__version__, "seed": seed})
+
+
+def write(rows: list[dict[str, Any]], facts: dict[str, object]) -> None:
+    """After each product, so that a run which is cut short leaves what it has."""
+    pd.DataFrame(rows).to_csv(rivals.RESULTS / "everyday.csv", index=False)
+    means = {way: statistics.geometric_mean(x[f"{way}_us"] / x["ideal_us"] for x in rows) for way in WAYS}
+    over_ideal = {way: round(mean, 2) for way, mean in means.items()}
+    rivals.report("everyday", facts | {"products": len(rows), "times_the_ideal": over_ideal})
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def main(dims: str = "2:32", types: str = ",".join(rivals.TYPES)) -> None:
     with multiprocessing.get_context("spawn").Pool(max((os.cpu_count() or 1) // 3, 1)) as pool:
         pool.starmap_async(triton_bmm.compile_ahead, [x[:2] for group in (first, *rest) for x in group], chunksize=1)
         # Written after each group, so that a run which is cut short leaves what it has.
-        for group in (first, *rest):
+        for group in filter(None, (first, *rest)):
             plan = tuned(group)
             algos = cublas_only(plan)
             rows += [measure(*problem, plan, algos) for problem in group]

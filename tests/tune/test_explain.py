@@ -96,13 +96,13 @@ def test_a_fold_that_moves_no_data_computes_the_same_on_the_same_memory(fake, fi
 
 
 def test_the_padded_vocabulary_comes_first(gpu, capsys):
-    gpu.us = lambda problem: 100.0 if problem.m % 8 == 0 else 700.0
+    gpu.us = lambda problem: 1e4 if problem.m % 8 == 0 else 7e4
     assert run(["explain", "50257x2048x768", "--dtype", "bf16", "--layout", "TN", "--format", "csv"]) == 0
     table = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
-    assert [[row[name] for name in ("option", "kernel", "us", "speedup")] for row in table[:3]] == [
-        ["default", TILED, "700", "1"],
-        ["pad m to 50264", TILED, "100", "7"],
-        [f"algo {QUICK.text}", SMALL, "350", "2"],
+    assert [[row[name] for name in ("option", "kernel", "us", "speedup", "by")] for row in table[:3]] == [
+        ["default", TILED, "70000", "1", ""],
+        ["pad m to 50264", TILED, "10000", "7", "user"],
+        [f"algo {QUICK.text}", SMALL, "35000", "2", "plan"],
     ]
 
 

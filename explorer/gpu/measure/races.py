@@ -30,13 +30,17 @@ class Races:
         operands = self._arena.random(trial.problem, calls if cache == "cold" else 1)
         with self._context.prepared(trial, operands.extras) as call:
             with capturing(self._context.stream.ptr):
-                call(*operands.sets[0])  # loads the kernel and runs nothing, so a bad one runs only once
+                call(*operands.sets[0])  # loads the kernel and runs nothing, so a very bad one runs only once
             if trial.candidate and program_of(trial.problem, trial.candidate).scratch:
                 call(*operands.sets[0])  # the pool grows, which can take milliseconds
             timer.warm_clocks()
             timer.flush_l2()
             (once,) = timer.sample(partial(call, *operands.sets[0]), 1, timer.flush_l2)
-            if once > ABANDON_FACTOR * leader_us + ABANDON_SLACK_US or once > LONG_CALL_US:
+            most_us = min(ABANDON_FACTOR * leader_us + ABANDON_SLACK_US, LONG_CALL_US)
+            if most_us < once < LONG_CALL_US:  # an eager call's time holds the host's too, if that outlasts the flushes
+                with timer.graph(call, [operands.sets[0]]) as work:
+                    once = min(timer.sample(work, 2, timer.flush_l2))
+            if once > most_us:
                 return Timing((once - LAUNCH_US,), 1, "screen")
             with timer.graph(call, [operands.sets[i % len(operands.sets)] for i in range(calls)]) as work:
                 best = min(timer.sample(work, 3, timer.flush_l2 if cache == "cold" else None))
