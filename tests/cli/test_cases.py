@@ -174,6 +174,7 @@ def test_each_epilogue_is_swept(gpu):
 
 
 def test_a_fused_bias_is_held_against_the_unfused_pair(tuning):
+    tuning.others = 0.8
     table = explorer.explain("128x1000x128", epilogue="bias").table
     assert ("epilogue unfused", 1.25) in rows(table, "option", "speedup")
 

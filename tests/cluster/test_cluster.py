@@ -147,7 +147,7 @@ def test_two_workers_on_one_gpu_are_refused(monkeypatch, tmp_path, client, addre
 @pytest.mark.parametrize("one_algo", [False, True])
 def test_a_plan_from_two_gpus_equals_the_plan_from_one(monkeypatch, address, one_algo):
     fake_gpus.install(monkeypatch, fake_gpus.tuning)
-    work = {"shape": "128x100x128", "tokens": "1:20", "one_algo": one_algo}
+    work = {"shape": "128x100x128", "tokens": "3:22", "one_algo": one_algo}
     one, two = explorer.tune_plan(**work, out="one.json"), explorer.tune_plan(**work, out="two.json", cluster=address)
     timeless = [[replace(entry, seconds=0) for entry in plan.stored.entries] for plan in (one, two)]
     assert timeless[0] == timeless[1]

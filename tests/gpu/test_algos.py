@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import explorer
@@ -43,3 +45,13 @@ def test_a_dot_product_is_timed_with_either_result(tmp_path):
     assert run.points["source"].tolist() == ["graph", "graph", "eager", "eager"]
     assert (run.points["eager_us"] > 0).all()
     assert (run.quality.faults, run.quality.right > 0) == ((), True)
+
+
+def test_a_slow_host_does_not_get_a_candidate_dropped_from_the_screen(operations, monkeypatch):
+    from explorer.gpu.picks import PickCall
+
+    problem, launch = Problem(768, 128, 768, dtype="bf16", layout="TN"), PickCall.__call__
+    monkeypatch.setattr(PickCall, "__call__", lambda *given: (time.sleep(0.001), launch(*given)))
+    (offer,) = operations.offer([problem])
+    (timing,) = operations.screen([Trial(problem, offer.suggested[0])], "cold", 50, 50)
+    assert timing.calls > 1

@@ -4,7 +4,6 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates.kinds import kind_named
-from explorer.gpu.cublas.calls import Extras
 from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, random_trials
 
 pytestmark = pytest.mark.gpu
@@ -32,6 +31,8 @@ def test_a_sample_for_a_sanitizer(operations, kind):
 @pytest.mark.parametrize(("dtype", "array_type"), [("f32", "float32"), ("f64", "float64"), ("c64", "complex64")])
 def test_a_gram_product_is_right_and_gives_the_same_bits_twice(operations, dtype, array_type):
     import cupy
+
+    from explorer.gpu.cublas.calls import Extras
 
     problem, deep = Problem(13, 13, 300_001, 1, dtype, "NC" if dtype == "c64" else "NT"), kind_named("deep")
     x = cupy.random.default_rng(0).standard_normal((problem.k, 13, 2)) @ cupy.array([1, 1j if dtype == "c64" else 0])
