@@ -16,8 +16,9 @@ import torch
 import explorer
 from analysis import rivals
 from explorer import Problem
+from explorer.candidates.screen import LAUNCH_US
 
-LAUNCH_US, BYTES = 2, 180e6
+BYTES = 180e6
 WAYS = ("pytorch", "max_autotune", "nvmath", "explorer")
 
 

@@ -11,6 +11,8 @@ from explorer.model.steps import KernelSource
 
 MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
 
+PRODUCT_PARAMETERS = "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars"
+
 # In common.cuh.
 ELEMENTS = {
     "f32": "Plain<float>",
@@ -65,6 +67,11 @@ def has_plain_epilogue(problem: Problem) -> bool:
     bias, out = problem.bias_type, problem.matrices[2].dtype
     is_real = not (out.is_complex or bias.is_complex)
     return problem.epilogue == "none" or (is_real and bias.name in ELEMENTS and bias.compute == out.compute)
+
+
+def can_generate(problem: Problem) -> bool:
+    """Whether the templates with an epilogue take its types and options."""
+    return not unsupported(problem) and has_plain_epilogue(problem)
 
 
 def kernel_source(

@@ -7,12 +7,12 @@ from itertools import product
 from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.screen import Screen
 from explorer.candidates.templates import (
+    PRODUCT_PARAMETERS,
+    can_generate,
     element,
-    has_plain_epilogue,
     kernel_source,
     output_members,
     sum_type,
-    unsupported,
 )
 from explorer.model.problem import CHUNK, MOST_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, A, B, C, Count, D, Given, LaunchStep, Program
@@ -73,7 +73,7 @@ class ColumnsKind(Kind[Columns]):
             "columns/columns.cuh",
             members,
             (candidate.threads, 1),
-            "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars",
+            PRODUCT_PARAMETERS,
         )
         grid = (Count(math.ceil(problem.m / candidate.rows)), Count(problem.batch))
         shared_bytes = candidate.threads // 32 * candidate.rows * problem.n * sum_type(problem).size
@@ -86,7 +86,7 @@ class ColumnsKind(Kind[Columns]):
 def _takes(problem: Problem) -> bool:
     """Each row of op(A) and column of B must be whole, aligned words."""
     a, b, _ = problem.matrices
-    if unsupported(problem) or not has_plain_epilogue(problem) or problem.api == "pointer-array":
+    if not can_generate(problem) or problem.api == "pointer-array":
         return False
     steps = [problem.k, a.ld, b.ld if problem.n > 1 else 0, *((a.stride, b.stride) if problem.batch > 1 else ())]
     is_aligned = math.gcd(problem.align, *(step * a.dtype.size for step in steps)) % MOST_ALIGNMENT == 0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from explorer.candidates.recipes.recipe import InnerScreen, Recipe, RecipeKind
+from explorer.candidates.recipes.recipe import InnerScreen, Recipe, RecipeKind, can_rearrange
 from explorer.candidates.screen import Screen
 from explorer.candidates.tiled.kinds import Deep, DeepKind
 from explorer.model.problem import MAX_SIZE, Matrix, Problem
@@ -56,7 +56,7 @@ class FoldKind(RecipeKind[Fold]):
 
 
 def _folded(problem: Problem) -> MatmulStep | None:
-    if problem.batch == 1 or problem.api == "pointer-array" or problem.scaling == "vector":
+    if problem.batch == 1 or not can_rearrange(problem):
         return None
     a, b, d = problem.matrices
     op_a, op_b = problem.layout[0], problem.layout[1]

@@ -7,7 +7,8 @@ from itertools import combinations
 from typing import Any
 
 from explorer.candidates.recipes.copies import MOST_WORDS, Copy, copy_step
-from explorer.candidates.recipes.recipe import Recipe, RecipeKind
+from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
+from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
 from explorer.model.problem import FULL_ALIGNMENT, MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
@@ -53,7 +54,7 @@ class PadKind(RecipeKind[Pad]):
         steps.append(MatmulStep(main, candidate.algo, a, b, d, d if C in copies else D, bias))
         if C in copies:
             steps.append(copy_step([Copy(d, main.matrices[2], D, problem.matrices[2])]))
-        return Program(tuple(steps), max(copy.target.offset + copy.wanted.span for copy in copies.values()))
+        return Program(tuple(steps), scratch_for(copies))
 
     def label(self, problem: Problem, candidate: Pad) -> str:
         main = self.main_call(problem, candidate)
@@ -63,8 +64,7 @@ class PadKind(RecipeKind[Pad]):
 
 
 def can_pad(problem: Problem) -> bool:
-    is_plain = problem.api != "pointer-array" and problem.scaling != "vector"
-    return is_plain and max(problem.m, problem.n, problem.k) <= MAX_SIZE - LINE
+    return can_rearrange(problem) and max(problem.m, problem.n, problem.k) <= MAX_SIZE - LINE
 
 
 def padded(problem: Problem, grown: str) -> Problem:
@@ -97,9 +97,9 @@ def copies_for(problem: Problem, main: Problem) -> dict[Place, Copy]:
     return found
 
 
+def scratch_for(copies: dict[Place, Copy]) -> int:
+    return max((copy.target.offset + copy.wanted.span for copy in copies.values()), default=0)
+
+
 def _unit(problem: Problem) -> int:
     return MOST_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)
-
-
-def round_up(size: int, unit: int) -> int:
-    return size + -size % unit

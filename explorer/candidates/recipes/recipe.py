@@ -59,6 +59,11 @@ class RecipeKind(Kind[R]):
                 AlgoSearch(InnerScreen(screen, self.main_call(problem, best), best.on), MOST_ALGOS).run()
 
 
+def can_rearrange(problem: Problem) -> bool:
+    """Whether its matrices can be cut, joined or copied: not behind pointer arrays, nor with a scale for each line."""
+    return problem.api != "pointer-array" and problem.scaling != "vector"
+
+
 class InnerScreen(Screen):
     """To a search it is the screen of the main call alone, but each candidate is timed within the whole recipe."""
 

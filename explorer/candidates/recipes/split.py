@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from explorer.candidates.recipes.finish import can_finish, finish
-from explorer.candidates.recipes.recipe import Recipe, RecipeKind
+from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
+from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
 from explorer.candidates.templates import sum_type, unsupported
 from explorer.model.problem import MOST_ALIGNMENT, Problem
@@ -33,8 +34,7 @@ class RimKind(RecipeKind[Rim]):
             yield from (Rim(side) for side in odd if getattr(problem, side) > LEAST_BODY)
 
     def fits(self, problem: Problem, candidate: Rim) -> bool:
-        is_plain = problem.api != "pointer-array" and problem.scaling != "vector"
-        return is_plain and candidate.side in ("m", "n") and getattr(problem, candidate.side) > BODY_UNIT
+        return can_rearrange(problem) and candidate.side in ("m", "n") and getattr(problem, candidate.side) > BODY_UNIT
 
     def main_call(self, problem: Problem, candidate: Rim) -> Problem:
         return _view(problem, **{candidate.side: (getattr(problem, candidate.side) - 1) // BODY_UNIT * BODY_UNIT})
@@ -90,7 +90,7 @@ class PartsKind(RecipeKind[Parts]):
             k=candidate.depth,
             batch=problem.k // candidate.depth,
             **storage,
-            ldc=problem.m + -problem.m % 4,
+            ldc=round_up(problem.m, 4),
             stride_c=None,
             api="lt",
             out_dtype=wide.name,

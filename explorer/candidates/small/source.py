@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import MOST_SHARED_BYTES, element, factors, kernel_source, unsupported
 from explorer.model.problem import MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import A, B, C, Count, D, Given, LaunchStep
@@ -85,9 +86,9 @@ def stagings(problem: Problem, group: int, width: int, pad: int = MOST_ALIGNMENT
         line = width if dense and problem.api != "pointer-array" and width > max(aligned, MOST_ALIGNMENT) else 0
         end = offset + (group if matrix.stride else 1) * matrix.cols * pitch * size
         if line:
-            end += line + -end % MOST_ALIGNMENT
+            end = round_up(end, MOST_ALIGNMENT) + line
         found.append(Staging(min(aligned, MOST_ALIGNMENT), pitch, offset, end, line))
-        offset = end + -end % max(width, MOST_ALIGNMENT)
+        offset = round_up(end, max(width, MOST_ALIGNMENT))
     return found
 
 

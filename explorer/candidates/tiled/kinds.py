@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.screen import Screen
+from explorer.candidates.templates import can_generate
 from explorer.candidates.tiled.search import search
-from explorer.candidates.tiled.source import Tiled, fits, program, takes
+from explorer.candidates.tiled.source import Tiled, fits, program
 from explorer.model.problem import Problem
 from explorer.model.steps import Program
 
@@ -44,7 +45,7 @@ class _TiledKind(Kind[T]):
         """Nothing for a problem of another kind. They need not fit."""
 
     def search(self, screen: Screen) -> None:
-        if takes(screen.problem):
+        if can_generate(screen.problem):
             search(screen, self.choices(screen.problem, screen.problem.sm_count or screen.device.environment.sm_count))
 
     def fits(self, problem: Problem, candidate: T) -> bool:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from explorer.candidates.banks import passes_for
 from explorer.candidates.recipes.finish import can_finish, finish
+from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import (
+    PRODUCT_PARAMETERS,
+    can_generate,
     element,
-    has_plain_epilogue,
     kernel_source,
     output_members,
     sum_type,
-    unsupported,
 )
 from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, LaunchStep, Program
@@ -56,13 +57,9 @@ class Panel(NamedTuple):
     passes: int  # that a warp's access takes
 
 
-def takes(problem: Problem) -> bool:
-    return not unsupported(problem) and has_plain_epilogue(problem)
-
-
 def fits(problem: Problem, setting: Tiled) -> bool:
     sizes, numbers = (problem.m, problem.n, problem.k), (*setting.workers, setting.stages, setting.splits)
-    if not takes(problem) or min(numbers) < 1 or setting.threads > 1024 or setting.stages > 8:
+    if not can_generate(problem) or min(numbers) < 1 or setting.threads > 1024 or setting.stages > 8:
         return False
     if not all(1 <= length <= size for length, size in zip(setting.tile, sizes, strict=True)):
         return False
@@ -151,7 +148,7 @@ def _panel(problem: Problem, matrix: Matrix, lines: int, length: int, lanes: tup
         padded = [length, *(padded if length * size >= SHORT_LINE else ())]
     pitch = min(padded[:1] if lines == 1 else padded, key=lambda each: _passes(lanes, each, size))
     end = WORD - align + ((lines - 1) * pitch + length) * size
-    return Panel(lines, length, pitch, align, end + -end % WORD, _passes(lanes, pitch, size))
+    return Panel(lines, length, pitch, align, round_up(end, WORD), _passes(lanes, pitch, size))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -184,7 +181,7 @@ def program(problem: Problem, setting: Tiled) -> Program:
         "tiled/tiled.cuh",
         members,
         (setting.threads, blocks_an_sm(problem, setting)),
-        "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars",
+        PRODUCT_PARAMETERS,
     )
     arguments = (A, B, C, BIAS, D if setting.splits == 1 else SCRATCH, Given.SCALARS)
     step = LaunchStep(
