@@ -10,7 +10,6 @@ from explorer.cliffs.imported import ImportedAnalysis
 from explorer.model.errors import ExplorerError, InputError
 from explorer.readers import formats
 from explorer.runs.folder import BUNDLED, read_run
-from explorer.sweep.loop import Progress
 
 
 def open_run(run: PathArg, *, threshold: float = 10.0) -> Analysis:
@@ -60,9 +59,7 @@ def check_out(out: PathArg | None) -> None:
         raise InputError("--out is empty: name a folder")
 
 
-def write_figures(analysis: Analysis, folder: Path, progress: Progress | None = None) -> list[Path]:
-    if progress:
-        progress("draw", 0, 1)
+def write_figures(analysis: Analysis, folder: Path) -> list[Path]:
     from explorer.report.figures import draw_all  # seaborn takes a second to import
 
     try:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, fields
 from functools import partial
 from importlib import import_module
@@ -24,6 +25,7 @@ from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError, unknown
 from explorer.model.grid import Grid
+from explorer.model.run import Run
 from explorer.model.spec import Points, Spec
 from explorer.plans.file import read_plan
 from explorer.plans.staleness import differences
@@ -163,18 +165,36 @@ def run_sweep(
     budget = BUDGETS_S.get(kind, DEFAULT_BUDGET_S) if settings.budget is None else settings.budget
     if settings.out is not None:
         check_destination(Path(settings.out), spec)
-    with _open(grids, settings, under.words if under else b"") as (environment, replayed, sweep):
+    words = under.words if under else b""
+    with _drawing(settings) as draw, _open(grids, settings, words) as (environment, replayed, sweep):
         if under and (elsewhere := differences(under.stored, environment)):
             raise InputError(f"{settings.plan} was tuned elsewhere (this is {elsewhere}): tune it again here")
         place = (spec, environment, replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
-            sweep(writer, budget, settings.progress).run()
+            sweep(writer, budget, settings.progress).run(partial(draw, writer.run, folder))
     analysis = Analysis(writer.run, folder, settings.threshold)
     analysis.notes += under.notes if under else []
-    if settings.figures:
-        write_figures(analysis, folder, settings.progress)
     return analysis
+
+
+@contextmanager
+def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
+    """No figure shows a trace, so they are drawn while the GPU's kernels are traced."""
+    begun: list[Future[list[Path]]] = []
+
+    def draw(run: Run, folder: Path) -> None:
+        if settings.figures:
+            measured = copy(run)
+            measured.traces, measured.finished = {}, True
+            begun.append(background.submit(write_figures, Analysis(measured, folder, settings.threshold), folder))
+
+    with ThreadPoolExecutor(1) as background:
+        yield draw
+        for figures in begun:
+            if settings.progress:
+                settings.progress("draw", 0, 1)
+            figures.result()
 
 
 class _Under(NamedTuple):

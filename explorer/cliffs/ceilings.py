@@ -34,7 +34,7 @@ def unit(name: str) -> str:
 def theoretical(peak: Peak, environment: Environment) -> float:
     """In bytes or operations a second, at the clock seen while the peak was measured. NaN if it is not known."""
     if peak.name == "memory":
-        return 2e6 * environment.max_memory_mhz * environment.memory_bus_bits / 8 or math.nan
+        return environment.memory_bytes_a_second or math.nan
     if any(peak.name in CUT_DOWN.get(word, ()) for word in environment.gpu.replace("-", " ").split()):
         return math.nan
     each_clock = OPERATIONS_A_CLOCK.get(environment.compute_capability, {}).get(peak.name, 0)

@@ -78,9 +78,11 @@ def capturing(stream: int) -> Iterator[Capture]:
 
 
 @contextmanager
-def instantiated(capture: Capture) -> Iterator[Any]:
+def instantiated(capture: Capture, stream: int) -> Iterator[Any]:
+    """Uploaded too, or its first replay would be slower than the rest."""
     executable = checked(driver.cuGraphInstantiate(capture.graph, 0))
     try:
+        checked(driver.cuGraphUpload(executable, stream))
         yield executable
     finally:
         driver.cuGraphExecDestroy(executable)

@@ -41,6 +41,9 @@ class Operands:
     data: Pointers  # A, B and C of the first set
     extras: Extras
 
+    def in_turn(self, calls: int) -> list[Pointers]:
+        return [self.sets[i % len(self.sets)] for i in range(calls)]
+
 
 def vector(dtype: DType, length: int) -> Matrix:
     return Matrix(dtype, length, 1, length, 0, 1)

@@ -42,6 +42,11 @@ class Environment:
     variables: str = NO_VARIABLES
     counts_clock: bool = False  # its timings have the SM clock as counted on the GPU, and not as NVML reports it
 
+    @property
+    def memory_bytes_a_second(self) -> float:
+        """In theory; 0 if it is not known."""
+        return 2e6 * self.max_memory_mhz * self.memory_bus_bits / 8
+
     def differences(self, other: "Environment", names: tuple[str, ...] = IDENTITY) -> list[str]:
         """How `other` differs in what matters, as in `gpu NVIDIA H200, not NVIDIA H100`."""
         pairs = ((name, getattr(self, name), getattr(other, name)) for name in names)

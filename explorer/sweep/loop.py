@@ -35,7 +35,8 @@ class Sweep:
                     del answers[key]  # type: ignore[arg-type]
         self._spent_s = sum(timing.seconds for timing in self._run.timings.values())
 
-    def run(self) -> None:
+    def run(self, on_measured: Callable[[], None] = lambda: None) -> None:
+        """After `on_measured` the run gains only traces."""
         run, spec, device = self._run, self._run.spec, self._device
         self._probe()
         maps = Maps.of(run)
@@ -49,6 +50,7 @@ class Sweep:
             self._ask("bits", device.bits, schedule.bits_points(spec, maps, run.timings), run.bits)
         if spec.host:
             self._ask("host", partial(device.host_costs, cache=spec.cache), timed[:HOST_POINTS], run.host_costs)
+        on_measured()
         # Last, because a process that has loaded CUPTI is of no more use for timing.
         self._ask(
             "trace",

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from explorer import InputError, compare_runs, open_run, sweep_again
+from explorer import InputError, compare_runs, open_run, sweep_again, write_report
 from explorer.cli.main import run
 from explorer.model.algo import Algo
 from explorer.model.grid import Axis, Grid
@@ -93,3 +93,10 @@ def test_points_are_stored_only_when_listed_and_must_lie_in_the_grids():
     assert Spec.from_json(stored | {"points": [""]}).points == ((),)
     with pytest.raises(ValueError, match="not those of its grids"):
         Spec.from_json(stored | {"points": ["9"]})
+
+
+def test_figures_drawn_while_it_traces_are_those_of_the_finished_run(first, tmp_path):
+    assert sweep_again("first", out="again").run.traces
+    later = [path for path in write_report("again", out="later") if path.suffix == ".svg"]
+    assert len(later) >= 3
+    assert [(tmp_path / "again" / path.name).read_bytes() == path.read_bytes() for path in later] == [True] * len(later)

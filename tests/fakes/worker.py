@@ -93,6 +93,11 @@ class FakeOperations:
             yield problem
 
 
+class TimesThreeAtOnce(FakeOperations):
+    def time(self, trials, cache):
+        return super().time(trials[:3], cache)
+
+
 def lacks_cupy(*_):
     raise ModuleNotFoundError("No module named 'cupy'")
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from explorer import ExplorerError, open_run
+from explorer import ExplorerError, Problem, open_run
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.measurements import LOST, OK
 from explorer.model.run import Key
-from tests.fakes.worker import FakeOperations, lacks_cupy
+from explorer.model.trial import Trial
+from tests.fakes.worker import FakeOperations, TimesThreeAtOnce, lacks_cupy
 from tests.made import line, rows, sweep
 from tests.paths import ROOT
 
@@ -43,6 +44,15 @@ def test_repeated_losses_stop_the_run_and_keep_what_it_has(tmp_path, monkeypatch
     with LiveDevice(factory=FakeOperations) as device, pytest.raises(ExplorerError, match="lost 8 times in a row"):
         sweep(tmp_path, line("490:510"), device)
     assert list(open_run(tmp_path).switches["after"]) == [500]
+
+
+def test_a_worker_that_times_only_the_first_few_is_asked_for_the_rest(monkeypatch):
+    monkeypatch.setenv("FAKE_FAULT", "time:kill:11")
+    problems = [Problem(8, 8, 8, batch) for batch in range(1, 41)]
+    with LiveDevice(factory=TimesThreeAtOnce) as device:
+        timings = list(device.time([Trial(problem) for problem in problems], "cold"))
+    wanted = [LOST if problem.batch == 11 else FakeOperations().us(problem) for problem in problems]
+    assert [timing.us if timing.status == OK else timing.status for timing in timings] == wanted
 
 
 def test_a_missing_cuda_package_names_the_extra_to_install():

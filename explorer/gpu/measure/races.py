@@ -8,7 +8,8 @@ from functools import partial
 from explorer.candidates.kinds import program_of
 from explorer.gpu.context import Context
 from explorer.gpu.graphs import capturing
-from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, TARGET_US, Timer
+from explorer.gpu.measure.replays import TARGET_US
+from explorer.gpu.measure.timer import LAUNCH_US, LONG_CALL_US, Timer
 from explorer.gpu.operands import Arena
 from explorer.model.measurements import Timing
 from explorer.model.problem import Problem
@@ -42,16 +43,16 @@ class Races:
                     once = min(timer.sample(work, 2, timer.flush_l2))
             if once > most_us:
                 return Timing((once - LAUNCH_US,), 1, "screen")
-            rotation = [operands.sets[i % len(operands.sets)] for i in range(calls)]
-            with timer.repeater(trial.problem)(call, rotation) as work:
+            with timer.repeater(trial.problem)(call, operands.in_turn(calls)) as work:
                 best = min(timer.sample(work, 3, timer.flush_l2 if cache == "cold" else None))
         return Timing((best / calls,), calls, "screen")
 
     def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
         """In turns, each round beginning with another, so that drifting clocks and heat fall on all alike."""
-        timer, sets = self._timer, self._timer.sets(problem, cache)
+        timer, rotation = self._timer, self._timer.rotation(problem, cache)
         pace = timer.time(Trial(problem, candidates[-1]), cache)
-        operands = self._arena.random(problem, sets)
+        usual = rotation.whole_turns(pace.us)  # a rival may be fast where this one is slow
+        operands = self._arena.random(problem, rotation.sets)
         with ExitStack() as stack:
             works, calls, round_us = [], [], 0.0
             for candidate in candidates:
@@ -59,15 +60,14 @@ class Races:
                 us = timer.estimate(partial(call, *operands.sets[0]))
                 # Close rivals get equal replays. One that is far slower would only waste time in so many calls.
                 far = us > FAR_SLOWER * pace.us + ABANDON_SLACK_US
-                calls.append(min(math.ceil(TARGET_US / us), pace.calls) if far else pace.calls)
-                rotation = [operands.sets[i % sets] for i in range(calls[-1])]
-                works.append(stack.enter_context(timer.repeater(problem)(call, rotation)))
+                calls.append(min(math.ceil(TARGET_US / us), usual) if far else usual)
+                works.append(stack.enter_context(timer.repeater(problem)(call, operands.in_turn(calls[-1]))))
                 round_us += calls[-1] * (us if far else pace.us)
             for work in works:
                 work()
             rounds = min(rounds, max(int(RACE_US / round_us), LEAST_ROUNDS))
             order = [(first + i) % len(candidates) for first in range(rounds) for i in range(len(candidates))]
-            before = timer.flush_l2 if timer.needs_flush(problem, cache, min(calls)) else None
+            before = timer.flush_l2 if any(map(rotation.needs_flush, calls)) else None
             measured = list(zip(order, timer.samples([works[index] for index in order], before), strict=True))
         return [
             Timing(tuple(round(us / count, 3) for whose, us in measured if whose == index), count)

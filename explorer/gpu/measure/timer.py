@@ -16,15 +16,12 @@ from explorer.gpu.context import BLOCK, Context
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.graphs import capturing, instantiated, replay
 from explorer.gpu.measure.clock import Clock
+from explorer.gpu.measure.replays import ROTATION_IN_L2S, Rotation
 from explorer.gpu.operands import Arena, Pointers
 from explorer.model.measurements import Timing, noise
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
 
-ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
-MOST_CALLS = 128
-TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
-LONGEST_US = 2000  # past this a slow call's rotation is cut short, and the L2 is flushed instead
 LONG_CALL_US = 5000
 LAUNCH_US = 5  # what events add to one eager call
 SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
@@ -51,34 +48,27 @@ class Timer:
 
     def _time(self, trial: Trial, cache: str) -> Timing:
         repeat, source = self.repeater(trial.problem), "graph" if trial.problem.can_be_captured else "queued"
-        sets = self.sets(trial.problem, cache)
-        operands = self._arena.random(trial.problem, sets)
+        rotation = self.rotation(trial.problem, cache)
+        operands = self._arena.random(trial.problem, rotation.sets)
         with self._context.prepared(trial, operands.extras) as call:
             self.warm_clocks()
             estimate = self.estimate(partial(call, *operands.sets[0]))
             calls, samples = 0, []
             # An eager call overstates a short kernel, so the replay may prove too short and be made again.
-            while (wanted := _calls_a_replay(estimate, sets)) > 1.5 * calls:
+            while (wanted := rotation.calls(estimate)) > 1.5 * calls:
                 calls = wanted
-                flush = self.needs_flush(trial.problem, cache, calls)
-                with repeat(call, [operands.sets[i % sets] for i in range(calls)]) as work:
-                    samples = self._settled(work, self.flush_l2 if flush else None, long=estimate > LONG_CALL_US)
+                flush = self.flush_l2 if rotation.needs_flush(calls) else None
+                with repeat(call, operands.in_turn(calls)) as work:
+                    if not flush or source == "queued":
+                        work()  # leaves the L2 as a sample does, and keeps the GPU busy while those are queued
+                    samples = self._settled(work, flush, long=estimate > LONG_CALL_US)
                 estimate = min(samples) / calls
         return Timing(
             tuple(round(sample / calls, 3) for sample in samples), calls, source, **self.clock.conditions()._asdict()
         )
 
-    def sets(self, problem: Problem, cache: str) -> int:
-        """How many sets of operands to rotate over."""
-        return (
-            min(math.ceil(ROTATION_IN_L2S * self._context.l2_bytes / problem.bytes), MOST_CALLS)
-            if cache == "cold"
-            else 1
-        )
-
-    def needs_flush(self, problem: Problem, cache: str, calls: int) -> bool:
-        """Whether a replay of this many calls would find some of its operands still in the L2."""
-        return cache == "cold" and calls * problem.bytes < ROTATION_IN_L2S * self._context.l2_bytes
+    def rotation(self, problem: Problem, cache: str) -> Rotation:
+        return Rotation.of(problem.bytes, cache, self._context.environment)
 
     def repeater(self, problem: Problem) -> Callable[[Call, list[Pointers]], AbstractContextManager[Work]]:
         """The same for every way to run the problem, so that none is spared the host's time alone."""
@@ -91,7 +81,7 @@ class Timer:
             for pointers in sets:
                 call(*pointers)
             capture.finish()
-            with instantiated(capture) as executable:
+            with instantiated(capture, stream) as executable:
                 yield partial(replay, executable, stream)
 
     def sample(self, work: Work, count: int, before: Work | None = None) -> list[float]:
@@ -135,7 +125,6 @@ class Timer:
         return max(self.sample(work, 1, self.flush_l2)[0] - LAUNCH_US, 1)
 
     def _settled(self, work: Work, before: Work | None, long: bool) -> list[float]:
-        work()  # uploads the graph, and keeps the GPU busy while the samples are queued
         samples = self.sample(work, LONG_CALL_SAMPLES if long else SAMPLES, before)
         while not long and noise(tuple(samples)) > QUIET and len(samples) < MOST_SAMPLES:
             work()
@@ -152,10 +141,3 @@ def _queued(call: Call, sets: list[Pointers]) -> Iterator[Work]:
             call(*pointers)
 
     yield work
-
-
-def _calls_a_replay(estimate_us: float, sets: int) -> int:
-    """Whole rotations that last TARGET_US, or part of one that lasts LONGEST_US."""
-    if sets * estimate_us > LONGEST_US:
-        return math.ceil(LONGEST_US / estimate_us)
-    return sets * min(math.ceil(TARGET_US / (sets * estimate_us)), MOST_CALLS // sets)

@@ -43,6 +43,7 @@ MOST_LOSSES_IN_A_ROW = 8
 PROBES_A_QUESTION = 4096
 TRACES_A_QUESTION = 128
 SCREENS_A_QUESTION = 32
+TIMINGS_A_QUESTION = 16
 
 
 def _compile_ahead(trials: Iterable[Trial], capability: str, share: float) -> None:
@@ -100,7 +101,7 @@ class LiveDevice:
 
     def time(self, trials: Sequence[Trial], cache: str) -> Iterator[Timing]:
         self._leave_cupti()
-        return self._each(Timing, "time", trials, 1, cache)
+        return self._each(Timing, "time", trials, TIMINGS_A_QUESTION, cache)
 
     def verify(self, trials: Sequence[Trial]) -> Iterator[Check]:
         return self._each(Check, "verify", trials, 1)
@@ -198,12 +199,14 @@ class LiveDevice:
         return [*self._probe(grid, start, point), (1, lost), *self._probe(grid, point + 1, stop)]
 
     def _each(self, answer: type[A], method: str, items: Sequence[Any], size: int, *rest: Any) -> Iterator[A]:
-        for first in range(0, len(items), size):
-            some = items[first : first + size]
+        """The worker may answer only the first of those that it is asked about."""
+        done = 0
+        while some := items[done : done + size]:
             try:
                 answers = self._ask(method, some, *rest)
             except WorkerLostError as loss:
                 before = self._each(answer, method, some[: loss.position], size, *rest)
                 after = self._each(answer, method, some[loss.position + 1 :], size, *rest)
                 answers = [*before, answer(status=LOST, reason=str(loss)), *after]
+            done += len(answers)
             yield from answers

@@ -1,9 +1,11 @@
 """What runs inside the worker: the device's operations, with each point's failure turned into its answer."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 from typing import Any, TypeVar
 
 import cupy
@@ -56,6 +58,8 @@ from explorer.model.trial import Candidate, Trial
 
 A = TypeVar("A", bound=Answer)
 
+TIMING_AT_ONCE_S = 0.05  # so much is lost when a sweep is killed, or spent past its budget
+
 _CUDA_ERRORS = (
     cupy.cuda.runtime.CUDARuntimeError,
     cupy.cuda.driver.CUDADriverError,
@@ -92,7 +96,8 @@ class Operations:
         return [(1, _selection(trace)) for trace in traces]
 
     def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
-        return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache))
+        """Of as many of the first as take a moment."""
+        return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache), TIMING_AT_ONCE_S)
 
     def verify(self, trials: Sequence[Trial]) -> list[Check]:
         compile_ahead(trials, self._environment.compute_capability)
@@ -177,9 +182,12 @@ class Operations:
         self.context.stream.synchronize()
         return Trace()
 
-    def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A]) -> list[A]:
-        answers = []
+    def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A], most_s: float = inf) -> list[A]:
+        answers: list[A] = []
+        until = time.monotonic() + most_s
         for position, item in enumerate(items):
+            if answers and time.monotonic() > until:
+                break
             self._beat(position)
             try:
                 answers.append(measure(item))

@@ -1,0 +1,43 @@
+"""What one timed replay holds: how many calls, on how many sets of operands, and whether the L2 is flushed first."""
+
+import math
+from typing import NamedTuple, Self
+
+from explorer.model.environment import Environment
+
+ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
+MOST_CALLS = 128
+TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
+LONGEST_US = 2000  # past this a turn is cut short, and the L2 is flushed instead
+SLOW = 5  # times what the memory needs for a call's bytes
+
+
+class Rotation(NamedTuple):
+    """Call i of a replay takes set i % sets."""
+
+    sets: int
+    is_too_short: bool  # to drive a set from the L2 before its next call
+    slow_us: float
+
+    @classmethod
+    def of(cls, problem_bytes: float, cache: str, environment: Environment) -> Self:
+        wanted = math.ceil(ROTATION_IN_L2S * environment.l2_bytes / problem_bytes) if cache == "cold" else 1
+        rate = environment.memory_bytes_a_second
+        return cls(
+            min(wanted, MOST_CALLS), wanted > MOST_CALLS, SLOW * 1e6 * problem_bytes / rate if rate else math.inf
+        )
+
+    def whole_turns(self, call_us: float) -> int:
+        """The calls of a replay in which each pays for writing back an earlier one's result, as in a program."""
+        if self.sets * call_us > LONGEST_US:
+            return math.ceil(LONGEST_US / call_us)
+        return self.sets * min(math.ceil(TARGET_US / (self.sets * call_us)), MOST_CALLS // self.sets)
+
+    def calls(self, call_us: float) -> int:
+        """A slow call leaves the memory time for those writes, so its replay need not be rounded up by much."""
+        enough = min(math.ceil(TARGET_US / call_us), MOST_CALLS)
+        return enough if call_us > self.slow_us and enough < 2 * self.sets else self.whole_turns(call_us)
+
+    def needs_flush(self, calls: int) -> bool:
+        """Whether a replay would find some of its operands in the L2, where the one before it left them."""
+        return self.is_too_short or calls % self.sets != 0
