@@ -40,13 +40,14 @@ template <typename... Parameters> class Original<int(Parameters...)> {
     std::array<std::atomic<void *>, majors.size()> found_{};
 };
 
-// Four sums side by side, since each multiplication waits for the one before it.
+// Four sums side by side, since each step of one waits for the step before it.
 inline std::size_t hash_words(const void *words, std::size_t count) {
     constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
     std::array<std::uint64_t, 4> sums{};
     std::size_t at = 0;
     for (; at + sums.size() <= count; at += sums.size())
-        for (std::size_t i = 0; i < sums.size(); ++i) sums[i] = (sums[i] + read_as<std::uint64_t>(words, at + i)) * odd;
+        for (std::size_t i = 0; i < sums.size(); ++i)
+            sums[i] = (sums[i] << 23U | sums[i] >> 41U) + read_as<std::uint64_t>(words, at + i);
     std::uint64_t mixed = 0;
     for (; at < count; ++at) mixed = (mixed + read_as<std::uint64_t>(words, at)) * odd;
     for (const std::uint64_t sum : sums) mixed = ((mixed ^ (mixed >> 32U)) + sum) * odd;
