@@ -4,6 +4,8 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates.kinds import kind_named
+from explorer.candidates.tiled.kinds import Medium
+from explorer.model.trial import Trial
 from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, random_trials
 
 pytestmark = pytest.mark.gpu
@@ -26,6 +28,11 @@ def test_250_random_problems_match_the_reference_and_write_nothing_else(operatio
 @pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])
 def test_a_sample_for_a_sanitizer(operations, kind):
     assert_right(operations, random_trials(kind, 6, seed=2), least=4)
+
+
+def test_blocks_that_read_ahead_are_right_and_fit_for_a_sanitizer(operations):
+    setting = Medium((35, 40, 33), (1, 2, 1), True)
+    assert_right(operations, [Trial(Problem(35, 40, 33, batch, "bf16"), setting) for batch in (264, 265, 700)], least=3)
 
 
 @pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])

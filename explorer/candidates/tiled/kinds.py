@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TypeVar
 
@@ -44,9 +45,14 @@ class _TiledKind(Kind[T]):
     def choices(self, problem: Problem, sm_count: int) -> Iterator[T]:
         """Nothing for a problem of another kind. They need not fit."""
 
+    def is_favourite(self, problem: Problem, setting: Tiled) -> bool:
+        """Whether it is measured first, whatever the model says."""
+        return False
+
     def search(self, screen: Screen) -> None:
-        if can_generate(screen.problem):
-            search(screen, self.choices(screen.problem, screen.problem.sm_count or screen.device.environment.sm_count))
+        if can_generate(problem := screen.problem):
+            choices = self.choices(problem, problem.sm_count or screen.device.environment.sm_count)
+            search(screen, choices, partial(self.is_favourite, problem))
 
     def fits(self, problem: Problem, candidate: T) -> bool:
         return fits(problem, candidate)
@@ -123,6 +129,11 @@ class MediumKind(_TiledKind[Medium]):
     """A batch of matrices too large to lie whole in shared memory, several at a time. A block takes one, or half."""
 
     name, settings = "medium", Medium
+
+    def is_favourite(self, problem: Problem, setting: Tiled) -> bool:
+        """In 16 bits the instructions count, and a few warps that have all of k issue the fewest."""
+        most_warps = 4 if setting.tile[1] == problem.n else 2
+        return problem.matrices[0].dtype.size == 2 and setting.stages == 1 and setting.threads <= 32 * most_warps
 
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Medium]:
         sizes = (problem.m, problem.n, problem.k)

@@ -1,11 +1,11 @@
 """Which of a kind's settings to compile: the likeliest by a model, and then those nearest to whatever measured well."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import zip_longest
 
 from explorer.candidates.screen import Screen
-from explorer.candidates.tiled.source import Tiled, blocks_an_sm, fits, panels, shares
+from explorer.candidates.tiled.source import Tiled, blocks_an_sm, fits, panels, shares, stages_used
 from explorer.model.problem import Problem
 
 A_ROUND = 16  # they are compiled side by side
@@ -14,13 +14,13 @@ BYTES_A_CLOCK = 13  # that one SM gets of the memory's rate
 BYTES_IN_FLIGHT, WARPS_WANTED = 48 << 10, 12  # of an SM, to hide the memory's latency and its own
 
 
-def search(screen: Screen, settings: Iterable[Tiled]) -> None:
+def search(screen: Screen, settings: Iterable[Tiled], is_favourite: Callable[[Tiled], bool]) -> None:
     problem = screen.problem
     costs = {each: _cost(problem, each) for each in dict.fromkeys(settings) if fits(problem, each)}
     if not costs or screen.is_at_ideal():
         return
     ranked = sorted(costs, key=costs.__getitem__)
-    screen.measure(_spread(ranked))
+    screen.measure(_spread(ranked, [each for each in ranked if is_favourite(each)][: A_ROUND // 2]))
     for number in range(MORE_ROUNDS):
         leaders = screen.ranked(type(ranked[0]))[:2]
         is_hopeless = not leaders or screen.times[leaders[0]] > 1.5 * screen.leader_us
@@ -30,10 +30,10 @@ def search(screen: Screen, settings: Iterable[Tiled]) -> None:
         screen.measure(sorted(fresh, key=lambda x: min(_apart(x, y) for y in leaders) + math.log2(costs[x]))[:A_ROUND])
 
 
-def _spread(ranked: list[Tiled]) -> list[Tiled]:
+def _spread(ranked: list[Tiled], favourites: list[Tiled]) -> list[Tiled]:
     """The model is rough, so both ways to multiply are tried, and no two settings that are nearly the same."""
     ways = ([each for each in ranked if each.on_tensor_cores == side] for side in (True, False))
-    found: list[Tiled] = []
+    found = list(favourites)
     for each in (each for pair in zip_longest(*ways) for each in pair if each):
         if len(found) < A_ROUND and all(_apart(each, other) >= 1.5 for other in found):
             found.append(each)
@@ -68,6 +68,6 @@ def _cost(problem: Problem, setting: Tiled) -> float:
     tiles = math.ceil(problem.m / m) * math.ceil(problem.n / n) * problem.batch * setting.splits
     busy = clocks / (problem.bytes / tiles / BYTES_A_CLOCK)
     resident = blocks_an_sm(problem, setting)
-    in_flight = resident * (a.bytes + b.bytes) * (setting.stages - 1 or 0.5)
+    in_flight = resident * (a.bytes + b.bytes) * (min(setting.stages - 1, stages_used(problem, setting)) or 0.5)
     starved = max(BYTES_IN_FLIGHT / in_flight, 1) ** 0.25 * max(WARPS_WANTED / (resident * warps), 1) ** 0.3
     return float((max(busy, 1) + 0.3 * min(busy, 1)) * starved * (1 + 0.3 / resident))

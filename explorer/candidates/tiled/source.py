@@ -24,6 +24,7 @@ WORD = MOST_ALIGNMENT
 HOPPER_SHARED_BYTES = 227 << 10  # of one block. A GPU with less declines the kernel when it is loaded
 MOST_SUM_REGISTERS = 128
 REGISTERS_AN_SM, MOST_BLOCKS_AN_SM = 65_536, 16
+ENTRIES_AHEAD, MOST_BYTES_AHEAD = 264, 128 << 10  # about as many as run at once; of one entry's A and B
 SHORT_LINE = 96  # in bytes. Padding a shorter line costs more than its bank conflicts
 
 
@@ -94,13 +95,17 @@ def sum_registers(problem: Problem, setting: Tiled) -> int:
     )
 
 
+def stages_used(problem: Problem, setting: Tiled) -> int:
+    return min(setting.stages, math.ceil(problem.k / setting.tile[2] / setting.splits))
+
+
 def shared_bytes(problem: Problem, setting: Tiled) -> int:
     a, b, d = panels(problem, setting)
     is_reduced = setting.splits > 1 or setting.workers[2] > 1
     results = (
         setting.workers[2] * (setting.tile[0] * setting.tile[1] | 1) * sum_type(problem).size if is_reduced else d.bytes
     )
-    return max(setting.stages * (a.bytes + b.bytes), results)
+    return max(stages_used(problem, setting) * (a.bytes + b.bytes), results)
 
 
 def blocks_an_sm(problem: Problem, setting: Tiled) -> int:
@@ -164,6 +169,17 @@ def _passes(lanes: tuple[tuple[int, int], ...], pitch: int, size: int) -> int:
     return passes_for({line * pitch + at for line, at in lanes}, size)
 
 
+def _reads_ahead(problem: Problem, setting: Tiled) -> bool:
+    """Whether a block brings a later entry's operands into the L2.
+
+    In 16 bits the sums fill the registers, so an SM holds too few entries to hide the memory's latency.
+    """
+    inputs = problem.matrices[:2]
+    is_packed = problem.batch > 1 and not problem.is_indirect and all(x.stride == x.rows * x.cols for x in inputs)
+    is_small = sum(x.stride * x.dtype.size for x in inputs) <= MOST_BYTES_AHEAD
+    return is_packed and is_small and inputs[0].dtype.size == 2 and setting.stages == setting.splits == 1
+
+
 def program(problem: Problem, setting: Tiled) -> Program:
     (a, b, d), staged, along = problem.matrices, panels(problem, setting), is_along_k(problem)
     types = [
@@ -184,6 +200,7 @@ def program(problem: Problem, setting: Tiled) -> Program:
     members |= {"stages": setting.stages, "b_offset": staged[0].bytes, "stage_bytes": staged[0].bytes + staged[1].bytes}
     is_whole = setting.tile[:2] == (problem.m, problem.n)
     members["may_be_gram"] = is_whole and a == b and along[0] == along[1] and staged[0][:5] == staged[1][:5]
+    members["entries_ahead"] = ENTRIES_AHEAD if _reads_ahead(problem, setting) else 0
     members["indirect"] = problem.api == "pointer-array"
     kernel = kernel_source(
         f"{type(setting).__name__.lower()}_{problem.dtype}_{setting.tile[0]}x{setting.tile[1]}x{setting.tile[2]}",

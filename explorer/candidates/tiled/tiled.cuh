@@ -163,6 +163,11 @@ __device__ __forceinline__ void multiply(Workers &workers, const Element *a, con
     if constexpr (Depth % stride != 0) workers.template take<true>(a, b, first + whole * stride, Depth);
 }
 
+template <int Threads, int Count, typename Element> __device__ void bring_to_l2(const Element *first) {
+    constexpr int line = 128 / sizeof(Element);
+    for (int at = line * threadIdx.x; at < Count; at += line * Threads) asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+}
+
 // Neighbouring blocks take neighbouring chunks of one tile, and then the next tile. With P::splits above 1, `d` is
 // scratch for that many packed partial products. One kernel serves every batch count, and unless P::knows_n every n.
 template <typename P>
@@ -209,6 +214,12 @@ __device__ void run(const void *given_a, const void *given_b, const void *given_
     constexpr int ahead = P::stages > 1 ? P::stages - 1 : 1;
 #pragma unroll 1
     for (int stage = 0; stage < ahead; stage++) load(split + stage * P::splits, stage);
+    if constexpr (P::entries_ahead > 0) {
+        if (top == 0 && left == 0 && entry + P::entries_ahead < batch) {
+            bring_to_l2<P::threads, P::stride_a>(a + P::entries_ahead * (long long)P::stride_a);
+            bring_to_l2<P::threads, P::stride_b>(b + P::entries_ahead * (long long)P::stride_b);
+        }
+    }
 #pragma unroll 1
     for (int chunk = split, stage = 0; chunk < chunks; chunk += P::splits, stage = stage + 1 < P::stages ? stage + 1 : 0) {
         await_groups<ahead - 1>();
