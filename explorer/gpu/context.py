@@ -1,6 +1,6 @@
 """One GPU as the worker holds it: its stream, its library handles and the helper kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib import resources
@@ -57,9 +57,13 @@ class Context:
         self._functions[kernel]((blocks or 8 * self.sm_count,), (threads,), arguments)
 
     def count_mhz(self) -> float:
+        return self.queue_count()()
+
+    def queue_count(self) -> Callable[[], float]:
+        """Gives what awaits the SM clock in MHz."""
         mhz = cupy.empty(1)
         self.run("count_cycles", mhz, COUNT_NS, blocks=1, threads=1)
-        return float(mhz.get()[0])
+        return lambda: float(mhz.get()[0])
 
     def upload(self, pointer: int, source: int, size: int) -> None:
         """Pageable memory has been read by the time this returns."""

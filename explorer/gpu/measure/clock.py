@@ -29,9 +29,10 @@ class Clock:
         self._most_mhz = monitor.max_sm_mhz or math.inf
         self._full_mhz, self._recovers = 0, True
 
-    def mhz(self) -> int:
+    def mhz(self, counted: Callable[[], float] | None = None) -> int:
+        """Now, or when a count ran that was queued earlier."""
         # A count that another process's turn interrupts can be anything.
-        mhz = round(min(max(self._count_mhz(), 0), self._most_mhz))
+        mhz = round(min(max((counted or self._count_mhz)(), 0), self._most_mhz))
         if self._recovers:
             self._full_mhz = max(self._full_mhz, mhz)
         return mhz
@@ -46,8 +47,8 @@ class Clock:
                 self._full_mhz, self._recovers = mhz, False
             time.sleep(POLL_S)
 
-    def conditions(self) -> Conditions:
+    def conditions(self, counted: Callable[[], float] | None = None) -> Conditions:
         """NVML's cause counts only while the clock is low, since it outlasts that."""
-        mhz = self.mhz()
+        mhz = self.mhz(counted)
         cause = self._monitor.throttle() if mhz < HELD_DOWN * self._most_mhz else ""
         return Conditions(mhz, cause or (UNREPORTED if self.is_held_down(mhz) else ""), self._monitor.other_processes())

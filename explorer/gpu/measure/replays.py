@@ -9,6 +9,8 @@ ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
 MOST_CALLS = 128
 TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
 LONGEST_US = 2000  # past this a turn is cut short, and the L2 is flushed instead
+SAMPLES = 5
+QUIET = 0.01  # more samples are taken while the noise is above this
 SLOW = 5  # times what the memory needs for a call's bytes
 
 
@@ -37,6 +39,10 @@ class Rotation(NamedTuple):
         """A slow call leaves the memory time for those writes, so its replay need not be rounded up by much."""
         enough = min(math.ceil(TARGET_US / call_us), MOST_CALLS)
         return enough if call_us > self.slow_us and enough < 2 * self.sets else self.whole_turns(call_us)
+
+    def is_enough(self, calls: int, call_us: float) -> bool:
+        """An eager call overstates a short kernel, so a replay that was cut to it may prove too short."""
+        return self.calls(call_us) <= 1.5 * calls
 
     def needs_flush(self, calls: int) -> bool:
         """Whether a replay would find some of its operands in the L2, where the one before it left them."""

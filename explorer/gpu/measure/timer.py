@@ -16,7 +16,7 @@ from explorer.gpu.context import BLOCK, Context
 from explorer.gpu.cublas.calls import Call
 from explorer.gpu.graphs import capturing, instantiated, replay
 from explorer.gpu.measure.clock import Clock
-from explorer.gpu.measure.replays import ROTATION_IN_L2S, Rotation
+from explorer.gpu.measure.replays import QUIET, ROTATION_IN_L2S, SAMPLES, Rotation
 from explorer.gpu.operands import Arena, Pointers
 from explorer.model.measurements import Timing, noise
 from explorer.model.problem import Problem
@@ -24,8 +24,7 @@ from explorer.model.trial import Trial
 
 LONG_CALL_US = 5000
 LAUNCH_US = 5  # what events add to one eager call
-SAMPLES, LONG_CALL_SAMPLES, MOST_SAMPLES = 5, 3, 15
-QUIET = 0.01  # more samples are taken while the noise is above this
+LONG_CALL_SAMPLES, MOST_SAMPLES = 3, 15
 WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
 OWN_LOAD_US = 10_000  # the power limit acts this late, so a shorter load meets only that of the points before it
 BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
@@ -36,7 +35,7 @@ Work = Callable[[], None]
 class Timer:
     def __init__(self, context: Context, arena: Arena, clock: Clock) -> None:
         self._context, self._arena, self.clock = context, arena, clock
-        self._events: list[cupy.cuda.Event] = []
+        self._idle_events: list[cupy.cuda.Event] = []
         self._busy_at = -math.inf
 
     def time(self, trial: Trial, cache: str) -> Timing:
@@ -54,9 +53,8 @@ class Timer:
             self.warm_clocks()
             estimate = self.estimate(partial(call, *operands.sets[0]))
             calls, samples = 0, []
-            # An eager call overstates a short kernel, so the replay may prove too short and be made again.
-            while (wanted := rotation.calls(estimate)) > 1.5 * calls:
-                calls = wanted
+            while not rotation.is_enough(calls, estimate):
+                calls = rotation.calls(estimate)
                 flush = self.flush_l2 if rotation.needs_flush(calls) else None
                 with repeat(call, operands.in_turn(calls)) as work:
                     if not flush or source == "queued":
@@ -88,19 +86,26 @@ class Timer:
         return self.samples([work] * count, before)
 
     def samples(self, works: list[Work], before: Work | None = None) -> list[float]:
-        """The µs of each. All are queued before any is awaited, so the GPU never waits for the host."""
-        count = len(works)
-        self._events += [cupy.cuda.Event() for _ in range(2 * count - len(self._events))]
-        pairs = list(zip(self._events[0 : 2 * count : 2], self._events[1 : 2 * count : 2], strict=True))
+        return self.queue(works, before)()
+
+    def queue(self, works: list[Work], before: Work | None = None) -> Callable[[], list[float]]:
+        """Gives what awaits the µs of each, once. All are queued before that, so the GPU never waits for the host."""
+        events = [self._idle_events.pop() if self._idle_events else cupy.cuda.Event() for _ in range(2 * len(works))]
+        pairs = list(zip(events[::2], events[1::2], strict=True))
         for work, (start, stop) in zip(works, pairs, strict=True):
             if before:
                 before()
             start.record()
             work()
             stop.record()
-        self._context.stream.synchronize()
-        self._busy_at = time.monotonic()
-        return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in pairs]
+
+        def awaited() -> list[float]:
+            self._context.stream.synchronize()
+            self._busy_at = time.monotonic()
+            self._idle_events += events
+            return [1000 * cupy.cuda.get_elapsed_time(start, stop) for start, stop in pairs]
+
+        return awaited
 
     def warm_clocks(self) -> None:
         """An idle card lowers its clocks, and takes a while under load to raise them again."""

@@ -23,6 +23,7 @@ from explorer.gpu.measure.host import HostTimer
 from explorer.gpu.measure.monitor import Monitor
 from explorer.gpu.measure.peaks import Peaks
 from explorer.gpu.measure.races import Races
+from explorer.gpu.measure.series import Series
 from explorer.gpu.measure.timer import Timer
 from explorer.gpu.measure.trace import Tracer
 from explorer.gpu.operands import UNALLOCATED_EXTRAS, Arena, CannotRunError
@@ -82,6 +83,7 @@ class Operations:
         self.verifier = Verifier(self.context, self.arena)
         self._peaks = Peaks(self.context, self.arena, self.timer)
         self._host = HostTimer(self.context, self.arena, self.timer)
+        self._series = Series(self.context, self.arena, self.timer, beat)
         self._races = Races(self.context, self.arena, self.timer)
         self._environment = describe(self.context.device.id, self._monitor)
         self._algos = Algos(self.context.library, self._prober, self._environment)
@@ -97,6 +99,11 @@ class Operations:
 
     def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
         """Of as many of the first as take a moment."""
+        try:
+            if timings := self._series.time(trials, cache, TIMING_AT_ONCE_S):
+                return timings
+        except (CannotRunError, cupy.cuda.memory.OutOfMemoryError, *_CUDA_ERRORS):
+            self._exit_if_broken()  # one at a time tells whose error it was
         return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache), TIMING_AT_ONCE_S)
 
     def verify(self, trials: Sequence[Trial]) -> list[Check]:
