@@ -7,7 +7,8 @@ from typing import Any
 
 from explorer.api.devices import PathArg
 from explorer.api.reports import open_run
-from explorer.api.sweeps import Settings, run_sweep
+from explorer.api.settings import Settings
+from explorer.api.sweeps import run_sweep
 from explorer.cliffs.analysis import Analysis
 from explorer.model.errors import InputError
 from explorer.model.grid import Grid

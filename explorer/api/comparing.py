@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from explorer.api.devices import PathArg
-from explorer.api.reports import check_out, open_run
+from explorer.api.reports import open_run
+from explorer.api.settings import check_out
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.comparison import Comparison
 from explorer.model.errors import ExplorerError

@@ -10,7 +10,8 @@ import pandas as pd
 
 from explorer.api.devices import PathArg
 from explorer.api.recordings import SHAPES
-from explorer.api.sweeps import Settings, run_sweep
+from explorer.api.settings import Settings
+from explorer.api.sweeps import run_sweep
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.profiles import kernel_flags, kernels_table
 from explorer.cliffs.workload import shapes_table

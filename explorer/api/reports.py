@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.api.devices import PathArg
+from explorer.api.settings import check_out
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.imported import ImportedAnalysis
 from explorer.model.errors import ExplorerError, InputError
@@ -51,12 +52,6 @@ def _write_page(analysis: Analysis, folder: Path) -> Path:
         return write_page(analysis, folder)
     except OSError as error:
         raise ExplorerError(f"cannot write the page to {folder}: {error.strerror}") from error
-
-
-def check_out(out: PathArg | None) -> None:
-    """An unset shell variable would otherwise mean the current folder."""
-    if out == "":
-        raise InputError("--out is empty: name a folder")
 
 
 def write_figures(analysis: Analysis, folder: Path) -> list[Path]:

@@ -1,29 +1,25 @@
-"""The sweeps."""
+"""The sweeps. What needs pandas is imported while the GPU's worker starts, since that takes about as long."""
+
+from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import dataclass, fields
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explorer.api import devices
 from explorer.api.devices import PathArg, open_device
 from explorer.api.pools import open_pool
-from explorer.api.reports import check_out, write_figures
+from explorer.api.settings import Settings
 from explorer.apply.loading import loadable
-from explorer.cliffs.analysis import Analysis, check_threshold
-from explorer.cluster.choice import Gpus
-from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
-from explorer.model.errors import InputError, unknown
+from explorer.model.errors import InputError
 from explorer.model.grid import Grid
 from explorer.model.run import Run
 from explorer.model.spec import Points, Spec
@@ -31,55 +27,17 @@ from explorer.plans.file import read_plan
 from explorer.plans.staleness import differences
 from explorer.plans.values import StoredPlan
 from explorer.runs.writer import check_destination, default_folder, writing
-from explorer.sweep.loop import Progress, Sweep
-from explorer.sweep.options import PROBLEM_OPTIONS, check_convention
 from explorer.sweep.specfile import read_spec, ready_specs
 from explorer.sweep.specs import grids_of
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from explorer.cliffs.analysis import Analysis
+    from explorer.sweep.loop import Sweep
+
 DEFAULT_BUDGET_S = 30.0
 BUDGETS_S = {"algos": 120.0, "workload": 120.0}
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The keywords of every sweep that are not problem options. docs/sweeps.md describes them."""
-
-    out: PathArg | None = None
-    cache: str = "cold"
-    budget: float | None = None
-    convention: str = "blas"
-    threshold: float = 10.0
-    bits: bool = False
-    host: bool = False
-    trace: str = "auto"
-    pivot: bool = False
-    cap: int = 32
-    figures: bool = True
-    plan: PathArg | None = None
-    replay: PathArg | None = None
-    cublas: PathArg | None = None
-    timeout: float = TIMEOUT_S
-    gpus: Gpus | None = None
-    cluster: str | None = None
-    progress: Progress | None = None
-
-    def __post_init__(self) -> None:
-        check_convention(self.convention)
-        check_threshold(self.threshold)
-        if self.cap < 1:
-            raise InputError(f"the cap is {self.cap}, but must be at least 1")
-        check_out(self.out)
-        if self.budget is not None and not self.budget >= 0:
-            raise InputError(f"the budget is {self.budget:g} s, but must be 0 or more")
-
-    @classmethod
-    def split(cls, keywords: dict[str, Any]) -> tuple["Settings", dict[str, Any]]:
-        """The settings, and the problem options."""
-        names = [field.name for field in fields(cls)]
-        for name in keywords.keys() - {*names, *PROBLEM_OPTIONS}:
-            raise unknown("option", name, [*names, *PROBLEM_OPTIONS])
-        settings = cls(**{name: value for name, value in keywords.items() if name in names and value is not None})
-        return settings, {name: value for name, value in keywords.items() if name not in names}
 
 
 def sweep_batched(dim: AxisLike, batch: AxisLike | None = None, **keywords: Any) -> Analysis:
@@ -125,6 +83,8 @@ def sweep_spec(spec: PathArg, **keywords: Any) -> Analysis:
 
 def list_specs() -> pd.DataFrame:
     """The ready specs, and the question that each answers."""
+    import pandas as pd
+
     rows = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in ready_specs().items()]
     return pd.DataFrame(rows, columns=["name", "question"])
 
@@ -172,10 +132,22 @@ def run_sweep(
         place = (spec, environment, replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
-            sweep(writer, budget, settings.progress).run(partial(draw, writer.run, folder))
-    analysis = Analysis(writer.run, folder, settings.threshold)
+            loop = sweep(writer, budget, settings.progress)
+            loop.run(partial(draw, writer.run, folder))
+    analysis = _analysis(writer.run, folder, settings)
     analysis.notes += under.notes if under else []
+    if points_kept := loop.remembered.points:
+        analysis.notes.append(
+            f"The kernels at {points_kept:,} points are remembered from an earlier sweep with this GPU and library; "
+            "a sample was probed again and agreed."
+        )
     return analysis
+
+
+def _analysis(run: Run, folder: Path, settings: Settings) -> Analysis:
+    from explorer.cliffs.analysis import Analysis
+
+    return Analysis(run, folder, settings.threshold)
 
 
 @contextmanager
@@ -184,10 +156,12 @@ def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
     begun: list[Future[list[Path]]] = []
 
     def draw(run: Run, folder: Path) -> None:
+        from explorer.api.reports import write_figures
+
         if settings.figures:
             measured = copy(run)
             measured.traces, measured.finished = {}, True
-            begun.append(background.submit(write_figures, Analysis(measured, folder, settings.threshold), folder))
+            begun.append(background.submit(write_figures, _analysis(measured, folder, settings), folder))
 
     with ThreadPoolExecutor(1) as background:
         yield draw
@@ -225,11 +199,14 @@ def _open(
     if settings.gpus is None and settings.cluster is None:
         with ExitStack() as stack:
             with ThreadPoolExecutor(1) as background:  # this process only waits while the worker starts
+                background.submit(import_module, "explorer.api.reports")
                 if settings.figures:
                     background.submit(import_module, "explorer.report.figures")
                 device = stack.enter_context(
                     open_device(grids, settings.replay, settings.cublas, settings.timeout, plan)
                 )
+            from explorer.sweep.loop import Sweep
+
             yield device.environment, device.replayed, partial(Sweep, device)
         return
     with open_pool(

@@ -2,30 +2,16 @@
 
 import io
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TextIO
 
 import pandas as pd
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from explorer.cli.options import Format
+from explorer.cli.screen import console as console
 from explorer.cliffs.analysis import Analysis
 from explorer.report.summary import print_heading, print_notes
 from explorer.report.tables import print_table, write_csv, write_json
-from explorer.sweep import loop
-
-WIDEST = 120  # longer lines are hard to read; a pipe gets this width
-
-
-def console(stderr: bool = False, table: bool = False) -> Console:
-    made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
-    if not made.is_terminal:
-        made.width = 400 if table else WIDEST
-    elif not table:
-        made.width = min(made.width, WIDEST)
-    return made
 
 
 def data_stream() -> TextIO:
@@ -55,16 +41,3 @@ def write_run_data(analysis: Analysis, table: pd.DataFrame, format: Format) -> N
         table.assign(gpu=pd.Categorical([analysis.environment.gpu]).repeat(len(table)), replayed=analysis.replayed),
         format,
     )
-
-
-@contextmanager
-def progress() -> Iterator[loop.Progress]:
-    """A bar on a terminal, and nothing elsewhere."""
-    screen = console(stderr=True)
-    columns = (TextColumn("{task.description:9}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=screen, transient=True, disable=not screen.is_terminal, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("start", total=None)
-        # A little more than all, or the bar's clock would stop at the end of the first stage.
-        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total * 1.001)

@@ -125,12 +125,15 @@ def again(
 
 
 def run_and_print(function: Callable[..., "explorer.Analysis"], format: Format, **arguments: Any) -> None:
+    from explorer.cli.screen import progress_bar
+
+    with progress_bar() as progress:
+        analysis = function(progress=progress, **arguments)
+
     from explorer.cli import output
     from explorer.report.summary import print_summary
     from explorer.report.text import printable
 
-    with output.progress() as progress:
-        analysis = function(progress=progress, **arguments)
     screen = output.console(stderr=format != Format.TABLE)
     if format == Format.TABLE:
         print_summary(screen, analysis)

@@ -41,10 +41,11 @@ def tune(
     of more than 16 values is tuned as a whole, from its first size to its last.
     """
     from explorer.cli import output
+    from explorer.cli.screen import progress_bar
     from explorer.report import tuning
     from explorer.report.text import printable, say
 
-    with output.progress() as progress:
+    with progress_bar() as progress:
         plan = explorer.tune_plan(
             files or (), shape=shape or (), batch=batch, out=out, progress=progress, **given(flags)
         )
@@ -69,10 +70,11 @@ def explain(
 ) -> None:
     """Tell why one problem is slow, and measure what would make it faster."""
     from explorer.cli import output
+    from explorer.cli.screen import progress_bar
     from explorer.report.text import say
     from explorer.report.tuning import print_explanation
 
-    with output.progress():
+    with progress_bar():
         found = explorer.explain(shape, batch, **given(flags))
     if format == Format.TABLE:
         print_explanation(output.console(), found)
@@ -93,10 +95,11 @@ def check(
 ) -> None:
     """Verify and time a plan again. Exits with 3 if a pick fails or the plan is stale."""
     from explorer.cli import output
+    from explorer.cli.screen import progress_bar
     from explorer.report.text import counted, say
     from explorer.report.tuning import print_check
 
-    with output.progress():
+    with progress_bar():
         table = explorer.check_plan(plan, adopt=adopt, **given(flags))
     if format == Format.TABLE:
         print_check(output.console(table=True), table)

@@ -1,6 +1,5 @@
 """All that is derived from a run."""
 
-import math
 from functools import cached_property
 from pathlib import Path
 
@@ -9,21 +8,15 @@ import pandas as pd
 from explorer.cliffs.algos import algos_table, picks_table
 from explorer.cliffs.ceilings import curves_table, peaks_table
 from explorer.cliffs.findings import Finding, find
-from explorer.cliffs.jumps import THRESHOLD
+from explorer.cliffs.jumps import THRESHOLD, check_threshold
 from explorer.cliffs.maps import Maps
 from explorer.cliffs.points import gaps_table, pivot_table, points_table
 from explorer.cliffs.quality import Quality, assess
 from explorer.cliffs.switches import CLIFF, STEP, regions_table, switches_table
 from explorer.cliffs.workload import workload_table
 from explorer.model.environment import Environment
-from explorer.model.errors import InputError
 from explorer.model.kernels import signature_labels
 from explorer.model.run import Run
-
-
-def check_threshold(percent: float) -> None:
-    if not 0 < percent < math.inf:
-        raise InputError(f"the threshold is {percent:g}%, but must be above 0")
 
 
 class Analysis:

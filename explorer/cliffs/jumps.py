@@ -1,15 +1,22 @@
 """Whether time jumps between two points."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from explorer.cliffs.maps import Floats, Pairs
+from explorer.model.errors import InputError
 from explorer.model.grid import SIZE_AXES, Grid
 
 THRESHOLD = 0.10
 NOISE_SIGMAS = 3
+
+
+def check_threshold(percent: float) -> None:
+    if not 0 < percent < math.inf:
+        raise InputError(f"the threshold is {percent:g}%, but must be above 0")
 
 
 class Times(NamedTuple):

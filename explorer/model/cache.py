@@ -1,4 +1,4 @@
-"""Files that can be made again: compiled kernels and plans, and the marks of picks that were verified here."""
+"""Files that can be made again: compiled kernels and plans, maps, and the marks of picks that were verified here."""
 
 import os
 from pathlib import Path

@@ -15,6 +15,7 @@ from explorer.model.measurements import LOST, NOT_RECORDED, OK, SKIPPED, Answer,
 from explorer.model.run import UNPROBED, Key
 from explorer.runs.writer import Writer
 from explorer.sweep import schedule
+from explorer.sweep.remembered import RememberedMaps
 
 Progress = Callable[[str, float, float], None]  # a stage's name, how much of it is done, and how much there is
 Question = Callable[[Sequence[Any]], Iterable[Answer]]
@@ -26,6 +27,7 @@ HOST_POINTS = 500  # the first to be timed, which are the coarse grid
 class Sweep:
     def __init__(self, device: Device, writer: Writer, budget_s: float, progress: Progress | None = None) -> None:
         self._device, self._writer, self._run = device, writer, writer.run
+        self.remembered = RememberedMaps(device)
         self._progress = progress or (lambda *_: None)
         # A replay costs no GPU time, and gives all that was recorded.
         self._budget_s = np.inf if device.replayed else budget_s
@@ -78,8 +80,9 @@ class Sweep:
             done += grid.size
 
     def _probes(self, spans: list[tuple[Grid, int, int]]) -> Iterator[list[Stretch]]:
+        probe = self._device.probe if self._run.spec.plan else self.remembered.probe
         for span in spans:
-            yield from self._device.probe(*span)
+            yield from probe(*span)
 
     def _peaks(self) -> None:
         grids = self._run.spec.grids

@@ -132,3 +132,8 @@ def test_json_gives_alpha_and_beta_in_full(tmp_path, capsys):
     assert run(["shapes", "shapes.csv", "--format", "json"]) == 0
     (row,) = json.loads(capsys.readouterr().out)
     assert (row["alpha"], row["beta"]) == (0.08838834764831845, 1e-7)
+
+
+def test_a_sweep_can_start_its_worker_before_pandas_is_imported():
+    code = "import sys, explorer.cli.main, explorer.cli.screen, explorer.api.sweeps; sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

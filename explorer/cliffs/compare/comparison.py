@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.cliffs.analysis import Analysis, check_threshold
+from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.fates import fates_table
 from explorer.cliffs.compare.matching import LIMITS, match_points
 from explorer.cliffs.compare.moves import comparable_grids, moves_table
 from explorer.cliffs.compare.sides import ABSENT, OWED, UNTIMED
 from explorer.cliffs.compare.table import compared_table
 from explorer.cliffs.compare.verdicts import REGRESSIONS, THRESHOLD, VERDICTS
+from explorer.cliffs.jumps import check_threshold
 from explorer.model.errors import InputError
 from explorer.model.kernels import signature_labels
 from explorer.model.measurements import NOT_RECORDED
