@@ -1,6 +1,7 @@
 """Whether this machine has an NVIDIA driver. Needs no CUDA package, so the base install can ask."""
 
 import ctypes
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,6 +14,14 @@ def driver_cuda_version() -> int | None:
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
     return version.value
+
+
+def open_first_gpu() -> None:
+    """Makes its context, which lasts as long as the process. Whoever uses it next reports what went wrong."""
+    with suppress(OSError):
+        library = ctypes.CDLL("libcuda.so.1")
+        if library.cuInit(0) == 0:
+            library.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
 def has_driver() -> bool:

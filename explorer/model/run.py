@@ -21,6 +21,7 @@ from explorer.model.measurements import (
     Timing,
     Trace,
 )
+from explorer.model.problem import Problem
 from explorer.model.spec import Spec
 from explorer.model.trial import Trial
 
@@ -55,9 +56,12 @@ class Run:
 
     def __post_init__(self) -> None:
         self.maps = [np.full(grid.size, UNPROBED, np.int32) for grid in self.spec.grids]
+        self._problems: dict[tuple[int, int], Problem] = {}  # making one checks it, which is slow
 
     def trial(self, key: Key) -> Trial:
-        return Trial(self.spec.grids[key.grid].problem(key.point), key.algo)
+        if (place := (key.grid, key.point)) not in self._problems:
+            self._problems[place] = self.spec.grids[key.grid].problem(key.point)
+        return Trial(self._problems[place], key.algo)
 
     def pair(self, key: Key) -> tuple[Trial, Trial]:
         """The two sides of a switch."""

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.gpu.measure.replays import MOST_CALLS, TARGET_US, Rotation
+from explorer.gpu.measure.replays import MOST_CALLS, SHORT_TARGET_US, Rotation
 from explorer.model.environment import Environment
 
 MB = 10**6
@@ -15,12 +15,12 @@ SLOW = Environment("card", l2_bytes=50 * MB, memory_bus_bits=192, max_memory_mhz
     [
         (FAST, "cold", 12.5 * MB, 5, 80, False),
         (FAST, "cold", 12.5 * MB, 15, 30, False),
-        (FAST, "cold", 12.5 * MB, 30, 14, True),
-        (FAST, "cold", 12.5 * MB, 60, 7, True),
+        (FAST, "cold", 12.5 * MB, 30, 10, False),
+        (FAST, "cold", 12.5 * MB, 60, 5, True),
         (SLOW, "cold", 12.5 * MB, 60, 10, False),  # here the memory sets the pace
         (SLOW, "cold", 12.5 * MB, 205, 10, False),
         (Environment("card", l2_bytes=50 * MB), "cold", 12.5 * MB, 500, 4, True),
-        (FAST, "cold", 1000, 3, 128, True),
+        (FAST, "cold", 1000, 2, 128, True),
         (FAST, "cold", 4000 * MB, 3000, 1, False),
         (FAST, "hot", 1000, 60, 7, False),
     ],
@@ -35,7 +35,7 @@ def test_a_replay_is_long_enough_and_no_cold_call_finds_its_operands_in_the_l2(c
     rotation = Rotation.of(size, "cold", card)
     calls = rotation.calls(us)
     assert calls <= MOST_CALLS
-    assert calls * us >= TARGET_US - 1e-9 or calls + rotation.sets > MOST_CALLS
+    assert calls * us >= SHORT_TARGET_US - 1e-9 or calls + rotation.sets > MOST_CALLS
     stream, last_use = [], {}
     for _ in range(2):
         stream += ["flush"] * rotation.needs_flush(calls) + [i % rotation.sets for i in range(calls)]

@@ -1,3 +1,4 @@
+import math
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
@@ -25,7 +26,7 @@ class Bench:
         self.clock.mhz()
 
     def rotation(self, problem, cache):
-        return Rotation(1, False, 0)
+        return Rotation(1, False, math.inf)
 
     def random(self, problem, sets):
         return SimpleNamespace(sets=[()], extras=None, in_turn=lambda calls: [()] * calls)
@@ -73,6 +74,11 @@ def test_from_a_fallen_clock_on_nothing_is_kept_or_tried_again():
     bench = Bench(slow_clock=[20])
     assert [each.us for each in bench.measure(10, 20, 40)] == [10]
     assert bench.measure(10, 40) == []
+
+
+def test_it_ends_before_a_point_that_needs_a_long_graph():
+    assert len(Bench().measure(10, 20, 3, 40)) == 2
+    assert Bench().measure(3, 40) == []
 
 
 def test_it_ends_after_a_moment():

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from explorer.gpu.operands import Arena
 
 MOST_FLOPS, MOST_BYTES = 2e9, 256e6  # beside a larger call the host's time is nothing
+MOST_CALLS = 48  # making or destroying a longer graph moved the times of its neighbours by up to 5%
 
 
 class Series:
@@ -31,7 +32,8 @@ class Series:
             return []
         began, timer = time.perf_counter(), self._timer
         timer.warm_clocks()
-        calls = self._lengths(small, cache, most_s)
+        if not (calls := self._lengths(small, cache, most_s)):
+            return []
         queued = [self._queue(trial, cache, count) for trial, count in zip(small, calls, strict=False)]
         timings = [read() for read in queued]
         steady = list(takewhile(lambda each: not timer.clock.is_held_down(each.sm_mhz), timings))
@@ -53,8 +55,10 @@ class Series:
             operands = self._arena.random(trial.problem, rotation.sets)
             with self._context.prepared(trial, operands.extras) as call:
                 estimate = self._timer.estimate(partial(call, *operands.sets[0]))
-            found.append(rotation.calls(estimate))
-            if (left_us := left_us - SAMPLES * found[-1] * estimate) < 0:
+            if (calls := rotation.calls(estimate)) > MOST_CALLS:
+                break
+            found.append(calls)
+            if (left_us := left_us - SAMPLES * calls * estimate) < 0:
                 break
         return found
 

@@ -7,12 +7,14 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 from explorer.gpu.cublas import libraries
+from explorer.gpu.driver import open_first_gpu
 
 PULSE_BYTES = 16  # two integers: the position being worked on, and a count of beats
 
@@ -22,7 +24,9 @@ Beat = Callable[[int], None]
 def open_operations(beat: Beat, stack: ExitStack, pair: tuple[Path, Path] | None) -> Any:
     if pair:
         libraries.preload(pair)
-    from explorer.gpu.worker.operations import Operations  # only now, so that the preloaded libraries win
+    with ThreadPoolExecutor(1) as background:
+        background.submit(open_first_gpu)
+        from explorer.gpu.worker.operations import Operations  # only now, so that the preloaded libraries win
 
     return Operations(beat, stack)
 
