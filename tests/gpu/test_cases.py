@@ -82,6 +82,7 @@ def test_128_experts_are_timed_grouped_in_a_loop_and_padded(skew):
         assert (table.loc[table["option"].str.startswith(way), "us"] > 0).tolist() == [True]
 
 
+@pytest.mark.usefixtures("cublas_12_9")
 def test_scales_by_blocks_are_timed_beside_one_scale_and_refused_sizes_have_a_reason():
     options = {"dtype": "e4m3", "layout": "TN", "figures": False}
     plain = explorer.sweep_shape(4096, "1:16", 4096, **options).points

@@ -1,8 +1,10 @@
 import pytest
 
 import explorer
+from explorer.cliffs.maps import Maps
 from explorer.gpu.visible import visible_gpus
 from explorer.runs.folder import read_run
+from explorer.sweep.schedule import trace_points
 
 pytestmark = pytest.mark.gpu
 
@@ -26,7 +28,8 @@ def test_a_sweep_through_a_dask_worker_has_the_same_regions(tmp_path):
     assert len(set(kernels(dask))) > 1
     assert dask.timings
     assert not dask.replayed
-    assert dask.traces.keys() == plain.traces.keys()
+    # The sides of steps are traced too, and those depend on the times.
+    assert dask.traces.keys() >= set(trace_points(plain.spec, Maps.of(plain), plain.environment)) > set()
 
 
 def test_a_problem_is_tuned_through_a_dask_worker(tmp_path):

@@ -134,6 +134,7 @@ def test_the_header_applies_fp8_scales_and_arrays_of_pointers(wide):
     assert torch.equal(z, y @ x)
 
 
+@pytest.mark.usefixtures("torch")
 def test_for_1000_calls_near_a_plans_problems_python_and_the_header_choose_alike_and_are_right(wide, capsys):
     stored, shim = wide
     plan, names, served = explorer.Plan(stored, Path("plan.json")), [x.entry.name for x in served_by(stored)], 0

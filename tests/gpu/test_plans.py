@@ -48,10 +48,10 @@ PROBLEMS = [
 
 
 @pytest.fixture(scope="module")
-def stored(device):
+def stored(device, release):
     """Each problem on the heuristic's first algo, whether or not that gains."""
     entries = []
-    for problem in PROBLEMS:
+    for problem in (each for each in PROBLEMS if release >= (12, 9) or each.api != "pointer-array"):
         algo = device.offer(problem).suggested[0]
         (found,) = device.inspect([Trial(problem, algo)])
         entries.append(Entry(problem, verdict=FASTER, best=Pick(algo, found.signature, found.workspace, (1,), (2,))))
@@ -62,13 +62,6 @@ def stored(device):
 def plan(stored, tmp_path):
     write_plan(stored, tmp_path / "plan.json")
     return explorer.load_plan(tmp_path / "plan.json")
-
-
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    module.manual_seed(0)
-    return module
 
 
 def half(torch, *shape):

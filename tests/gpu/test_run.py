@@ -50,7 +50,9 @@ def test_every_form_of_call_is_served_rightly(device, on_gpu, kind):
 
 
 @pytest.mark.parametrize("kind", ["loop", "batch"])
-def test_a_grouped_call_is_served_rightly(device, on_gpu, kind):
+def test_a_grouped_call_is_served_rightly(request, device, on_gpu, kind):
+    if kind == "loop":
+        request.getfixturevalue("cublas_12_9")
     group = Problem(client.M, 17, client.K, dtype="f16", groups="3+0+5+5+4", beta=1)
     calls = [step.problem for step in program_of(group, Loop((Algo(0),) * 3)).matmuls]
     way = Loop(tuple(device.offer(call).suggested[0] for call in calls)) if kind == "loop" else Batch()

@@ -27,7 +27,9 @@ FP8 = {"dtype": "e4m3", "layout": "TN"}
         {"groups": "40+0+333+1000", "dtype": "bf16", "layout": "TN"},
     ],
 )
-def test_a_sweep_gives_a_verified_and_timed_row(tmp_path, options):
+def test_a_sweep_gives_a_verified_and_timed_row(request, tmp_path, options):
+    if "scaling" in options:
+        request.getfixturevalue("cublas_12_9")
     found = explorer.sweep_shape(m=512, k=1152, out=tmp_path, figures=False, **options)
     (row,) = found.points.to_dict("records")
     assert (row["status"], row["reason"]) == ("ok", "")
@@ -36,6 +38,7 @@ def test_a_sweep_gives_a_verified_and_timed_row(tmp_path, options):
     assert [check.status for check in found.run.checks.values()] == ["ok"]
 
 
+@pytest.mark.usefixtures("cublas_12_9")
 def test_the_librarys_call_with_two_scales_swapped_is_rejected(operations):
     import cupy
 
@@ -64,12 +67,14 @@ def test_blackwells_scales_are_probed_or_refused_with_the_librarys_reason(tmp_pa
     assert all(row["kernel"] or "CUBLAS_STATUS_" in row["reason"] for row in found.points.to_dict("records"))
 
 
+@pytest.mark.usefixtures("cublas_12_9")
 def test_explain_ranks_three_ways_to_run_a_group():
     table = explorer.explain("1536x1373x2048", groups="40+0+333+1000", dtype="bf16", layout="TN").table
     assert {"a batch, padded to n 1000", "a loop of 3 calls", "default"} < set(table["option"])
     assert (table["us"] > 0).all()
 
 
+@pytest.mark.usefixtures("cublas_12_9")
 def test_loops_and_padded_batches_are_right(operations):
     trials = []
     for problem, way in random_groups(100, seed=1):

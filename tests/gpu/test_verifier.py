@@ -23,7 +23,7 @@ HARD = [
 ]
 
 
-def test_the_library_passes_on_random_and_on_hard_problems(device):
+def test_the_library_passes_on_random_and_on_hard_problems(device, release):
     problems = [*HARD, *random_problems(500, seed=2)]
     checks = list(device.verify([Trial(problem) for problem in problems]))
     bad = [(p.as_pairs(), c.reason) for p, c in zip(problems, checks, strict=True) if c.status not in ("ok", "refused")]
@@ -33,7 +33,8 @@ def test_the_library_passes_on_random_and_on_hard_problems(device):
         max(c.error for c in checks),
     )
     assert bad == []
-    assert [check.status for check in checks[: len(HARD)]] == ["ok"] * len(HARD)
+    wanted = ["refused" if each.scaling == "vector" and release < (12, 9) else "ok" for each in HARD]
+    assert [check.status for check in checks[: len(HARD)]] == wanted
     assert sum(check.status == "ok" for check in checks) > 400
 
 
