@@ -1,11 +1,11 @@
-"""The sweeps. What needs pandas is imported while the GPU's worker starts, since that takes about as long."""
+"""The sweeps. What needs pandas or seaborn takes seconds to import, so that is done while the GPU's worker works."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from importlib import import_module
@@ -164,6 +164,8 @@ def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
             begun.append(background.submit(write_figures, _analysis(measured, folder, settings), folder))
 
     with ThreadPoolExecutor(1) as background:
+        for module in ("explorer.api.reports", *["explorer.report.figures"] * settings.figures):
+            background.submit(import_module, module)
         yield draw
         for figures in begun:
             if settings.progress:
@@ -197,14 +199,7 @@ def _open(
 ) -> Iterator[tuple[Environment, bool, Callable[..., Sweep]]]:
     """The environment, whether it is replayed, and the loop that measures there."""
     if settings.gpus is None and settings.cluster is None:
-        with ExitStack() as stack:
-            with ThreadPoolExecutor(1) as background:  # this process only waits while the worker starts
-                background.submit(import_module, "explorer.api.reports")
-                if settings.figures:
-                    background.submit(import_module, "explorer.report.figures")
-                device = stack.enter_context(
-                    open_device(grids, settings.replay, settings.cublas, settings.timeout, plan)
-                )
+        with open_device(grids, settings.replay, settings.cublas, settings.timeout, plan) as device:
             from explorer.sweep.loop import Sweep
 
             yield device.environment, device.replayed, partial(Sweep, device)
