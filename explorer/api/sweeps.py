@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,22 +9,17 @@ from copy import copy
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from explorer.api import devices
 from explorer.api.devices import PathArg, open_device
 from explorer.api.pools import open_pool
 from explorer.api.settings import Settings
-from explorer.apply.loading import loadable
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.grid import Grid
 from explorer.model.run import Run
 from explorer.model.spec import Points, Spec
-from explorer.plans.file import read_plan
-from explorer.plans.staleness import differences
-from explorer.plans.values import StoredPlan
 from explorer.runs.writer import check_destination, default_folder, writing
 from explorer.sweep.specfile import read_spec, ready_specs
 from explorer.sweep.specs import grids_of
@@ -105,7 +99,11 @@ def _sweep(kind: str, sizes: dict[str, Any], keywords: dict[str, Any]) -> Analys
 def run_sweep(
     kind: str, grids: Sequence[Grid], settings: Settings, name: str = "", points: Points | None = None
 ) -> Analysis:
-    under = None if settings.plan is None else _under(Path(settings.plan), kind, settings)
+    under = None
+    if settings.plan is not None:
+        from explorer.api.under import read_under  # imports every kind of candidate
+
+        under = read_under(Path(settings.plan), kind, settings)
     spec = Spec(
         kind,
         tuple(grids),
@@ -127,8 +125,8 @@ def run_sweep(
         check_destination(Path(settings.out), spec)
     words = under.words if under else b""
     with _drawing(settings) as draw, _open(grids, settings, words) as (environment, replayed, sweep):
-        if under and (elsewhere := differences(under.stored, environment)):
-            raise InputError(f"{settings.plan} was tuned elsewhere (this is {elsewhere}): tune it again here")
+        if under:
+            under.check(environment)
         place = (spec, environment, replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
@@ -171,26 +169,6 @@ def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
             if settings.progress:
                 settings.progress("draw", 0, 1)
             figures.result()
-
-
-class _Under(NamedTuple):
-    stored: StoredPlan
-    name: str
-    words: bytes
-    notes: list[str]
-
-
-def _under(path: Path, kind: str, settings: Settings) -> _Under:
-    stored = read_plan(path)
-    if kind in ("algos", "dot", "peaks"):
-        raise InputError(f"--plan changes what a program's products run, so it does not go with {kind}")
-    if settings.replay is not None or (settings.cluster is None and not devices.has_driver()):
-        raise InputError(
-            "--plan needs a GPU to measure on, and "
-            + ("this is a replay" if settings.replay else "there is no NVIDIA driver")
-        )
-    words, _, notes = loadable(stored)
-    return _Under(stored, f"{path.name} ({hashlib.sha256(words).hexdigest()[:8]})", words, notes)
 
 
 @contextmanager

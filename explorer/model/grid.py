@@ -35,6 +35,10 @@ class Axis:
     def array(self) -> Indices:
         return np.array(self.values, dtype=np.int64)
 
+    @cached_property
+    def text(self) -> str:
+        return format_axis(self.values)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -104,7 +108,7 @@ class Grid:
         return self.axes[axis].array[points // self.step(axis) % self.shape[axis]]
 
     def as_json(self) -> dict[str, Any]:
-        axes = {axis.name: format_axis(axis.values) for axis in self.axes}
+        axes = {axis.name: axis.text for axis in self.axes}
         given = {"count": self.count, "kernel": self.kernel, "algo": self.algo and self.algo.numbers}
         use = {name: value for name, value in given.items() if value != getattr(Grid, name)}
         return {"fields": dict(self.fields), "axes": axes, "label": self.label, "series": self.series} | use

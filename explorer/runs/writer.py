@@ -1,4 +1,4 @@
-"""Writing a run folder: every measurement is appended as it is made, so a run that is killed loses at most one."""
+"""Writing a run folder: every measurement is appended as it is made, so a killed run loses a moment's work."""
 
 import fcntl
 import hashlib

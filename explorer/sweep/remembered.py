@@ -20,7 +20,7 @@ from explorer.model.measurements import OK, REFUSED, Selection
 from explorer.model.version import __version__
 
 LEAST_POINTS = 16_384  # a smaller grid is probed in a moment
-CHECKS, REACH = 32, 2  # so many places are probed again, so far to either side
+CHECKS, REACH = 8, 2  # so many places are probed again, so far to either side
 
 
 class RememberedMaps:

@@ -20,7 +20,7 @@ SLOW = Environment("card", l2_bytes=50 * MB, memory_bus_bits=192, max_memory_mhz
         (SLOW, "cold", 12.5 * MB, 60, 10, False),  # here the memory sets the pace
         (SLOW, "cold", 12.5 * MB, 205, 10, False),
         (Environment("card", l2_bytes=50 * MB), "cold", 12.5 * MB, 500, 4, True),
-        (FAST, "cold", 1000, 2, 128, True),
+        (FAST, "cold", 1000, 3, 128, True),
         (FAST, "cold", 4000 * MB, 3000, 1, False),
         (FAST, "hot", 1000, 60, 7, False),
     ],

@@ -8,7 +8,7 @@ from explorer.model.environment import Environment
 ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
 MOST_CALLS = 128
 TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
-SHORT_TARGET_US = 300  # of a slow call, whose replay is part of a turn
+SHORT_TARGET_US = 300  # for a slow call; a tiny one moves by 1% when its replay is cut so far
 LONGEST_US = 2000  # past this a turn is cut short, and the L2 is flushed instead
 SAMPLES = 5
 QUIET = 0.01  # more samples are taken while the noise is above this
@@ -38,7 +38,7 @@ class Rotation(NamedTuple):
 
     def calls(self, call_us: float) -> int:
         """A slow call leaves the memory time for those writes, so its replay need not be rounded up by much."""
-        enough = min(math.ceil(SHORT_TARGET_US / call_us), MOST_CALLS)
+        enough = min(math.ceil((TARGET_US if self.is_too_short else SHORT_TARGET_US) / call_us), MOST_CALLS)
         return enough if call_us > self.slow_us and enough < 2 * self.sets else self.whole_turns(call_us)
 
     def is_enough(self, calls: int, call_us: float) -> bool:
