@@ -24,7 +24,7 @@ sns.set_theme(style="whitegrid")
 figure, axes = plt.subplots(figsize=(10, 1.6 + 0.32 * len(table)), layout="constrained")
 for (column, name), colour, marker in zip(WAYS.items(), COLOURS, MARKERS, strict=True):
     axes.scatter(table[column] / table["ideal_us"], rows, color=colour, marker=marker, s=55, label=name, zorder=3)
-ticks = [1, 1.5, 2, 3, 5, 10, 20]
+ticks = [1, 1.5, 2, 3, 5, 10, 20, 40]
 axes.set(xscale="log", xlabel="time / ideal (the floor and 2 µs)")
 axes.set_xticks(ticks, [f"{tick}×" for tick in ticks])
 axes.minorticks_off()

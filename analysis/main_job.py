@@ -1,6 +1,7 @@
 """The main job twice, as a user runs it: wall time, host memory, and how well the two runs agree. Needs a GPU.
 
 python analysis/main_job.py FOLDER leaves the runs in FOLDER/first and FOLDER/second. A third tells where the time goes.
+The second and third find the map in the cache; so does the first, unless XDG_CACHE_HOME names an empty folder.
 """
 
 import json
@@ -37,7 +38,7 @@ def measure(out: Path) -> dict[str, float]:
 
 
 def stages(out: Path) -> dict[str, float]:
-    """The seconds of each. The worker starts `before probe`, and ends `before draw`."""
+    """The seconds of each. The worker starts `before probe` and ends `before draw`. Most drawing is in `trace`."""
     seconds, last = defaultdict[str, float](float), time.perf_counter()
 
     def note(stage: str, done: float, _: float) -> None:
