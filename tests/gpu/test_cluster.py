@@ -4,7 +4,7 @@ import explorer
 from explorer.cliffs.maps import Maps
 from explorer.gpu.visible import visible_gpus
 from explorer.runs.folder import read_run
-from explorer.sweep.schedule import trace_points
+from explorer.sweep.schedule import step_points, trace_points
 
 pytestmark = pytest.mark.gpu
 
@@ -28,8 +28,10 @@ def test_a_sweep_through_a_dask_worker_has_the_same_regions(tmp_path):
     assert len(set(kernels(dask))) > 1
     assert dask.timings
     assert not dask.replayed
-    # The sides of steps are traced too, and those depend on the times.
-    assert dask.traces.keys() >= set(trace_points(plain.spec, Maps.of(plain), plain.environment)) > set()
+    ends = trace_points(plain.spec, Maps.of(plain), plain.environment)
+    assert ends
+    for run in (plain, dask):  # the sides of steps are traced too, and those depend on a run's own times
+        assert run.traces.keys() == {*ends, *step_points(run.spec, Maps.of(run), run.timings)}
 
 
 def test_a_problem_is_tuned_through_a_dask_worker(tmp_path):

@@ -64,7 +64,8 @@ def test_the_unfused_gradients_are_right(operations):
 def test_blackwells_scales_are_probed_or_refused_with_the_librarys_reason(tmp_path):
     found = explorer.sweep_shape(m=3072, n=4096, k=3072, dtype="e4m3", scaling="mx", layout="TN,NN,NT,TT", out=tmp_path)
     assert len(found.points) == 4
-    assert all(row["kernel"] or "CUBLAS_STATUS_" in row["reason"] for row in found.points.to_dict("records"))
+    refusals = ("(CUBLAS_STATUS_NOT_SUPPORTED)", "(CUBLAS_STATUS_INVALID_VALUE)")
+    assert all(row["kernel"] or row["reason"].endswith(refusals) for row in found.points.to_dict("records"))
 
 
 @pytest.mark.usefixtures("cublas_12_9")
