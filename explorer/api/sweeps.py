@@ -162,8 +162,9 @@ def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
             begun.append(background.submit(write_figures, _analysis(measured, folder, settings), folder))
 
     with ThreadPoolExecutor(1) as background:
-        for module in ("explorer.api.reports", *["explorer.report.figures"] * settings.figures):
-            background.submit(import_module, module)
+        background.submit(import_module, "explorer.api.reports")
+        if settings.figures:
+            background.submit(import_module, "explorer.report.figures")
         yield draw
         for figures in begun:
             if settings.progress:

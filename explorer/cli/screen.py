@@ -1,10 +1,14 @@
 """The terminal: its width, and a bar for the progress. It imports no tables, so a sweep can begin before them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from explorer.sweep import loop
 
 WIDEST = 120  # longer lines are hard to read; a pipe gets this width
 
@@ -19,7 +23,7 @@ def console(stderr: bool = False, table: bool = False) -> Console:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float, float], None]]:
+def progress_bar() -> Iterator["loop.Progress"]:
     """A bar on a terminal, and nothing elsewhere."""
     screen = console(stderr=True)
     columns = (TextColumn("{task.description:9}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())

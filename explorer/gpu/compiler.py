@@ -11,9 +11,8 @@ from functools import lru_cache
 from cuda.bindings import nvrtc
 
 from explorer.candidates.kinds import MisfitError, program_of
-from explorer.model.cache import cache_folder
+from explorer.model.cache import cache_folder, keep_in_cache
 from explorer.model.errors import ExplorerError
-from explorer.model.files import replace_file
 from explorer.model.steps import KernelSource
 from explorer.model.trial import Trial
 
@@ -56,9 +55,7 @@ def compiled(kernel: KernelSource, capability: str) -> bytes:
         if (stored := path.read_bytes())[4:] and stored[:4] == _checksum(stored[4:]):
             return stored[4:]
     image = compile_source(kernel, architecture)
-    with suppress(OSError):  # without a cache it is only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, _checksum(image) + image)
+    keep_in_cache(path, _checksum(image) + image)
     return image
 
 

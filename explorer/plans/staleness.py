@@ -1,11 +1,10 @@
 """Whether what a plan has proven still holds here."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 
 from explorer.candidates.kinds import program_of
-from explorer.model.cache import cache_folder
+from explorer.model.cache import cache_folder, keep_in_cache
 from explorer.model.environment import Environment
 from explorer.plans.values import Entry, Pick, StoredPlan
 
@@ -33,9 +32,7 @@ def was_verified_here(plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
 def remember_verified(plan: StoredPlan, entry: Entry, pick: Pick) -> None:
     """In the cache, since a plan may be read-only or shared."""
     if pick.template != program_of(entry.problem, pick.candidate).template:
-        with suppress(OSError):
-            cache_folder("verified").mkdir(parents=True, exist_ok=True)
-            _mark(plan, entry, pick).touch()
+        keep_in_cache(_mark(plan, entry, pick), b"")
 
 
 def _mark(plan: StoredPlan, entry: Entry, pick: Pick) -> Path:

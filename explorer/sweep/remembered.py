@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -11,10 +10,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from explorer.model.cache import cache_folder
+from explorer.model.cache import cache_folder, keep_in_cache
 from explorer.model.device import Device, Stretch
 from explorer.model.environment import NO_VARIABLES, Environment
-from explorer.model.files import replace_file
 from explorer.model.grid import Grid
 from explorer.model.measurements import OK, REFUSED, Selection
 from explorer.model.version import __version__
@@ -41,9 +39,7 @@ class RememberedMaps:
             found += stretches
             start += sum(length for length, _ in stretches)
             if file and start == stop and all(selection.status in (OK, REFUSED) for _, selection in found):
-                with suppress(OSError):  # without a cache it is only slower
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    replace_file(file, msgspec.json.encode(found))
+                keep_in_cache(file, msgspec.json.encode(found))
             yield stretches
 
     def _still_holds(self, grid: Grid, known: list[Stretch]) -> bool:

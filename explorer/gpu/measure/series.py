@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from explorer.gpu.measure.replays import QUIET, SAMPLES
-from explorer.model.measurements import Timing, noise
+from explorer.model.measurements import Timing
 from explorer.model.trial import Trial
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from explorer.gpu.operands import Arena
 
 MOST_FLOPS, MOST_BYTES = 2e9, 256e6  # beside a larger call the host's time is nothing
-MOST_CALLS = 48  # making or destroying a longer graph moved the times of its neighbours by up to 5%
+MOST_CALLS = 48  # with longer graphs in a series, its times moved by up to 5% between runs
 
 
 class Series:
@@ -41,7 +41,7 @@ class Series:
         seconds = round((time.perf_counter() - began) / len(timings), 5)
         for position, (trial, timing) in enumerate(zip(small, steady, strict=False)):
             is_long_enough = timer.rotation(trial.problem, cache).is_enough(timing.calls, min(timing.samples_us))
-            if not is_long_enough or noise(timing.samples_us) > QUIET:
+            if not is_long_enough or timing.noise > QUIET:
                 self._beat(position)
                 steady[position] = timer.time(trial, cache)
         return [replace(each, seconds=each.seconds + seconds) for each in steady]
