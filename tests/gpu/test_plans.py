@@ -111,6 +111,14 @@ def test_an_unchanged_model_uses_its_picks(plan, torch, mode):
     assert plan.stats()[:2] == (3, 1)
 
 
+def test_each_layer_gets_its_own_bias(plan, torch):
+    x, w, biases = half(torch, 24, 512), half(torch, 256, 512), [100 * half(torch, 256) for _ in range(3)] * 2
+    with plan.torch():
+        ours = [torch.nn.functional.linear(x, w, bias) for bias in biases]
+    assert all(close(y, x.double() @ w.double().T + bias) for y, bias in zip(ours, biases, strict=True))
+    assert plan.stats()[:2] == (6, 0)
+
+
 def test_gradients_are_right_and_use_picks_too(plan, torch):
     x, w = half(torch, 24, 512).requires_grad_(), half(torch, 256, 512).requires_grad_()
     upstream = half(torch, 24, 256)

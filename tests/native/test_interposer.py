@@ -157,6 +157,24 @@ print(room)"""
     assert [row["workspace"] for row in stats] == [4096, 1024, 32 << 20]
 
 
+def test_each_handle_has_its_own_workspace_and_a_new_one_has_none():
+    scenario = f"""
+blas, handles, room = client.blas, [client.handle, c_void_p()], client.place(np.zeros(8192, "u1")).ctypes.data
+blas.cublasCreate_v2(byref(handles[1]))
+for number, handle in enumerate(handles):
+    blas.cublasSetWorkspace_v2(handle, c_void_p(room + 4096 * number), c_int64(4096))
+for client.handle in handles * 2:
+    {SGEMM})
+blas.cublasDestroy_v2(client.handle)
+blas.cublasCreate_v2(byref(client.handle))
+{SGEMM})
+print(room)"""
+    done, _ = under_plan(client_of(scenario))
+    *offsets, last = (x["workspace"] - int(done.stdout) for x in fake_calls())
+    assert offsets == [0, 4096, 0, 4096]
+    assert last not in offsets
+
+
 def setting(function, value):
     return f"client.blas.cublasSet{function}(client.handle, {value}); {SGEMM})"
 

@@ -1,10 +1,13 @@
 // Asking for every attribute takes 0.7 µs, so answers are remembered by the descriptors' bytes. Those are plain values:
-// a program may hold them on its stack, and copy them.
+// a program may hold them on its stack, and copy them. Addresses are left out, or each layer of a model would have an
+// answer of its own, which has left the processor's caches by the time that it is needed again.
 
 #include "descriptors.hpp"
 
 #include <memory>
 #include <mutex>
+#include <numeric>
+#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -60,6 +63,16 @@ class Schema {
             if (!take(each.number, signed_value) && value != each.usual) return false;
         }
         return true;
+    }
+
+    // The word of a descriptor that holds this attribute as it is, if one does.
+    [[nodiscard]] std::optional<std::size_t> place_of(Attribute attribute) const {
+        std::array<Word, 2 * most_words> numbered{};
+        std::iota(numbered.begin(), numbered.end(), Word{1} << 44);
+        Value value{};
+        if (!read(numbered.data(), {static_cast<int>(attribute), sizeof(Word), {}}, value)) return std::nullopt;
+        const auto place = static_cast<std::size_t>(value[0] - numbered[0]);
+        return place < words ? std::optional(place) : std::nullopt;
     }
 
   private:
@@ -139,7 +152,7 @@ Word column_major(Word operation, const Layout &x, const Layout &d) {
 }
 
 const char *place_matrices(Described &into, Settings &settings, Layout a, Layout b, const Layout &d) {
-    Shape &shape = into.call.query.shape;
+    Shape &shape = into.shape;
     const auto sizes = [](const Layout &x, Word operation) {
         return operation == as_stored ? std::pair{x.rows, x.cols} : std::pair{x.cols, x.rows};
     };
@@ -168,20 +181,19 @@ const char *place_matrices(Described &into, Settings &settings, Layout a, Layout
     return into.is_turned && shape.epilogue != no_epilogue ? "it has an epilogue on a row-major result" : nullptr;
 }
 
-const char *place_terms(Call &call, const Settings &x) {
-    Shape &shape = call.query.shape;
+const char *place_terms(Described &into, const Settings &x) {
+    Shape &shape = into.shape;
     const auto pointer = [](Word value) { return reinterpret_cast<const void *>(value); };
-    call.scalars_on_device = x.pointer_mode != 0;
-    call.operands.bias = pointer(x.bias);
-    call.operands.scale_a = pointer(x.scale_a);
-    call.operands.scale_b = pointer(x.scale_b);
-    call.query.form = shape.indirect != 0 ? pointer_array_form : lt_form;
+    into.scalars_on_device = x.pointer_mode != 0;
+    into.bias = pointer(x.bias);
+    into.scale_a = pointer(x.scale_a);
+    into.scale_b = pointer(x.scale_b);
     shape.bias_type = shape.actual_bias_type() == shape.usual_bias_type() ? usual_type : shape.bias_type;
     shape.fast_accum = is_fp8(shape.type_a) && shape.fast_accum != 0 ? 1 : 0;
     if ((x.pointer_mode | 1) != 1) return "its alpha is a vector";
     if (x.scale_type != shape.scale_type()) return "its alpha has a type of its own";
     if (shape.epilogue != gelu_gradient) return (x.aux | x.aux_ld | x.aux_stride) != 0 ? unknown_attribute : nullptr;
-    call.operands.bias = pointer(x.aux);
+    into.bias = pointer(x.aux);
     const bool lies_as_d = x.aux_ld == shape.ldd && (shape.batch == 1 || x.aux_stride == shape.stride_d);
     return lies_as_d ? nullptr : "its auxiliary matrix lies otherwise than its D";
 }
@@ -189,7 +201,7 @@ const char *place_terms(Call &call, const Settings &x) {
 // One scale a tensor may be left out, and is then 1.
 const char *place_scales(Described &into, const Settings &x) {
     constexpr const char *unknown_scales = "its scales are of a kind that is not known";
-    Shape &shape = into.call.query.shape;
+    Shape &shape = into.shape;
     if (!is_fp8(shape.type_a))
         return (x.scale_a | x.scale_b | x.scale_mode_a | x.scale_mode_b) != 0 ? unknown_scales : nullptr;
     const auto scaling = [](Word mode) -> Word {
@@ -207,7 +219,10 @@ class Reader {
         : operation_(major, get_operation, 23,
                      [&](void *at, std::size_t bytes) { return init_operation(major, at, bytes, in_f32, f32); }),
           layout_(major, get_layout, 8,
-                  [&](void *at, std::size_t bytes) { return init_layout(major, at, bytes, f32, 1, 1, 1); }) {}
+                  [&](void *at, std::size_t bytes) { return init_layout(major, at, bytes, f32, 1, 1, 1); }) {
+        for (const Attribute each : {Attribute::bias, Attribute::aux, Attribute::scale_a, Attribute::scale_b})
+            if (const auto place = operation_.place_of(each)) places_[addresses_++] = *place;
+    }
 
     Described read(const Descriptors &given) {
         if (operation_.words == 0 || layout_.words == 0) return foreign("this cuBLASLt's descriptors cannot be read");
@@ -223,11 +238,14 @@ class Reader {
             std::memcpy(&key[used], descriptor, words * sizeof(Word));
             used += words;
         }
-        Remembered &slot = remembered_[hash_words(key.data(), used) % remembered_.size()];
-        const std::lock_guard<std::mutex> held(lock_);
-        if (!std::equal(slot.key.begin(), slot.key.end(), key.data(), key.data() + used))
-            slot = {{key.data(), key.data() + used}, ask(given)};
-        return slot.described;
+        // An address gives way to its word's number, counted from 1, so that the answer tells where to find it.
+        for (std::size_t i = 0; i < addresses_; ++i)
+            if (key[places_[i]] != 0) key[places_[i]] = static_cast<Word>(places_[i] + 1);
+        Described found = remembered(key.data(), used, {key.data(), given.a, given.b, given.c, given.d});
+        for (const void **each : {&found.bias, &found.scale_a, &found.scale_b})
+            if (const std::size_t place = address(*each) - 1; place < operation_.words)
+                *each = read_as<const void *>(given.operation, place);
+        return found;
     }
 
   private:
@@ -238,8 +256,15 @@ class Reader {
 
     static Described foreign(const char *why) {
         Described made;
-        made.call.foreign = why;
+        made.foreign = why;
         return made;
+    }
+
+    Described remembered(const Word *key, std::size_t words, const Descriptors &given) {
+        Remembered &slot = remembered_[hash_words(key, words) % remembered_.size()];
+        const std::lock_guard<std::mutex> held(lock_);
+        if (!std::equal(slot.key.begin(), slot.key.end(), key, key + words)) slot = {{key, key + words}, ask(given)};
+        return slot.described;
     }
 
     [[nodiscard]] Described ask(const Descriptors &given) const {
@@ -249,21 +274,23 @@ class Reader {
         if (!read_layout(layout_, given.a, a) || !read_layout(layout_, given.b, b) ||
             !read_layout(layout_, given.c, c) || !read_layout(layout_, given.d, d))
             return foreign(unknown_attribute);
-        const bool is_known = read_operation(operation_, given.operation, made.call.query.shape, settings);
+        const bool is_known = read_operation(operation_, given.operation, made.shape, settings);
         const char *about_matrices = place_matrices(made, settings, a, b, d),
-                   *about_terms = place_terms(made.call, settings), *about_scales = place_scales(made, settings);
+                   *about_terms = place_terms(made, settings), *about_scales = place_scales(made, settings);
         made.c_differs = c.storage() != d.storage();
         // C's type decides the bias's, even where C itself is never read.
-        const char *about_c = c.type != made.call.query.shape.type_c() ? "its C has a type of its own" : nullptr;
+        const char *about_c = c.type != made.shape.type_c() ? "its C has a type of its own" : nullptr;
         for (const char *why :
              {about_c, about_scales, about_terms, about_matrices, is_known ? nullptr : unknown_attribute})
-            if (why != nullptr) made.call.foreign = why;
+            if (why != nullptr) made.foreign = why;
         return made;
     }
 
     Schema operation_, layout_;
+    std::array<std::size_t, 4> places_{};  // of the addresses in an operation
+    std::size_t addresses_ = 0;
     std::mutex lock_;
-    std::array<Remembered, 2048> remembered_;  // a bias's address is among the bytes, so each layer has its own
+    std::array<Remembered, 2048> remembered_;
 };
 
 template <int Major> Reader &reader() {

@@ -10,7 +10,10 @@ struct Descriptors {
 };
 
 struct Described {
-    Call call;               // without its matrices, scalars, workspace and stream
+    Shape shape;
+    const void *bias = nullptr, *scale_a = nullptr, *scale_b = nullptr;
+    const char *foreign = nullptr;  // what in them the runtime does not understand
+    bool scalars_on_device = false;
     bool is_turned = false;  // D is row-major, so A and B change places
     bool c_differs = false;  // C lies otherwise than D
 };

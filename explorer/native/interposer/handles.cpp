@@ -22,23 +22,35 @@ class Workspaces {
     // Entries are overwritten and not erased, since PyTorch sets a stream and a workspace before every product.
     void set(Handle handle, const Workspace &workspace) noexcept try {
         const std::lock_guard<std::mutex> held(lock_);
-        if (workspace.bytes >= 0 || known_.count(handle) > 0) known_[handle] = workspace;
+        if (Workspace *known = find(handle)) *known = workspace;
+        else if (workspace.bytes >= 0) known_[handle] = workspace;
     } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the handle is then taken to have none
     }
 
     void forget(Handle handle) {
         const std::lock_guard<std::mutex> held(lock_);
         known_.erase(handle);
+        latest_handle_ = latest_ = nullptr;
     }
 
     Workspace of(Handle handle) {
         const std::lock_guard<std::mutex> held(lock_);
-        const auto found = known_.find(handle);
-        return found != known_.end() ? found->second : Workspace{};
+        const Workspace *known = find(handle);
+        return known != nullptr ? *known : Workspace{};
     }
 
   private:
+    Workspace *find(Handle handle) {
+        if (handle == latest_handle_) return latest_;
+        const auto found = known_.find(handle);
+        if (found == known_.end()) return nullptr;
+        latest_handle_ = handle;
+        return latest_ = &found->second;
+    }
+
     std::mutex lock_;
+    Handle latest_handle_ = nullptr;
+    Workspace *latest_ = nullptr;
     std::unordered_map<Handle, Workspace> known_;
 };
 

@@ -19,14 +19,12 @@ void quiet_logs(int major, bool classic_too) noexcept try {
 
 }  // namespace
 
-LoggedCall::LoggedCall(int major, bool is_logged) : major_(major), is_logged_(is_logged) {
+LoggedCall::LoggedCall(int major) : major_(major) {
     constexpr int trace = 2;
-    if (is_logged_) set_lt_log_mask(major_, trace);
+    set_lt_log_mask(major_, trace);
 }
 
-LoggedCall::~LoggedCall() {
-    if (is_logged_) set_lt_log_mask(major_, 0);
-}
+LoggedCall::~LoggedCall() { set_lt_log_mask(major_, 0); }
 
 }  // namespace explorer_runtime
 

@@ -6,14 +6,13 @@ namespace explorer_runtime {
 
 class LoggedCall {
   public:
-    LoggedCall(int major, bool is_logged);
+    explicit LoggedCall(int major);
     ~LoggedCall();
     LoggedCall(const LoggedCall &) = delete;
     LoggedCall &operator=(const LoggedCall &) = delete;
 
   private:
     int major_;
-    bool is_logged_;
 };
 
 }  // namespace explorer_runtime

@@ -58,13 +58,16 @@ int note_answers(int status, int major, Handle preference, const Choice *answers
 void describe(Call &call, int major, Handle handle, const Descriptors &descriptors, const void *algo,
               const Operands &given) {
     const Described found = read_descriptors(major, descriptors);
-    call = found.call;
+    call.query.shape = found.shape;
+    call.query.form = found.shape.indirect != 0 ? pointer_array_form : lt_form;
+    call.scalars_on_device = found.scalars_on_device;
+    call.foreign = found.foreign;
     call.query.forbidden = restrictions().of(algo);
     call.query.workspace = given.workspace != nullptr ? static_cast<Word>(given.workspace_bytes) : 0;
     call.operands = given;
-    call.operands.bias = found.call.operands.bias;
-    call.operands.scale_a = found.call.operands.scale_a;
-    call.operands.scale_b = found.call.operands.scale_b;
+    call.operands.bias = found.bias;
+    call.operands.scale_a = found.scale_a;
+    call.operands.scale_b = found.scale_b;
     if (found.is_turned) std::swap(call.operands.a, call.operands.b);
     if (handle == nullptr) call.foreign = "its handle is not valid";
     if (call.foreign == nullptr && found.c_differs && given.beta != nullptr &&

@@ -124,9 +124,18 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
 }
 
 const Session::Met &Session::find(const Key &key, const Call &call) {
-    if (const auto found = met_.find(key); found != met_.end()) return found->second;
-    if (met_.size() >= most_met) met_.clear();
-    return met_.emplace(key, meet(key, call)).first->second;
+    const Known *&recent = recent_[Hash{}(key) % recent_.size()];
+    if (recent == nullptr || !(recent->first == key)) recent = &look_up(key, call);
+    return recent->second;
+}
+
+const Session::Known &Session::look_up(const Key &key, const Call &call) {
+    if (const auto found = met_.find(key); found != met_.end()) return *found;
+    if (met_.size() >= most_met) {
+        recent_ = {};
+        met_.clear();
+    }
+    return *met_.emplace(key, meet(key, call)).first;
 }
 
 Session::Met Session::meet(const Key &key, const Call &call) {

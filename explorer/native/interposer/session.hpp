@@ -55,9 +55,12 @@ class Session {
         std::uint64_t context = any_context;  // for which it holds
     };
 
+    using Known = std::pair<const Key, Met>;
+
     // Only so many groups are told apart, beside the plan's.
     void limit_groups(Call &call);
     const Met &find(const Key &key, const Call &call);
+    [[gnu::noinline]] const Known &look_up(const Key &key, const Call &call);
     Met meet(const Key &key, const Call &call);
     Miss open_route(Met &met, Row &row, Device &device);
     void note_site(Row &row, const void *caller);
@@ -65,6 +68,7 @@ class Session {
     std::shared_ptr<Runtime> runtime_;
     Options options_;
     std::mutex lock_;
+    std::array<const Known *, 256> recent_{};  // of `met_`, whose own search waits for memory twice as often
     std::unordered_map<Key, Met, Hash> met_;
     std::unordered_set<Word> groups_;
     std::size_t new_groups_ = 0;

@@ -37,7 +37,8 @@ int intercept(int major, const void *caller, Describe describe, Forward original
         verdict = {};
     }
     if (verdict.was_served) return verdict.status;
-    const LoggedCall logged(major, verdict.is_to_be_logged);
+    if (!verdict.is_to_be_logged) return original();
+    const LoggedCall logged(major);
     return original();
 }
 
