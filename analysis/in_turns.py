@@ -2,46 +2,110 @@
 
 python -m analysis.in_turns PLAN.json SIDES ROUNDS SCRIPT ARGUMENTS...
 
-SIDES is some of run,record,block; block is plan.torch(). Each of the ARGUMENTS is one command line of the script, which
-must print its own timings as a last line of JSON. A side is a few processes that stay alive and take turns on the GPU,
-since the host's speed differs from one process to the next. The result has the median of each figure.
+SIDES is some of alone,run,record,block; block is plan.torch(), and alone shows the noise. Each of the ARGUMENTS is one
+command line of the script, which must time between pairs of time.perf_counter() and print its figures as a last line of
+JSON. A host's speed changes from second to second and from process to process, so a side is several processes, and all
+take turns on the same cores at every timed stretch. A ratio's standard error is that between the processes.
 """
 
 import gc
 import io
 import json
 import os
+import random
 import runpy
-import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, nullcontext, redirect_stdout, suppress
 from pathlib import Path
+from typing import Any
 
-PROCESSES = int(os.environ.get("PROCESSES", "2"))
-CORES = sorted(os.sched_getaffinity(0))[-4:]
+import numpy as np
+
+PROCESSES = int(os.environ.get("PROCESSES", "4"))
+CORES = sorted(os.sched_getaffinity(0))
+TIMED_CORES = (CORES[-1:], CORES[:1])
+READY, TIMED = "ready", "timed"
+
+Process = subprocess.Popen[str]
+
+
+def pin(main: list[int], others: list[int]) -> None:
+    for thread in (int(path.name) for path in Path("/proc/self/task").iterdir()):
+        with suppress(OSError):
+            os.sched_setaffinity(thread, main if thread == os.getpid() else others)
+
+
+def tell(message: Any) -> None:
+    print(json.dumps(message), file=sys.__stdout__, flush=True)
+
+
+class TurnTakingClock:
+    """Waits for its turn before the script's first reading, and for the others' turns after its second."""
+
+    def __init__(self, script: str) -> None:
+        self._script, self._clock, self._is_timing = script, time.perf_counter, False
+
+    def __call__(self) -> float:
+        now = self._clock()
+        if sys._getframe(1).f_code.co_filename != self._script:
+            return now
+        self._is_timing = not self._is_timing
+        tell(READY if self._is_timing else TIMED)
+        sys.stdin.readline()
+        pin(*(TIMED_CORES if self._is_timing else (CORES, CORES)))
+        return self._clock() if self._is_timing else now
 
 
 def serve(script: str, plan_file: str = "") -> None:
     import explorer
 
     plan = explorer.load_plan(plan_file) if plan_file else None
-    for line in sys.stdin:
+    time.perf_counter = TurnTakingClock(script)
+    while line := sys.stdin.readline():
         sys.argv = [script, *line.split()]
         with plan.torch() if plan else nullcontext(), redirect_stdout(io.StringIO()) as printed:
             runpy.run_path(script, run_name="__main__")
-        result = json.loads(printed.getvalue().splitlines()[-1])
         if dynamo := sys.modules.get("torch._dynamo"):
-            result["graphs_compiled"] = dynamo.utils.counters["stats"].pop("unique_graphs", 0)
             dynamo.reset()
-        if torch := sys.modules.get("torch"):  # the other processes need the memory
+        if torch := sys.modules.get("torch"):
             gc.collect()
             torch.cuda.empty_cache()
-        for thread in Path("/proc/self/task").iterdir():  # once warm, all take their turns on the same cores
-            with suppress(OSError):
-                os.sched_setaffinity(int(thread.name), CORES)
-        print(json.dumps(result | ({"calls_served": plan.stats().used} if plan else {})), flush=True)
+        tell(json.loads(printed.getvalue().splitlines()[-1]))
+
+
+def ask(processes: list[Process], line: str = "") -> list[Any]:
+    """All at once."""
+    for process in processes:
+        print(line, file=process.stdin, flush=True)
+    return [json.loads(process.stdout.readline()) for process in processes]
+
+
+def one_round(processes: list[Process], line: str) -> list[dict[str, float]]:
+    answers = ask(processes, line)
+    if READY not in answers:
+        sys.exit("the script does not time with time.perf_counter, so its processes cannot take turns")
+    while READY in answers:
+        for process in random.sample(processes, len(processes)):
+            ask([process])
+        answers = ask(processes)
+    return answers
+
+
+def compared(samples: np.ndarray[Any, Any], sides: list[str]) -> dict[str, Any]:
+    """`samples` is by round, process and side. The first side is the program alone."""
+    logs = np.log(samples)
+    logs = np.median(logs - np.median(logs, axis=(1, 2), keepdims=True), axis=0)  # each process against its rounds
+    errors = logs.std(axis=0, ddof=1) / np.sqrt(len(logs))
+    return {"alone": round(float(np.median(samples[..., 0])), 4)} | {
+        f"{side} over alone": {
+            "ratio": round(float(np.exp(logs[:, number].mean() - logs[:, 0].mean())), 4),
+            "standard_error": round(float(np.hypot(errors[number], errors[0])), 4),
+        }
+        for number, side in enumerate(sides, 1)
+    }
 
 
 def main(plan: str, sides: str, rounds: str, script: str, *lines: str) -> None:
@@ -54,21 +118,14 @@ def main(plan: str, sides: str, rounds: str, script: str, *lines: str) -> None:
             "record": [*explorer, "record", "--out", stack.enter_context(tempfile.TemporaryDirectory()), "--", *server],
         }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        names = ["alone", *sides.split(",")] * PROCESSES
-        processes = [stack.enter_context(subprocess.Popen(commands[name], **pipes)) for name in names]
+        names = ["alone", *sides.split(",")]
+        processes = [stack.enter_context(subprocess.Popen(commands[name], **pipes)) for name in names * PROCESSES]
         for line in lines:
-            for process in processes:  # all warm up at once
-                print(line, file=process.stdin, flush=True)
-            for process in processes:
-                process.stdout.readline()
-            samples: dict[str, list[dict[str, float]]] = {name: [] for name in names}
-            for name, process in list(zip(names, processes, strict=True)) * int(rounds):
-                print(line, file=process.stdin, flush=True)
-                samples[name].append(json.loads(process.stdout.readline()))
-            for name, each in samples.items():
-                figures = {key: [round(sample[key], 17 if key == "error" else 4) for sample in each] for key in each[0]}
-                medians = {key: statistics.median(values) for key, values in figures.items()}
-                print(json.dumps({"arguments": line, "side": name, **medians, "samples": figures}), flush=True)
+            results = [each for _ in range(int(rounds)) for each in one_round(processes, line)]
+            for figure in results[0]:
+                samples = np.array([each[figure] for each in results]).reshape(int(rounds), PROCESSES, len(names))
+                found = {"arguments": line, "figure": figure, **compared(samples, names[1:])}
+                print(json.dumps(found | {"samples": samples.round(4).tolist()}), flush=True)
 
 
 if __name__ == "__main__":
