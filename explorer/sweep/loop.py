@@ -40,9 +40,10 @@ class Sweep:
     def run(self, on_measured: Callable[[], None] = lambda: None) -> None:
         """After `on_measured` the run gains only traces."""
         run, spec, device = self._run, self._run.spec, self._device
+        # First, so that a worker begins alike with and without a remembered map: else calls of 3 µs differ by 2%.
+        self._peaks()
         self._probe()
         maps = Maps.of(run)
-        self._peaks()
         complete = all(self._time(keys) for keys in schedule.timing_rounds(spec, maps, run.timings))
         timed = [key for key, timing in run.timings.items() if key.algo is None and timing.status == OK]
         self._ask("verify", device.verify, schedule.verify_points(spec, maps), run.checks)

@@ -45,4 +45,5 @@ def test_a_card_that_stays_low_is_waited_for_once(now):
     ],
 )
 def test_a_point_counts_as_throttled_by_the_counted_clock_and_not_by_nvml(counted, cause, told):
-    assert clock(counted, cause=cause).conditions()[:2] == told
+    timing = clock(counted, cause=cause).timing([6, 8], 2)
+    assert (timing.samples_us, (timing.sm_mhz, timing.throttle)) == ((3, 4), told)

@@ -53,6 +53,13 @@ def test_a_second_sweep_probes_only_the_ends_and_the_switch(library, swept):
     assert swept(Counting(library, date="2000-01-02")) == (8, [500])
 
 
+def test_the_ceilings_are_measured_before_any_probe_whether_the_map_is_remembered_or_not(library, tmp_path):
+    for name in ("probed", "remembered"):
+        stages = {}
+        sweep(tmp_path / name, line(f"1:{SIZE}"), Counting(library), 0, lambda x, *_, seen=stages: seen.setdefault(x))
+        assert list(stages)[:2] == ["ceilings", "probe"]
+
+
 def test_a_map_that_no_longer_holds_is_probed_again_and_replaced(library, swept):
     swept(Counting(library))
     for probed in (SIZE + 6, 8):

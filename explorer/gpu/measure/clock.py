@@ -6,8 +6,10 @@ late, which is many points too late.
 
 import math
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from explorer.model.measurements import Timing
 
 if TYPE_CHECKING:
     from explorer.gpu.measure.monitor import Monitor
@@ -15,12 +17,6 @@ if TYPE_CHECKING:
 HELD_DOWN = 0.98  # of the full clock
 RECOVERY_S, POLL_S = 1.0, 0.002
 UNREPORTED = "an unreported cause"
-
-
-class Conditions(NamedTuple):
-    sm_mhz: int
-    throttle: str
-    other_processes: int
 
 
 class Clock:
@@ -47,8 +43,12 @@ class Clock:
                 self._full_mhz, self._recovers = mhz, False
             time.sleep(POLL_S)
 
-    def conditions(self, counted: Callable[[], float] | None = None) -> Conditions:
-        """NVML's cause counts only while the clock is low, since it outlasts that."""
+    def timing(
+        self, samples_us: Iterable[float], calls: int, source: str = "graph", counted: Callable[[], float] | None = None
+    ) -> Timing:
+        """Of samples of so many calls each. NVML's cause counts only while the clock is low, since it outlasts that."""
         mhz = self.mhz(counted)
         cause = self._monitor.throttle() if mhz < HELD_DOWN * self._most_mhz else ""
-        return Conditions(mhz, cause or (UNREPORTED if self.is_held_down(mhz) else ""), self._monitor.other_processes())
+        throttle = cause or (UNREPORTED if self.is_held_down(mhz) else "")
+        each_us = tuple(round(sample / calls, 3) for sample in samples_us)
+        return Timing(each_us, calls, source, mhz, throttle, self._monitor.other_processes())

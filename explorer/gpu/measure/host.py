@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 
 from explorer.gpu.context import Context
@@ -42,7 +43,7 @@ class HostTimer:
             call(*operands.sets[0])
             samples = tuple(round(done, 2) for _, done in self._eager(call, operands, cache))
         seconds = round(time.perf_counter() - began, 5)
-        return Timing(samples, 1, "eager", seconds=seconds, **self._timer.clock.conditions()._asdict())
+        return replace(self._timer.clock.timing(samples, 1, "eager"), seconds=seconds)
 
     @cached_property
     def _started(self) -> None:

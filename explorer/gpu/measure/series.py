@@ -70,9 +70,7 @@ class Series:
             if not flush:
                 work()  # leaves the L2 as a sample does
             samples, mhz = timer.queue([work] * SAMPLES, flush), self._context.queue_count()
-        return lambda: Timing(
-            tuple(round(sample / calls, 3) for sample in samples()), calls, **timer.clock.conditions(mhz)._asdict()
-        )
+        return lambda: timer.clock.timing(samples(), calls, counted=mhz)
 
 
 def _is_small(trial: Trial) -> bool:

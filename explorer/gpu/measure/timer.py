@@ -61,9 +61,7 @@ class Timer:
                         work()  # leaves the L2 as a sample does, and keeps the GPU busy while those are queued
                     samples = self._settled(work, flush, long=estimate > LONG_CALL_US)
                 estimate = min(samples) / calls
-        return Timing(
-            tuple(round(sample / calls, 3) for sample in samples), calls, source, **self.clock.conditions()._asdict()
-        )
+        return self.clock.timing(samples, calls, source)
 
     def rotation(self, problem: Problem, cache: str) -> Rotation:
         return Rotation.of(problem.bytes, cache, self._context.environment)
