@@ -6,7 +6,6 @@
 
 #include <memory>
 #include <mutex>
-#include <numeric>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -32,19 +31,18 @@ class Schema {
     template <typename Init>
     Schema(int major, Getter &get, std::size_t least_words, Init init) : major_(major), get_(get) {
         constexpr int widest_gap = 16;  // between two attributes' numbers
-        std::array<Word, 2 * most_words> fresh{};
-        if (init(fresh.data(), sizeof fresh) != success) return;
+        if (init(fresh_.data(), sizeof fresh_) != success) return;
         for (int number = 0, last = 0; number < last + widest_gap; ++number) {
             Known each{number, 0, {}};
-            if (get(major, fresh.data(), number, nullptr, 0, &each.bytes) != success) continue;
-            if (!read(fresh.data(), each, each.usual)) return;
+            if (get(major, fresh_.data(), number, nullptr, 0, &each.bytes) != success) continue;
+            if (!read(fresh_.data(), each, each.usual)) return;
             known_.push_back(each);
             last = number;
         }
         // The library does not tell the size, so words are changed from the end until an attribute changes with one.
-        std::size_t used = fresh.size();
+        std::size_t used = fresh_.size();
         while (used > least_words) {
-            auto changed = fresh;
+            auto changed = fresh_;
             changed[used - 1] = ~changed[used - 1];
             if (!read_all(changed.data(), [](int, Word) { return false; })) break;
             --used;
@@ -67,12 +65,15 @@ class Schema {
 
     // The word of a descriptor that holds this attribute as it is, if one does.
     [[nodiscard]] std::optional<std::size_t> place_of(Attribute attribute) const {
-        std::array<Word, 2 * most_words> numbered{};
-        std::iota(numbered.begin(), numbered.end(), Word{1} << 44);
-        Value value{};
-        if (!read(numbered.data(), {static_cast<int>(attribute), sizeof(Word), {}}, value)) return std::nullopt;
-        const auto place = static_cast<std::size_t>(value[0] - numbered[0]);
-        return place < words ? std::optional(place) : std::nullopt;
+        constexpr Word marker = 0x0102030405060708;
+        for (std::size_t place = 0; place < words; ++place) {
+            auto marked = fresh_;
+            marked[place] = marker;
+            Value value{};
+            if (read(marked.data(), {static_cast<int>(attribute), sizeof marker, {}}, value) && value[0] == marker)
+                return place;
+        }
+        return std::nullopt;
     }
 
   private:
@@ -90,6 +91,7 @@ class Schema {
 
     int major_;
     Getter &get_;
+    std::array<Word, 2 * most_words> fresh_{};
     std::vector<Known> known_;
 };
 
