@@ -1,11 +1,12 @@
 """An unchanged Python program alone and under explorer, in turns. Needs a GPU.
 
-python -m analysis.in_turns PLAN.json SIDES ROUNDS SCRIPT ARGUMENTS...
+python -m analysis.in_turns PLAN.json SIDES STARTS SCRIPT ARGUMENTS...
 
 SIDES is some of alone,run,record,block; block is plan.torch(), and alone shows the noise. Each of the ARGUMENTS is one
 command line of the script, which must time between pairs of time.perf_counter() and print its figures as a last line of
 JSON. A host's speed changes from second to second and from process to process, so a side is several processes, and all
-take turns on the same cores at every timed stretch. A ratio's standard error is that between the processes.
+take turns on the same cores at every timed stretch. After each start of new processes it prints the ratios so far,
+as geometric means, with the standard error between the processes.
 """
 
 import gc
@@ -18,13 +19,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-PROCESSES = int(os.environ.get("PROCESSES", "4"))
+PROCESSES, ROUNDS = int(os.environ.get("PROCESSES", "4")), 2  # of a side at one start, and the runs of each
 CORES = sorted(os.sched_getaffinity(0))
 TIMED_CORES = (CORES[-1:], CORES[:1])
 READY, TIMED = "ready", "timed"
@@ -95,11 +98,12 @@ def one_round(processes: list[Process], line: str) -> list[dict[str, float]]:
 
 
 def compared(samples: np.ndarray[Any, Any], sides: list[str]) -> dict[str, Any]:
-    """`samples` is by round, process and side. The first side is the program alone."""
+    """`samples` is by start, round, process and side. The first side is the program alone."""
     logs = np.log(samples)
-    logs = np.median(logs - np.median(logs, axis=(1, 2), keepdims=True), axis=0)  # each process against its rounds
+    logs -= logs.mean(axis=(2, 3), keepdims=True)  # each against its round
+    logs = logs.mean(axis=1).reshape(-1, samples.shape[-1])
     errors = logs.std(axis=0, ddof=1) / np.sqrt(len(logs))
-    return {"alone": round(float(np.median(samples[..., 0])), 4)} | {
+    return {"processes_a_side": len(logs), "alone": round(float(np.median(samples[..., 0])), 4)} | {
         f"{side} over alone": {
             "ratio": round(float(np.exp(logs[:, number].mean() - logs[:, 0].mean())), 4),
             "standard_error": round(float(np.hypot(errors[number], errors[0])), 4),
@@ -108,24 +112,34 @@ def compared(samples: np.ndarray[Any, Any], sides: list[str]) -> dict[str, Any]:
     }
 
 
-def main(plan: str, sides: str, rounds: str, script: str, *lines: str) -> None:
-    explorer, server = [sys.executable, "-m", "explorer"], [sys.executable, "-m", "analysis.in_turns", "serve", script]
+def one_start(commands: list[list[str]], lines: Sequence[str]) -> Iterator[tuple[tuple[str, str], Any]]:
+    """Each line and figure with its samples, from new processes."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
+        processes = [stack.enter_context(subprocess.Popen(command, **pipes)) for command in commands * PROCESSES]
+        for line in lines:
+            results = [each for _ in range(ROUNDS) for each in one_round(processes, line)]
+            for figure in results[0]:
+                yield (line, figure), np.array([each[figure] for each in results]).reshape(ROUNDS, PROCESSES, -1)
+        for process in processes:  # all end at once
+            process.stdin.close()
+
+
+def main(plan: str, sides: str, starts: str, script: str, *lines: str) -> None:
+    explorer, server = [sys.executable, "-m", "explorer"], [sys.executable, "-m", "analysis.in_turns", "serve", script]
+    names, samples = sides.split(","), defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
         commands = {
             "alone": server,
             "block": [*server, plan],
             "run": [*explorer, "run", "--plan", plan, "--", *server],
-            "record": [*explorer, "record", "--out", stack.enter_context(tempfile.TemporaryDirectory()), "--", *server],
+            "record": [*explorer, "record", "--out", folder, "--", *server],
         }
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        names = ["alone", *sides.split(",")]
-        processes = [stack.enter_context(subprocess.Popen(commands[name], **pipes)) for name in names * PROCESSES]
-        for line in lines:
-            results = [each for _ in range(int(rounds)) for each in one_round(processes, line)]
-            for figure in results[0]:
-                samples = np.array([each[figure] for each in results]).reshape(int(rounds), PROCESSES, len(names))
-                found = {"arguments": line, "figure": figure, **compared(samples, names[1:])}
-                print(json.dumps(found | {"samples": samples.round(4).tolist()}), flush=True)
+        for _ in range(int(starts)):
+            for (line, figure), new in one_start([server, *(commands[name] for name in names)], lines):
+                samples[line, figure].append(new)
+                found = {"arguments": line, "figure": figure, **compared(np.array(samples[line, figure]), names)}
+                print(json.dumps(found | {"latest_samples": new.round(4).tolist()}), flush=True)
 
 
 if __name__ == "__main__":
