@@ -102,7 +102,7 @@ def compared(samples: np.ndarray[Any, Any], sides: list[str]) -> dict[str, Any]:
     logs = np.log(samples)
     logs -= logs.mean(axis=(2, 3), keepdims=True)  # each against its round
     logs = logs.mean(axis=1).reshape(-1, samples.shape[-1])
-    errors = logs.std(axis=0, ddof=1) / np.sqrt(len(logs))
+    errors = logs.std(axis=0, ddof=1) / np.sqrt(len(logs) * (1 - 1 / samples[0, 0].size))  # each round's mean is spent
     return {"processes_a_side": len(logs), "alone": round(float(np.median(samples[..., 0])), 4)} | {
         f"{side} over alone": {
             "ratio": round(float(np.exp(logs[:, number].mean() - logs[:, 0].mean())), 4),
