@@ -129,6 +129,18 @@ int main(int, char **argv) {
         for (int round = 0; round < 5; ++round) with_plan(words, [&](void *) { work(number); });
     });
 
+    // After more distinct calls than a session remembers, a planned one is still served.
+    fake_take_log();
+    with_plan(words, [&](void *) {
+        Square x(1);
+        classic(handle, 1);
+        for (int m = -70000; m < 0; ++m)
+            CHECK(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, 4, 4, &one, x.at, 4, x.at, 4, &zero, x.at, 4) ==
+                  CUBLAS_STATUS_INVALID_VALUE);
+        classic(handle, 2);
+    });
+    CHECK(count(fake_take_log(), "lt algo=55") == 2);
+
     // A graph keeps its scratch when its plan is gone, and gives it back afterwards.
     CUgraph graph = nullptr;
     with_plan(words, [&](void *) {
