@@ -103,7 +103,7 @@ def compared(samples: np.ndarray[Any, Any], sides: list[str]) -> dict[str, Any]:
     logs -= logs.mean(axis=(2, 3), keepdims=True)  # each against its round
     logs = logs.mean(axis=1).reshape(-1, samples.shape[-1])
     errors = logs.std(axis=0, ddof=1) / np.sqrt(len(logs) * (1 - 1 / samples[0, 0].size))  # each round's mean is spent
-    return {"processes_a_side": len(logs), "alone": round(float(np.median(samples[..., 0])), 4)} | {
+    return {"processes_a_side": len(logs), "alone": float(np.median(samples[..., 0]))} | {
         f"{side} over alone": {
             "ratio": round(float(np.exp(logs[:, number].mean() - logs[:, 0].mean())), 4),
             "standard_error": round(float(np.hypot(errors[number], errors[0])), 4),
@@ -139,7 +139,7 @@ def main(plan: str, sides: str, starts: str, script: str, *lines: str) -> None:
             for (line, figure), new in one_start([server, *(commands[name] for name in names)], lines):
                 samples[line, figure].append(new)
                 found = {"arguments": line, "figure": figure, **compared(np.array(samples[line, figure]), names)}
-                print(json.dumps(found | {"latest_samples": new.round(4).tolist()}), flush=True)
+                print(json.dumps(found | {"latest_samples": new.tolist()}), flush=True)
 
 
 if __name__ == "__main__":

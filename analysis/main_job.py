@@ -38,7 +38,7 @@ def measure(out: Path) -> dict[str, float]:
 
 
 def stages(out: Path) -> dict[str, float]:
-    """The seconds of each. The worker starts `before probe` and ends `before draw`. Most drawing is in `trace`."""
+    """The seconds of each. The worker starts in `ceilings` and ends `before draw`. Most drawing is in `trace`."""
     seconds, last = defaultdict[str, float](float), time.perf_counter()
 
     def note(stage: str, done: float, _: float) -> None:
