@@ -91,6 +91,17 @@ int main(int count, char **) {
                         return function(lt, how, &one, memory[0], a, memory[1], b, &zero, memory[2], c, memory[2], c,
                                         has_algo ? &choice.algo : nullptr, memory[3], workspace_bytes, nullptr);
                     });
+
+        // As PyTorch does for each product.
+        const auto their_heuristic =
+            original("libcublasLt.so.", "cublasLtMatmulAlgoGetHeuristic", cublasLtMatmulAlgoGetHeuristic);
+        measure(("the heuristic and cublasLtMatmul" + outcome).c_str(), is_recording, cublasLtMatmul,
+                original("libcublasLt.so.", "cublasLtMatmul", cublasLtMatmul), [&](auto *function) {
+                    (function == cublasLtMatmul ? cublasLtMatmulAlgoGetHeuristic : their_heuristic)(
+                        lt, how, a, b, c, c, preference, 1, &choice, &found);
+                    return function(lt, how, &one, memory[0], a, memory[1], b, &zero, memory[2], c, memory[2], c,
+                                    &choice.algo, memory[3], workspace_bytes, nullptr);
+                });
     }
     return cudaDeviceSynchronize();
 }

@@ -188,9 +188,10 @@ def test_threads_share_a_plan(monkeypatch):
 
 
 def test_10000_plans_leave_nothing_behind(fake):
-    deep = entry(Problem(4, 3, 3), Algo(55, splitk=4, reduction=2))  # it needs a workspace
-    stored, objects = stored_of(PLAIN, deep, entry(Problem(4, 2, 3, 4), KERNEL)), []
-    operands = [(filled(2, 3), filled(3, 4)), (filled(3, 3), filled(3, 4)), (filled(4, 2, 3), filled(4, 3, 4))]
+    # They need a workspace from the stream's buffer, and one from the pool.
+    deep = [entry(Problem(4, n, 3), Algo(55, splitk=splits, reduction=2)) for n, splits in ((3, 4), (5, 4098))]
+    stored, objects = stored_of(PLAIN, *deep, entry(Problem(4, 2, 3, 4), KERNEL)), []
+    operands = [*((filled(n, 3), filled(3, 4)) for n in (2, 3, 5)), (filled(4, 2, 3), filled(4, 3, 4))]
     for _ in range(10_000):
         plan = Plan(stored, Path("plan.json"))
         for a, b in operands:
@@ -199,7 +200,7 @@ def test_10000_plans_leave_nothing_behind(fake):
         del plan
         objects.append((used, *fake.get("descriptors", "pooled", "pools", "buffers", "modules", "handles")))
         fake.take_log()
-    assert set(objects) == {(3, held[0] - 8, held[1] - 1, *objects[0][3:])}
+    assert set(objects) == {(4, held[0] - 12, held[1] - 1, *objects[0][3:])}
 
 
 def test_mixed_types_are_promoted_by_the_framework():

@@ -61,6 +61,22 @@ def test_a_grouped_call_is_served_rightly(request, device, on_gpu, kind):
     assert [row["served"] for row in under_plan(scenario, **on_gpu)[1]] == [1]
 
 
+QUESTIONS = """
+for sizes, bias, workspace, alignment in product([(768, 2048, 768), (64, 8, 16384)], (256, 2), (0, 1 << 25), (256, 2)):
+    for layer in range(1, 4):
+        print(client.ask(sizes, (layer << 40) + bias, workspace, alignment))
+"""
+
+
+def test_the_heuristic_answers_as_it_does_without_a_plan(device, on_gpu):
+    write_plan(stored_of(environment=device.environment), Path("plan.json"))
+    scenario = client_of(QUESTIONS, device.environment.cublaslt_version[:2])
+    alone = start(*scenario, **on_gpu).stdout.splitlines()
+    assert len(alone) == 48
+    assert len(set(alone)) >= 4
+    assert under_plan(scenario, **on_gpu)[0].stdout.splitlines() == alone
+
+
 @pytest.fixture(scope="module")
 def program(device, tmp_path_factory):
     made = tmp_path_factory.mktemp("streams") / "streams"

@@ -155,6 +155,25 @@ class Client:
         arguments = (alpha, *inputs[0], *inputs[1], beta, *outputs[0], *outputs[1], algo, None, c_int64(0), None)
         self.check("lt", self.lt.cublasLtMatmul(self.lt_handle, how, *arguments), at_d, 2 * (b @ a) - c[:, :M])
 
+    def ask(self, sizes=(M, N, K), bias=1 << 40, workspace=1 << 20, alignment=256, wanted=1, attributes=None):
+        """The heuristic, with new descriptors: its status, and each algo with its workspace and its count of waves."""
+        (m, n, k), how, preference, layouts = sizes, c_void_p(), c_void_p(), [c_void_p() for _ in "abd"]
+        self.lt.cublasLtMatmulDescCreate(byref(how), 68, 0)
+        for number, value in ({7: c_int(4), 8: c_int64(bias)} | (attributes or {})).items():
+            self.lt.cublasLtMatmulDescSetAttribute(how, number, byref(value), c_int64(ctypes.sizeof(value)))
+        for layout, (rows, cols) in zip(layouts, ((m, k), (k, n), (m, n)), strict=True):
+            self.lt.cublasLtMatrixLayoutCreate(byref(layout), TYPES["bf16"][1], *map(c_int64, (rows, cols, rows)))
+        self.lt.cublasLtMatmulPreferenceCreate(byref(preference))
+        for number, value in {1: c_int64(workspace), 5: c_int(alignment)}.items():
+            self.lt.cublasLtMatmulPreferenceSetAttribute(
+                preference, number, byref(value), c_int64(ctypes.sizeof(value))
+            )
+        found, count = np.zeros(wanted, "8u8,u8,i4,f4,4i4"), c_int()
+        status = self.lt.cublasLtMatmulAlgoGetHeuristic(
+            self.lt_handle, how, *layouts, layouts[-1], preference, wanted, c_void_p(found.ctypes.data), byref(count)
+        )
+        return status, [(algo.tolist(), int(room), float(waves)) for algo, room, _, waves, _ in found[: count.value]]
+
 
 def every_form(client):
     for form, on_device in product(forms(), (False, True)):

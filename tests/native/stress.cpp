@@ -54,8 +54,14 @@ void biased(float value) {
     cublasLtMatmulDescSetAttribute(&how, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue);
     cublasLtMatmulDescSetAttribute(&how, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &at, sizeof at);
     cublasLtMatrixLayoutInit(&square, CUDA_R_32F, 4, 4, 4);
-    CHECK(cublasLtMatmul(reinterpret_cast<cublasLtHandle_t>(&how), &how, &one, a.at, &square, b.at, &square, &zero,
-                         d.at, &square, d.at, &square, nullptr, nullptr, 0, nullptr) == 0);
+    auto *const handle = reinterpret_cast<cublasLtHandle_t>(&how);
+    cublasLtMatmulPreferenceOpaque_t preference;
+    cublasLtMatmulHeuristicResult_t choice;
+    int found = 0;
+    cublasLtMatmulPreferenceInit(&preference);
+    cublasLtMatmulAlgoGetHeuristic(handle, &how, &square, &square, &square, &square, &preference, 1, &choice, &found);
+    CHECK(found == 1 && cublasLtMatmul(handle, &how, &one, a.at, &square, b.at, &square, &zero, d.at, &square, d.at,
+                                       &square, &choice.algo, nullptr, 0, nullptr) == 0);
     CHECK(d.is(8 + value));
 }
 
@@ -114,6 +120,14 @@ int main(int, char **argv) {
         explorer_close_plan(explorer_open_plan(changed.data(), changed.size()));
     }
 
+    // Threads on one stream never hold its buffer at once, or the sanitizer would see both write to it.
+    with_plan(words, [&](void *) {
+        in_threads([&](int) {
+            for (int round = 0; round < 100; ++round) classic(handle, 1);
+        });
+    });
+    CHECK(count(fake_take_log(), "lt algo=55") == 8 * 100 && fake_get("buffers") == 1);
+
     with_plan(words, [&](void *session) {
         in_threads([&](int number) {
             std::vector<char> rows(1 << 16);
@@ -128,6 +142,13 @@ int main(int, char **argv) {
         if (number == 0) return work(number);
         for (int round = 0; round < 5; ++round) with_plan(words, [&](void *) { work(number); });
     });
+
+    // New streams take the buffers that are left, so all that follows uses the pool.
+    constexpr int kept = 16;
+    with_plan(words, [&](void *) {
+        for (int made = 1; made <= kept; ++made) fake_set("streams_made", made), classic(handle, 1);
+    });
+    CHECK(fake_get("buffers") == kept);
 
     // After more distinct calls than a session remembers, a planned one is still served.
     fake_take_log();
@@ -149,13 +170,13 @@ int main(int, char **argv) {
         classic(handle, 2);
         cuStreamEndCapture(nullptr, &graph);
     });
-    CHECK(fake_get("buffers") == 1);
+    CHECK(fake_get("buffers") == kept + 1);
     cuGraphDestroy(graph);
     with_plan(words, [&](void *) {
         cuStreamBeginCapture(nullptr, CU_STREAM_CAPTURE_MODE_GLOBAL);
         classic(handle, 1);
         cuStreamEndCapture(nullptr, &graph);
-        CHECK(fake_get("buffers") == 1);
+        CHECK(fake_get("buffers") == kept + 1);
         cuGraphDestroy(graph);
     });
 
@@ -166,7 +187,7 @@ int main(int, char **argv) {
             biased(1);
         });
     CHECK(count(fake_take_log(), "lt algo=55") == 20000);
-    CHECK(fake_get("descriptors") == 0 && fake_get("buffers") == 0 && fake_get("pooled") == 0 &&
+    CHECK(fake_get("descriptors") == 0 && fake_get("buffers") == kept && fake_get("pooled") == 0 &&
           fake_get("pools") == 1 && fake_get("handles") == 1);
     cublasDestroy(handle);
     std::puts("ok");

@@ -1,12 +1,13 @@
-// Asking for every attribute takes 0.7 µs, so answers are remembered by the descriptors' bytes. Those are plain values:
-// a program may hold them on its stack, and copy them. Addresses are left out, or each layer of a model would have an
-// answer of its own, which has left the processor's caches by the time that it is needed again.
+// Asking for every attribute takes 0.7 µs, so answers are remembered by the descriptors' bytes. Addresses are left out,
+// or each layer of a model would have an answer of its own, which has left the processor's caches by the time that it
+// is needed again.
 
 #include "descriptors.hpp"
 
+#include "schema.hpp"
+
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -14,86 +15,20 @@
 namespace explorer_runtime {
 namespace {
 
-constexpr std::size_t most_words = 40;  // of one descriptor
 constexpr const char *unknown_attribute = "it has an attribute that is not known";
 
-using Getter = Original<int(Handle, int, void *, std::size_t, std::size_t *)>;
-using Value = std::array<Word, 4>;
+Schema::Getter get_operation("cublasLtMatmulDescGetAttribute"), get_layout("cublasLtMatrixLayoutGetAttribute");
+Schema::Setter set_operation("cublasLtMatmulDescSetAttribute"), set_layout("cublasLtMatrixLayoutSetAttribute");
 
-Getter get_operation("cublasLtMatmulDescGetAttribute"), get_layout("cublasLtMatrixLayoutGetAttribute");
-Original<int(void *, std::size_t, int, int)> init_operation("cublasLtMatmulDescInit_internal");
-Original<int(void *, std::size_t, int, Word, Word, Word)> init_layout("cublasLtMatrixLayoutInit_internal");
+int init_operation(int major, void *at, std::size_t bytes) {
+    static Original<int(void *, std::size_t, int, int)> init("cublasLtMatmulDescInit_internal");
+    return init(major, at, bytes, in_f32, f32);
+}
 
-// One kind of descriptor in the loaded release: its size, and each attribute's width and default.
-class Schema {
-  public:
-    // `least_words` is its size in CUDA 12.0.
-    template <typename Init>
-    Schema(int major, Getter &get, std::size_t least_words, Init init) : major_(major), get_(get) {
-        constexpr int widest_gap = 16;  // between two attributes' numbers
-        if (init(fresh_.data(), sizeof fresh_) != success) return;
-        for (int number = 0, last = 0; number < last + widest_gap; ++number) {
-            Known each{number, 0, {}};
-            if (get(major, fresh_.data(), number, nullptr, 0, &each.bytes) != success) continue;
-            if (!read(fresh_.data(), each, each.usual)) return;
-            known_.push_back(each);
-            last = number;
-        }
-        // The library does not tell the size, so words are changed from the end until an attribute changes with one.
-        std::size_t used = fresh_.size();
-        while (used > least_words) {
-            auto changed = fresh_;
-            changed[used - 1] = ~changed[used - 1];
-            if (!read_all(changed.data(), [](int, Word) { return false; })) break;
-            --used;
-        }
-        words = used <= most_words ? used : 0;
-    }
-
-    std::size_t words = 0;  // 0 if this release cannot be read
-
-    // Gives each attribute to `take(number, value)`, and tells whether all that it did not take have their defaults.
-    template <typename Take> bool read_all(Handle descriptor, Take take) const {
-        for (const Known &each : known_) {
-            Value value{};
-            if (!read(descriptor, each, value)) return false;
-            const Word signed_value = each.bytes == sizeof(int) ? read_as<int>(value.data()) : value[0];
-            if (!take(each.number, signed_value) && value != each.usual) return false;
-        }
-        return true;
-    }
-
-    // The word of a descriptor that holds this attribute as it is, if one does.
-    [[nodiscard]] std::optional<std::size_t> place_of(Attribute attribute) const {
-        constexpr Word marker = 0x0102030405060708;
-        for (std::size_t place = 0; place < words; ++place) {
-            auto marked = fresh_;
-            marked[place] = marker;
-            Value value{};
-            if (read(marked.data(), {static_cast<int>(attribute), sizeof marker, {}}, value) && value[0] == marker)
-                return place;
-        }
-        return std::nullopt;
-    }
-
-  private:
-    struct Known {
-        int number;
-        std::size_t bytes;
-        Value usual;
-    };
-
-    bool read(Handle descriptor, const Known &attribute, Value &value) const {
-        std::size_t written = 0;
-        return attribute.bytes <= sizeof value &&
-               get_(major_, descriptor, attribute.number, value.data(), attribute.bytes, &written) == success;
-    }
-
-    int major_;
-    Getter &get_;
-    std::array<Word, 2 * most_words> fresh_{};
-    std::vector<Known> known_;
-};
+int init_layout(int major, void *at, std::size_t bytes) {
+    static Original<int(void *, std::size_t, int, Word, Word, Word)> init("cublasLtMatrixLayoutInit_internal");
+    return init(major, at, bytes, f32, 1, 1, 1);
+}
 
 struct Layout {
     Word type = 0, row_major = 0, rows = 0, cols = 0, ld = 0, batch = 1, stride = 0, indirect = 0;
@@ -218,27 +153,22 @@ const char *place_scales(Described &into, const Settings &x) {
 class Reader {
   public:
     explicit Reader(int major)
-        : operation_(major, get_operation, 23,
-                     [&](void *at, std::size_t bytes) { return init_operation(major, at, bytes, in_f32, f32); }),
-          layout_(major, get_layout, 8,
-                  [&](void *at, std::size_t bytes) { return init_layout(major, at, bytes, f32, 1, 1, 1); }) {
+        : operation_(major, init_operation, get_operation, set_operation, 23),
+          layout_(major, init_layout, get_layout, set_layout, 8) {
         for (const Attribute each : {Attribute::bias, Attribute::aux, Attribute::scale_a, Attribute::scale_b})
             if (const auto place = operation_.place_of(each)) places_[addresses_++] = *place;
     }
 
     Described read(const Descriptors &given) {
         if (operation_.words == 0 || layout_.words == 0) return foreign("this cuBLASLt's descriptors cannot be read");
-        const std::array<std::pair<Handle, std::size_t>, 5> parts{{{given.operation, operation_.words},
-                                                                   {given.a, layout_.words},
-                                                                   {given.b, layout_.words},
-                                                                   {given.c, layout_.words},
-                                                                   {given.d, layout_.words}}};
-        std::array<Word, 5 * most_words> key;  // NOLINT(*-member-init): only what is copied in is read
-        std::size_t used = 0;
-        for (const auto &[descriptor, words] : parts) {
-            if (descriptor == nullptr) return foreign("a descriptor is null");
-            std::memcpy(&key[used], descriptor, words * sizeof(Word));
-            used += words;
+        for (Handle each : {given.operation, given.a, given.b, given.c, given.d})
+            if (each == nullptr) return foreign("a descriptor is null");
+        std::array<Word, 5 * Schema::most_words> key;  // NOLINT(*-member-init): only what is copied in is read
+        operation_.copy(given.operation, key.data());
+        std::size_t used = operation_.words;
+        for (Handle each : {given.a, given.b, given.c, given.d}) {
+            layout_.copy(each, &key[used]);
+            used += layout_.words;
         }
         // An address gives way to its word's number, counted from 1, so that the answer tells where to find it.
         for (std::size_t i = 0; i < addresses_; ++i)
@@ -265,7 +195,10 @@ class Reader {
     Described remembered(const Word *key, std::size_t words, const Descriptors &given) {
         Remembered &slot = remembered_[hash_words(key, words) % remembered_.size()];
         const std::lock_guard<std::mutex> held(lock_);
-        if (!std::equal(slot.key.begin(), slot.key.end(), key, key + words)) slot = {{key, key + words}, ask(given)};
+        if (!std::equal(slot.key.begin(), slot.key.end(), key, key + words)) {
+            slot = {{key, key + words}, ask(given)};
+            slot.described.serial = ++serials_;
+        }
         return slot.described;
     }
 
@@ -292,6 +225,7 @@ class Reader {
     std::array<std::size_t, 4> places_{};  // of the addresses in an operation
     std::size_t addresses_ = 0;
     std::mutex lock_;
+    Word serials_ = 0;
     std::array<Remembered, 2048> remembered_;
 };
 

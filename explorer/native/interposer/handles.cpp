@@ -30,7 +30,7 @@ class Workspaces {
     void forget(Handle handle) {
         const std::lock_guard<std::mutex> held(lock_);
         known_.erase(handle);
-        latest_handle_ = latest_ = nullptr;
+        latest_ = nullptr;
     }
 
     Workspace of(Handle handle) {
@@ -41,16 +41,16 @@ class Workspaces {
 
   private:
     Workspace *find(Handle handle) {
-        if (handle == latest_handle_) return latest_;
-        const auto found = known_.find(handle);
-        if (found == known_.end()) return nullptr;
-        latest_handle_ = handle;
-        return latest_ = &found->second;
+        if (latest_ == nullptr || latest_->first != handle) {
+            const auto found = known_.find(handle);
+            if (found == known_.end()) return nullptr;
+            latest_ = &*found;
+        }
+        return &latest_->second;
     }
 
     std::mutex lock_;
-    Handle latest_handle_ = nullptr;
-    Workspace *latest_ = nullptr;
+    std::pair<const Handle, Workspace> *latest_ = nullptr;
     std::unordered_map<Handle, Workspace> known_;
 };
 

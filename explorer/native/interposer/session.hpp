@@ -26,6 +26,7 @@ class Session {
     // Without a runtime it only counts.
     Session(std::shared_ptr<Runtime> runtime, const Options &options);
 
+    [[nodiscard]] bool has_plan() const { return runtime_ != nullptr; }
     [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs && tally_.is_in_a_file(); }
 
     Verdict serve(int major, Call &call, const void *caller);

@@ -92,6 +92,7 @@ struct LaunchConfig {
     X(device_name, cuDeviceGetName, (char *, int, int))                                                                \
     X(device_attribute, cuDeviceGetAttribute, (int *, int, int))                                                       \
     X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int *))                                               \
+    X(stream_id, cuStreamGetId, (Handle, std::uint64_t *))                                                             \
     X(capture_info, cuStreamGetCaptureInfo_v2, (Handle, int *, std::uint64_t *, Handle *, void *, void *))             \
     X(load_module, cuModuleLoadData, (Handle *, const void *))                                                         \
     X(module_function, cuModuleGetFunction, (Handle *, Handle, const char *))                                          \

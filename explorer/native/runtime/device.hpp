@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan.hpp"
+#include "stream_buffers.hpp"
 
 #include <cstdlib>
 #include <mutex>
@@ -40,6 +41,7 @@ class Device {
     const std::uint64_t context;
     int ordinal = 0;
     Abandoned abandoned;
+    StreamBuffers stream_buffers;
 
     // Null if this thread has no current context.
     static Device *current(const Api &functions) {

@@ -1,8 +1,9 @@
 // Device memory for the steps of one call, where the caller's workspace has no room.
 //
-// An eager call takes it from a pool, in the order of its stream. A captured call takes a buffer that its graph owns:
-// allocation nodes would keep the graph from being cloned or nested, and memory of the stream would be shared with
-// whatever runs beside a replay. When the graph is gone its buffer goes to the next, since freeing waits for the GPU.
+// An eager call takes its stream's buffer, or else memory from a pool, in the order of its stream. A captured call
+// takes a buffer that its graph owns: allocation nodes would keep the graph from being cloned or nested, and memory of
+// the stream would be shared with whatever runs beside a replay. When the graph is gone its buffer goes to the next,
+// since freeing waits for the GPU.
 #pragma once
 
 #include "device.hpp"
@@ -21,6 +22,7 @@ class Scratch {
       public:
         Lease() = default;
         ~Lease() {
+            if (buffer_ != nullptr) buffer_->is_taken.store(false, std::memory_order_release);
             if (api_ == nullptr) return;
             const RelaxedCapture relaxed(*api_);
             api_->free_in_order(memory, stream_);
@@ -32,6 +34,7 @@ class Scratch {
 
       private:
         friend Scratch;
+        StreamBuffers::Buffer *buffer_ = nullptr;
         const Api *api_ = nullptr;
         Handle stream_ = nullptr;
     };
@@ -51,11 +54,17 @@ class Scratch {
     // Whether there was room.
     bool lend(Lease &lease, std::size_t bytes, Handle stream) {
         const RelaxedCapture relaxed(api_);
-        has_lent_.store(true, std::memory_order_relaxed);
         int capturing = 0;
         std::uint64_t capture = 0;
         Handle graph = nullptr;
         if (api_.capture_info(stream, &capturing, &capture, &graph, nullptr, nullptr) != 0) return false;
+        if (capturing == 0 && bytes <= StreamBuffers::bytes_each)
+            lease.buffer_ = device_.stream_buffers.take(api_, stream);
+        if (lease.buffer_ != nullptr) {
+            lease.memory = lease.buffer_->memory;
+            return true;
+        }
+        has_lent_.store(true, std::memory_order_relaxed);
         if (capturing != 0) {
             lease.memory = graph != nullptr ? owned_by(graph, capture, stream, bytes) : nullptr;
             return lease.memory != nullptr;

@@ -78,6 +78,12 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     return std::swap(*mode, capture_mode), CUDA_SUCCESS;
 }
 
+// A stream that a test makes under the handle of an earlier one needs a new `streams_made`.
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+    *id = reinterpret_cast<std::uintptr_t>(stream) + (static_cast<unsigned long long>(fake_get("streams_made")) << 48U);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
     const std::lock_guard<std::mutex> held(driver().lock);
     driver().captures[stream] = new CUgraph_st{{}, ++driver().captured};

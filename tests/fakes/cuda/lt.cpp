@@ -6,6 +6,7 @@
 #include <cublasLt.h>
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 
 namespace {
@@ -22,6 +23,7 @@ template <std::size_t Count> struct Schema {
     [[nodiscard]] std::size_t width(int attribute) const {
         return attribute >= 0 && attribute < static_cast<int>(Count) ? widths[static_cast<std::size_t>(attribute)] : 0;
     }
+    void clear(void *descriptor) const { std::memset(descriptor, 0, offset(Count)); }
     cublasStatus_t set(void *to, int attribute, const void *value, std::size_t bytes) const {
         if (bytes == 0 || bytes != width(attribute)) return CUBLAS_STATUS_INVALID_VALUE;
         std::memcpy(static_cast<char *>(to) + offset(attribute), value, bytes);
@@ -29,6 +31,7 @@ template <std::size_t Count> struct Schema {
     }
     cublasStatus_t get(const void *from, int attribute, void *value, std::size_t bytes, std::size_t *written) const {
         if (width(attribute) == 0 || (bytes != 0 && bytes != width(attribute))) return CUBLAS_STATUS_INVALID_VALUE;
+        fake_add("attributes_read", 1);
         *written = width(attribute);
         if (bytes != 0) std::memcpy(value, static_cast<const char *>(from) + offset(attribute), bytes);
         return CUBLAS_STATUS_SUCCESS;
@@ -48,9 +51,11 @@ constexpr Schema<9> layouts{{4, 4, 8, 8, 8, 4, 8, 8, 4}};
 constexpr Schema<11> algos{{4, 4, 4, 4, 4, 4, 4, 2, 2, 0, 2}};
 constexpr Schema<9> preferences{{4, 8, 0, 4, 0, 4, 4, 4, 4}};
 
+// As in the library, whatever lay in a descriptor's memory stays in its padding.
 template <typename T> T *create() {
+    static std::atomic<int> junk{0};
     fake_add("descriptors", 1);
-    return new T{};
+    return static_cast<T *>(std::memset(new T, ++junk, sizeof(T)));
 }
 
 template <typename T> cublasStatus_t destroy(T *descriptor) {
@@ -98,7 +103,7 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
 
 cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t x, size_t, cublasComputeType_t compute,
                                                cudaDataType_t scale) {
-    *x = {};
+    operations.clear(x);
     operations.write(x, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, compute);
     operations.write(x, CUBLASLT_MATMUL_DESC_SCALE_TYPE, scale);
     operations.write(x, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
@@ -108,12 +113,18 @@ cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t x, size_t, c
 
 cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t x, size_t, cudaDataType type, uint64_t rows,
                                                  uint64_t cols, int64_t ld) {
-    *x = {};
+    layouts.clear(x);
     layouts.write(x, CUBLASLT_MATRIX_LAYOUT_TYPE, type);
     layouts.write(x, CUBLASLT_MATRIX_LAYOUT_ROWS, static_cast<std::int64_t>(rows));
     layouts.write(x, CUBLASLT_MATRIX_LAYOUT_COLS, static_cast<std::int64_t>(cols));
     layouts.write(x, CUBLASLT_MATRIX_LAYOUT_LD, ld);
     layouts.write(x, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 1);
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t x, size_t) {
+    preferences.clear(x);
+    preferences.write(x, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_MASK);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -125,9 +136,7 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *x, cudaDataTyp
     return cublasLtMatrixLayoutInit(*x = create<cublasLtMatrixLayoutOpaque_t>(), type, rows, cols, ld);
 }
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *x) {
-    preferences.write(*x = create<cublasLtMatmulPreferenceOpaque_t>(), CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                      CUBLASLT_REDUCTION_SCHEME_MASK);
-    return CUBLAS_STATUS_SUCCESS;
+    return cublasLtMatmulPreferenceInit(*x = create<cublasLtMatmulPreferenceOpaque_t>());
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t x) { return destroy(x); }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t x) { return destroy(x); }
@@ -183,8 +192,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
                                               cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                               cublasLtMatmulPreference_t, int,
                                               cublasLtMatmulHeuristicResult_t results[], int *found) {
+    fake_add("questions", 1);
+    if (fake_get("heuristic_status") != 0) return static_cast<cublasStatus_t>(fake_get("heuristic_status"));
     results[0] = {};
-    return *found = 1, CUBLAS_STATUS_SUCCESS;
+    results[0].wavesCount = static_cast<float>(fake_get("questions"));  // so that a test can tell the answers apart
+    return *found = fake_get("no_algo") != 0 ? 0 : 1, CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const void *alpha, const void *a,

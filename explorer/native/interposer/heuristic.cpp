@@ -1,0 +1,177 @@
+// The stand-in for cublasLtMatmulAlgoGetHeuristic.
+
+#include "heuristic.hpp"
+
+#include "descriptors.hpp"
+#include "schema.hpp"
+#include "stand_in.hpp"
+
+namespace explorer_runtime {
+namespace {
+
+using AlgoBytes = decltype(Choice::algo);
+
+// A program forbids splits of k when it asks the heuristic, and a call shows only the algo that came of that. So each
+// algo is remembered with what the latest question that it answered had forbidden.
+class Restrictions {
+  public:
+    void note(const Choice *answers, int count, Word forbidden) noexcept try {
+        if (forbidden == 0 && !any_.load(std::memory_order_relaxed)) return;
+        const std::lock_guard<std::mutex> held(lock_);
+        any_ = true;
+        for (int i = 0; i < count; ++i) forbidden_[answers[i].algo] = forbidden;
+    } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): an algo that is not known is forbidden most
+    }
+
+    Word of(const void *algo) {
+        if (!any_.load(std::memory_order_relaxed) || algo == nullptr) return 0;
+        const std::lock_guard<std::mutex> held(lock_);
+        const auto found = forbidden_.find(read_as<AlgoBytes>(algo));
+        return found != forbidden_.end() ? found->second : splits_k | rounds_partial_sums;
+    }
+
+  private:
+    std::atomic<bool> any_{false};
+    std::mutex lock_;
+    std::map<AlgoBytes, Word> forbidden_;
+};
+
+Restrictions &restrictions() {
+    static auto *const all = new Restrictions;  // never destroyed: a thread may multiply while the process exits
+    return *all;
+}
+
+Schema::Getter get_preference("cublasLtMatmulPreferenceGetAttribute");
+Schema::Setter set_preference("cublasLtMatmulPreferenceSetAttribute");
+
+int init_preference(int major, void *at, std::size_t bytes) {
+    static Original<int(void *, std::size_t)> init("cublasLtMatmulPreferenceInit_internal");
+    return init(major, at, bytes);
+}
+
+Word forbidden_by(int major, Handle preference) {
+    constexpr unsigned in_place = 1, in_compute_type = 2, in_output_type = 4;  // cublasLtReductionScheme_t
+    unsigned allowed = 0;  // which forbids most, if it cannot be read
+    std::size_t written = 0;
+    get_preference(major, preference, static_cast<int>(Preference::reductions), &allowed, sizeof allowed, &written);
+    const bool may_round = (allowed & in_place) != 0 && (allowed & in_output_type) != 0;
+    return ((allowed & in_compute_type) != 0 ? Word{0} : splits_k) | (may_round ? Word{0} : rounds_partial_sums);
+}
+
+struct Asked {
+    Handle handle;
+    Descriptors descriptors;
+    Handle preference;
+    int wanted;
+    Choice *choices;
+    int *count;
+};
+
+// PyTorch asks for one algo before each product. The descriptors have to be read for that product anyway, so giving the
+// library's earlier answer again costs next to nothing, and saves about as much time as serving the product takes.
+class Answers {
+  public:
+    // All that the library's answer depends on.
+    struct Question {
+        Word serial = 0, context = 0, handle = 0;
+        std::array<std::uint8_t, 8> misalignments{};
+        std::array<Word, 16> preference{};
+    };
+
+    explicit Answers(int major)
+        : major_(major), preference_(major, init_preference, get_preference, set_preference, 8) {}
+
+    // None if there is any doubt.
+    [[nodiscard]] std::optional<Question> question_in(const Asked &asked) const {
+        Question made;
+        const Api *api = api_of(major_);
+        if (api == nullptr || preference_.words == 0 || preference_.words > made.preference.size()) return std::nullopt;
+        const Described found = read_descriptors(major_, asked.descriptors);
+        if (found.foreign != nullptr) return std::nullopt;
+        const auto low = [](const void *pointer) { return static_cast<std::uint8_t>(address(pointer)); };
+        made = {found.serial,
+                static_cast<Word>(api->context()),
+                static_cast<Word>(address(asked.handle)),
+                {low(found.bias), low(found.scale_a), low(found.scale_b)}};
+        preference_.copy(asked.preference, made.preference.data());
+        return made;
+    }
+
+    // What that question forbade, if its answer is known.
+    std::optional<Word> recall(const Question &question, Choice &into) {
+        const std::lock_guard<std::mutex> held(lock_);
+        const Answer &known = place_for(question);
+        if (std::memcmp(&known.question, &question, sizeof question) != 0) return std::nullopt;
+        into = known.choice;
+        return known.forbidden;
+    }
+
+    void remember(const Question &question, const Choice &choice, Word forbidden) {
+        const std::lock_guard<std::mutex> held(lock_);
+        place_for(question) = {question, choice, forbidden};
+    }
+
+  private:
+    static_assert(std::has_unique_object_representations_v<Question>);
+
+    struct Answer {
+        Question question;
+        Choice choice;
+        Word forbidden = 0;
+    };
+
+    Answer &place_for(const Question &question) {
+        return known_[static_cast<std::size_t>(question.serial) % known_.size()];
+    }
+
+    int major_;
+    Schema preference_;
+    std::mutex lock_;
+    std::array<Answer, 512> known_;
+};
+
+template <int Major> Answers &answers() {
+    static auto *const made = new Answers(Major);  // never destroyed: a thread may multiply while the process exits
+    return *made;
+}
+
+template <int Major> std::optional<Answers::Question> question_under_a_plan(const Asked &asked) noexcept try {
+    if (asked.wanted != 1 || asked.preference == nullptr || asked.choices == nullptr || asked.count == nullptr)
+        return std::nullopt;
+    std::shared_ptr<Session> held;
+    const Session *session = active_session(held);
+    if (session == nullptr || !session->has_plan()) return std::nullopt;
+    return answers<Major>().question_in(asked);
+} catch (const std::exception &) {
+    return std::nullopt;
+}
+
+template <int Major, typename Forward> int answer(const Asked &asked, Forward original) {
+    if (has_forked()) return original();
+    const auto question = question_under_a_plan<Major>(asked);
+    if (const auto forbidden = question ? answers<Major>().recall(*question, *asked.choices) : std::nullopt) {
+        *asked.count = 1;
+        restrictions().note(asked.choices, 1, *forbidden);
+        return success;
+    }
+    if (const int status = original()) return status;
+    const Word forbidden = forbidden_by(Major, asked.preference);
+    if (question && *asked.count == 1) answers<Major>().remember(*question, *asked.choices, forbidden);
+    restrictions().note(asked.choices, *asked.count, forbidden);
+    return success;
+}
+
+}  // namespace
+
+Word forbidden_with(const void *algo) { return restrictions().of(algo); }
+
+}  // namespace explorer_runtime
+
+// clang-format off
+EXPLORER_STAND_IN(libcublasLt, cublasLtMatmulAlgoGetHeuristic,
+                  (void *handle, void *operation, void *of_a, void *of_b, void *of_c, void *of_d, void *preference,
+                   int wanted, explorer_runtime::Choice *choices, int *count),
+                  (handle, operation, of_a, of_b, of_c, of_d, preference, wanted, choices, count),
+                  return answer<major>({handle, {operation, of_a, of_b, of_c, of_d}, preference, wanted, choices, count},
+                                       forward);)
+// clang-format on
