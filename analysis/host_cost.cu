@@ -70,6 +70,12 @@ int main(int count, char **) {
                     return function(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, k, &one, memory[0], CUDA_R_16BF, k, memory[1],
                                     CUDA_R_16BF, k, &zero, memory[2], CUDA_R_16BF, m);
                 });
+        const int odd = misses ? 2045 : 2047;  // for a recipe of several launches
+        measure(("cublasSgemmEx of an odd size" + outcome).c_str(), is_recording, cublasSgemmEx,
+                original("libcublas.so.", "cublasSgemmEx", cublasSgemmEx), [&](auto *function) {
+                    return function(handle, CUBLAS_OP_T, CUBLAS_OP_N, 1024, 1024, odd, &one, memory[0], CUDA_R_16BF, odd,
+                                    memory[1], CUDA_R_16BF, odd, &zero, memory[2], CUDA_R_16BF, 1024);
+                });
 
         cublasLtMatmulDesc_t how;
         cublasLtMatrixLayout_t a, b, c;

@@ -156,7 +156,7 @@ class Client:
         self.check("lt", self.lt.cublasLtMatmul(self.lt_handle, how, *arguments), at_d, 2 * (b @ a) - c[:, :M])
 
     def ask(self, sizes=(M, N, K), bias=1 << 40, workspace=1 << 20, alignment=256, wanted=1, attributes=None):
-        """The heuristic, with new descriptors: its status, and each algo with its workspace and its count of waves."""
+        """The heuristic, with new descriptors: its status, and each algo's fields, workspace and count of waves."""
         (m, n, k), how, preference, layouts = sizes, c_void_p(), c_void_p(), [c_void_p() for _ in "abd"]
         self.lt.cublasLtMatmulDescCreate(byref(how), 68, 0)
         for number, value in ({7: c_int(4), 8: c_int64(bias)} | (attributes or {})).items():
@@ -168,11 +168,12 @@ class Client:
             self.lt.cublasLtMatmulPreferenceSetAttribute(
                 preference, number, byref(value), c_int64(ctypes.sizeof(value))
             )
-        found, count = np.zeros(wanted, "8u8,u8,i4,f4,4i4"), c_int()
+        found, count = np.zeros(wanted, "64u1,u8,i4,f4,4i4"), c_int()
         status = self.lt.cublasLtMatmulAlgoGetHeuristic(
             self.lt_handle, how, *layouts, layouts[-1], preference, wanted, c_void_p(found.ctypes.data), byref(count)
         )
-        return status, [(algo.tolist(), int(room), float(waves)) for algo, room, _, waves, _ in found[: count.value]]
+        # From the 34th byte on, an algo has padding.
+        return status, [(algo[:34].tolist(), room, waves) for algo, room, _, waves, _ in found[: count.value].tolist()]
 
 
 def every_form(client):
