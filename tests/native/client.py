@@ -172,7 +172,7 @@ class Client:
         status = self.lt.cublasLtMatmulAlgoGetHeuristic(
             self.lt_handle, how, *layouts, layouts[-1], preference, wanted, c_void_p(found.ctypes.data), byref(count)
         )
-        # From the 34th byte on, an algo has padding.
+        # An algo's fields fill 34 bytes, and padding follows.
         return status, [(algo[:34].tolist(), room, waves) for algo, room, _, waves, _ in found[: count.value].tolist()]
 
 

@@ -19,38 +19,30 @@ class Workspaces {
         Word bytes = -1;
     };
 
-    // Entries are overwritten and not erased, since PyTorch sets a stream and a workspace before every product.
+    // An entry is never erased, so the latest is found without the lock: PyTorch comes here three times a product. Like
+    // the handle's own settings, it must not be changed by one thread while another uses it.
+    Workspace &of(Handle handle) {
+        Entry *entry = latest_.load(std::memory_order_acquire);
+        return (entry != nullptr && entry->first == handle ? *entry : look_up(handle)).second;
+    }
+
     void set(Handle handle, const Workspace &workspace) noexcept try {
-        const std::lock_guard<std::mutex> held(lock_);
-        if (Workspace *known = find(handle)) *known = workspace;
-        else if (workspace.bytes >= 0) known_[handle] = workspace;
+        of(handle) = workspace;
     } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the handle is then taken to have none
     }
 
-    void forget(Handle handle) {
-        const std::lock_guard<std::mutex> held(lock_);
-        known_.erase(handle);
-        latest_ = nullptr;
-    }
-
-    Workspace of(Handle handle) {
-        const std::lock_guard<std::mutex> held(lock_);
-        const Workspace *known = find(handle);
-        return known != nullptr ? *known : Workspace{};
-    }
-
   private:
-    Workspace *find(Handle handle) {
-        if (latest_ == nullptr || latest_->first != handle) {
-            const auto found = known_.find(handle);
-            if (found == known_.end()) return nullptr;
-            latest_ = &*found;
-        }
-        return &latest_->second;
+    using Entry = std::pair<const Handle, Workspace>;
+
+    [[gnu::noinline]] Entry &look_up(Handle handle) {
+        const std::lock_guard<std::mutex> held(lock_);
+        Entry &entry = *known_.try_emplace(handle).first;
+        latest_.store(&entry, std::memory_order_release);
+        return entry;
     }
 
+    std::atomic<Entry *> latest_{nullptr};
     std::mutex lock_;
-    std::pair<const Handle, Workspace> *latest_ = nullptr;
     std::unordered_map<Handle, Workspace> known_;
 };
 
@@ -119,6 +111,6 @@ EXPLORER_STAND_IN(libcublas, cublasSetStream_v2, (void *handle, void *stream), (
                   if (!has_forked()) workspaces().set(handle, {});
                   return forward();)
 EXPLORER_STAND_IN(libcublas, cublasDestroy_v2, (void *handle), (handle),
-                  if (!has_forked()) workspaces().forget(handle);
+                  if (!has_forked()) workspaces().set(handle, {});
                   return forward();)
 // clang-format on

@@ -37,9 +37,13 @@ void Schema::find_padding(Init init, Setter &set) {
             if (set(major_, each->data(), attribute.number, attribute.usual.data(), attribute.bytes) != success) return;
         if (!has_defaults(*each)) return;
     }
-    for (std::size_t byte = 0; byte < words * sizeof(Word); ++byte)
-        if (read_as<std::uint8_t>(zeros.data(), byte) == 0 && read_as<std::uint8_t>(ones.data(), byte) == 0xff)
-            reinterpret_cast<std::uint8_t *>(padding_.data())[byte] = 0xff;
+    for (std::size_t place = 0; place < words; ++place) {
+        std::array<std::uint8_t, sizeof(Word)> bits{};
+        for (std::size_t i = 0; i < bits.size(); ++i)
+            if (read_as<std::uint8_t>(&zeros[place], i) == 0 && read_as<std::uint8_t>(&ones[place], i) == 0xff)
+                bits[i] = 0xff;
+        if (const auto word = read_as<Word>(bits.data())) padding_.emplace_back(place, word);
+    }
 }
 
 std::optional<std::size_t> Schema::place_of(Attribute attribute) const {

@@ -22,7 +22,8 @@ class Schema {
 
     // Without its padding, which holds whatever lay in that memory before. So equal descriptors give equal words.
     void copy(Handle descriptor, Word *into) const {
-        for (std::size_t i = 0; i < words; ++i) into[i] = read_as<Word>(descriptor, i) & ~padding_[i];
+        std::memcpy(into, descriptor, words * sizeof(Word));
+        for (const auto &[place, bits] : padding_) into[place] &= ~bits;
     }
 
     // Gives each attribute to `take(number, value)`, and tells whether all that it did not take have their defaults.
@@ -54,7 +55,7 @@ class Schema {
     [[nodiscard]] std::size_t count_words(std::size_t least) const;
     void find_padding(Init init, Setter &set);
 
-    std::array<Word, most_words> padding_{};  // its bits are set
+    std::vector<std::pair<std::size_t, Word>> padding_;  // the words that have some, and its bits in each
     int major_;
     Getter &get_;
     Room fresh_{};
