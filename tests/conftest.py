@@ -48,3 +48,8 @@ def fake(monkeypatch):
     libraries = FakeLibraries()
     monkeypatch.setattr("explorer.apply.engine.process_api", lambda version: libraries.api)
     return libraries
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

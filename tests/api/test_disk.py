@@ -11,13 +11,10 @@ from explorer import ExplorerError
 from explorer.runs.folder import read_run
 from tests.fakes import gpus as fake_gpus
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 LINE = {"dim": 8, "batch": "1:1000", "out": "place/run", "figures": False}
 PLAN = {"shape": "128x100x128", "out": "place/plan.json"}
-
-
-@pytest.fixture(autouse=True)
-def _place(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @contextmanager

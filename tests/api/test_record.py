@@ -21,6 +21,8 @@ from tests.native import client
 from tests.native.programs import EXPLORER, client_of, environment, start
 from tests.paths import ROOT
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 CLASSIC, DIRECT = Problem(8, 16, 32, api="gemm", workspace=4096), Problem(64, 8, 8, epilogue="bias")
 LOGGING = f"""
 import os, sys, time
@@ -37,11 +39,6 @@ log()
 
 def program(then=""):
     return [sys.executable, "-c", LOGGING + then]
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def test_each_call_of_each_process_counts_once():

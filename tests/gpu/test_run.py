@@ -18,14 +18,9 @@ from tests.made import rows
 from tests.native import client
 from tests.native.programs import EXPLORER, client_of, problems_of_every_form, start, under_plan
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("in_tmp_path")]
 
 SMALL, DEEP = Problem(6, 6, 6, 5000, layout="TN", beta=1), Problem(64, 8, 16384, layout="TN", beta=1)
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def libraries_of(device):

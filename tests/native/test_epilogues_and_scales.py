@@ -10,6 +10,8 @@ from explorer.plans.file import write_plan
 from tests.fakes.arrays import entry, stored_of
 from tests.native.programs import client_of, fake_calls, under_plan
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 OP_A, OP_B, EPILOGUE, BIAS, AUX, AUX_LD, SCALE_A, SCALE_B, MODE_A, MODE_B = 3, 4, 7, 8, 11, 12, 17, 18, 31, 32
 FP8 = Problem(8, 8, 8, dtype="e4m3", layout="TN", scaling="block128", scaling_b="vec128")
 TENSOR = Problem(8, 8, 8, dtype="e4m3", layout="TN", scaling="tensor")
@@ -32,11 +34,6 @@ for attributes in {calls}:
     assert lt.cublasLtMatmul(client.lt_handle, how, alpha, *a, *b, beta, *d, *d, None, None, c_int64(0), None) == 0
 print(at["x"], at["y"], at["b"])
 """
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def call(pick, *calls, alpha=1):

@@ -9,6 +9,8 @@ from explorer.plans.file import write_plan
 from tests.fakes.arrays import entry, stored_of
 from tests.native.programs import PLAIN, client_of, fake_calls, under_plan
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 CALL = """
 def call(stream):
     client.blas.cublasSetStream_v2(client.handle, c_void_p(stream))
@@ -16,11 +18,6 @@ def call(stream):
     print(client.driver.fake_get(b"pooled"), client.driver.fake_get(b"buffers"))
     client.driver.fake_set(b"pooled", c_int64(0))
 """
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def calls(scenario, kib=4):
