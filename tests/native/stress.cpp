@@ -1,6 +1,7 @@
 // The library under a sanitizer, on the fakes: threads, captures and plans that come and go. Its plan is the file in
 // argv[1]: a 4×4×4 f32 product with a bias, and one without whose algo needs a workspace.
 
+#include "../../explorer/native/interposer/tally.hpp"
 #include "../fakes/cuda/fake.hpp"
 
 #include <cublasLt.h>
@@ -42,6 +43,12 @@ void classic(cublasHandle_t handle, float value) {
     Square a(value), b(2), c(0);
     CHECK(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &one, a.at, 4, b.at, 4, &zero, c.at, 4) == 0);
     CHECK(c.is(8 * value));
+}
+
+void invalid(cublasHandle_t handle, int m) {
+    Square x(1);
+    CHECK(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, 4, 4, &one, x.at, 4, x.at, 4, &zero, x.at, 4) ==
+          CUBLAS_STATUS_INVALID_VALUE);
 }
 
 void biased(float value) {
@@ -137,6 +144,17 @@ int main(int, char **argv) {
     });
     CHECK(count(fake_take_log(), "lt algo=55") == 8 * 300);
 
+    // Threads that meet the same calls at once, and more of them than are found without a lock, count each exactly.
+    with_plan(words, [&](void *session) {
+        constexpr int distinct = 5000;
+        in_threads([&](int) {
+            for (int m = -distinct; m < 0; ++m) invalid(handle, m);
+        });
+        std::vector<explorer_runtime::Row> rows(2 * distinct);
+        explorer_rows(session, reinterpret_cast<char *>(rows.data()), rows.size() * sizeof rows[0]);
+        CHECK(std::count_if(rows.begin(), rows.end(), [](const auto &row) { return row.calls == 8; }) == distinct);
+    });
+
     // Each thread with a plan of its own, while one more uses whichever is open.
     in_threads([&](int number) {
         if (number == 0) return work(number);
@@ -150,17 +168,17 @@ int main(int, char **argv) {
     });
     CHECK(fake_get("buffers") == kept);
 
-    // After more distinct calls than a session remembers, a planned one is still served.
+    // After more distinct calls than a session remembers, planned ones are still served, whenever they were first met.
     fake_take_log();
     with_plan(words, [&](void *) {
-        Square x(1);
         classic(handle, 1);
-        for (int m = -70000; m < 0; ++m)
-            CHECK(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, 4, 4, &one, x.at, 4, x.at, 4, &zero, x.at, 4) ==
-                  CUBLAS_STATUS_INVALID_VALUE);
+        for (int m = -80000; m < 0; ++m) {
+            invalid(handle, m);
+            if (m % 10000 == 0 && m > -80000) biased(1);
+        }
         classic(handle, 2);
     });
-    CHECK(count(fake_take_log(), "lt algo=55") == 2);
+    CHECK(count(fake_take_log(), "lt algo=55") == 2 + 7);
 
     // A graph keeps its scratch when its plan is gone, and gives it back afterwards.
     CUgraph graph = nullptr;

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from explorer import Problem
+from explorer.apply.loading import loadable
 from explorer.candidates.small.source import Small
 from explorer.model.algo import Algo
 from explorer.model.environment import VARIABLES, variables_of
@@ -236,6 +237,24 @@ for context, other_gpu in ((-1, 0), (1, 1), (2, 0), (1, 1), (2, 0)):
     {SGEMM})"""
     under_plan(client_of(scenario))
     assert [line.get("algo", 0) for line in fake_calls()] == [0, 0, 55, 0, 55]
+
+
+def test_a_block_takes_over_from_the_preloaded_plan_and_gives_way_to_it_again():
+    Path("inner").write_bytes(loadable(stored_of(entry(PLAIN, Algo(66)))).words)
+    scenario = f"""
+from explorer.native.runtime import Runtime, Session
+{SGEMM}); {SGEMM})
+with Session(Runtime(open("inner", "rb").read())).entered():
+    {SGEMM}); {SGEMM})
+{SGEMM}); {SGEMM})"""
+    under_plan(client_of(scenario))
+    assert [line["algo"] for line in fake_calls()] == [55, 55, 66, 66, 55, 55]
+
+
+def test_a_call_that_comes_after_thousands_of_other_descriptors_is_served():
+    scenario = "for n in range(100, 9100): client.ask((M, n, K))\nclient.direct(); client.direct()"
+    under_plan(client_of(scenario))
+    assert [line["algo"] for line in fake_calls()] == [55, 55]
 
 
 def test_an_algo_does_not_serve_pointers_that_cannot_be_seen():

@@ -40,28 +40,22 @@ template <typename... Parameters> class Original<int(Parameters...)> {
     std::array<std::atomic<void *>, majors.size()> found_{};
 };
 
-// Four sums side by side, since each step of one waits for the step before it.
-inline std::size_t hash_words(const void *words, std::size_t count) {
-    constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
-    std::array<std::uint64_t, 4> sums{};
-    std::size_t at = 0;
-    for (; at + sums.size() <= count; at += sums.size())
-        for (std::size_t i = 0; i < sums.size(); ++i)
-            sums[i] = (sums[i] << 23U | sums[i] >> 41U) + read_as<std::uint64_t>(words, at + i);
-    std::uint64_t mixed = 0;
-    for (; at < count; ++at) mixed = (mixed + read_as<std::uint64_t>(words, at)) * odd;
-    for (const std::uint64_t sum : sums) mixed = ((mixed ^ (mixed >> 32U)) + sum) * odd;
-    return mixed ^ (mixed >> 32U);
-}
+// What tells one kind of call from another.
+struct Kind {
+    Query query;
+    const char *foreign = nullptr;  // what in it the runtime does not understand
+    const void *caller = nullptr;
+    Word major = 0;
+    std::uint64_t context = 0;
+};
+static_assert(std::has_unique_object_representations_v<Kind>);
 
 // A call of the program's, in the runtime's terms.
-struct Call {
-    Query query;
+struct Call : Kind {
     Operands operands;
     bool scalars_on_device = false;
-    const char *foreign = nullptr;  // what in it the runtime does not understand
-    Word promised_alignment = 0;    // of the pointers in its arrays, where cuBLAS demands more than the elements' own
-    std::vector<Word> members;      // of a grouped call, each one's n
+    Word promised_alignment = 0;  // of the pointers in its arrays, where cuBLAS demands more than the elements' own
+    std::vector<Word> members;    // of a grouped call, each one's n
 };
 
 }  // namespace explorer_runtime

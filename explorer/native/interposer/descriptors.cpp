@@ -4,13 +4,11 @@
 
 #include "descriptors.hpp"
 
+#include "memo.hpp"
 #include "schema.hpp"
 
-#include <memory>
-#include <mutex>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 namespace explorer_runtime {
 namespace {
@@ -156,24 +154,31 @@ class Reader {
         : operation_(major, init_operation, get_operation, set_operation, 23),
           layout_(major, init_layout, get_layout, set_layout, 8) {
         for (const Attribute each : {Attribute::bias, Attribute::aux, Attribute::scale_a, Attribute::scale_b})
-            if (const auto place = operation_.place_of(each)) places_[addresses_++] = *place;
+            if (const auto place = operation_.place_of(each)) {
+                places_[addresses_++] = *place;
+                operation_.leave_out(*place);
+            }
     }
 
     Described read(const Descriptors &given) {
         if (operation_.words == 0 || layout_.words == 0) return foreign("this cuBLASLt's descriptors cannot be read");
-        for (Handle each : {given.operation, given.a, given.b, given.c, given.d})
-            if (each == nullptr) return foreign("a descriptor is null");
+        if (given.operation == nullptr || given.a == nullptr || given.b == nullptr || given.c == nullptr ||
+            given.d == nullptr)
+            return foreign("a descriptor is null");
         std::array<Word, 5 * Schema::most_words> key;  // NOLINT(*-member-init): only what is copied in is read
-        operation_.copy(given.operation, key.data());
-        std::size_t used = operation_.words;
-        for (Handle each : {given.a, given.b, given.c, given.d}) {
-            layout_.copy(each, &key[used]);
-            used += layout_.words;
-        }
+        Hash hash;
+        operation_.copy<1>({given.operation}, key.data(), hash);
+        layout_.copy<4>({given.a, given.b, given.c, given.d}, &key[operation_.words], hash);
         // An address gives way to its word's number, counted from 1, so that the answer tells where to find it.
         for (std::size_t i = 0; i < addresses_; ++i)
-            if (key[places_[i]] != 0) key[places_[i]] = static_cast<Word>(places_[i] + 1);
-        Described found = remembered(key.data(), used, {key.data(), given.a, given.b, given.c, given.d});
+            key[places_[i]] = read_as<Word>(given.operation, places_[i]) != 0 ? static_cast<Word>(places_[i] + 1) : 0;
+        const std::size_t bytes = (operation_.words + 4 * layout_.words) * sizeof(Word);
+        std::optional<Described> spare;
+        Described found = remembered_.of({key.data(), bytes, hash.value()}, spare, [&] {
+            Described made = ask({key.data(), given.a, given.b, given.c, given.d});
+            made.serial = ++serials_;
+            return made;
+        });
         for (const void **each : {&found.bias, &found.scale_a, &found.scale_b})
             if (const std::size_t place = address(*each) - 1; place < operation_.words)
                 *each = read_as<const void *>(given.operation, place);
@@ -181,25 +186,10 @@ class Reader {
     }
 
   private:
-    struct Remembered {
-        std::vector<Word> key;
-        Described described;
-    };
-
-    static Described foreign(const char *why) {
+    [[gnu::cold]] static Described foreign(const char *why) {
         Described made;
         made.foreign = why;
         return made;
-    }
-
-    Described remembered(const Word *key, std::size_t words, const Descriptors &given) {
-        Remembered &slot = remembered_[hash_words(key, words) % remembered_.size()];
-        const std::lock_guard<std::mutex> held(lock_);
-        if (!std::equal(slot.key.begin(), slot.key.end(), key, key + words)) {
-            slot = {{key, key + words}, ask(given)};
-            slot.described.serial = ++serials_;
-        }
-        return slot.described;
     }
 
     [[nodiscard]] Described ask(const Descriptors &given) const {
@@ -224,9 +214,8 @@ class Reader {
     Schema operation_, layout_;
     std::array<std::size_t, 4> places_{};  // of the addresses in an operation
     std::size_t addresses_ = 0;
-    std::mutex lock_;
     Word serials_ = 0;
-    std::array<Remembered, 2048> remembered_;
+    Memo<Described> remembered_{4096};
 };
 
 template <int Major> Reader &reader() {

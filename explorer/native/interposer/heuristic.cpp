@@ -93,7 +93,8 @@ class Answers {
                 static_cast<Word>(api->context()),
                 static_cast<Word>(address(asked.handle)),
                 {low(found.bias), low(found.scale_a), low(found.scale_b)}};
-        preference_.copy(asked.preference, made.preference.data());
+        Hash unused;
+        preference_.copy<1>({asked.preference}, made.preference.data(), unused);
         return made;
     }
 

@@ -13,6 +13,7 @@ Schema::Schema(int major, Init init, Getter &get, Setter &set, std::size_t least
         last = number;
     }
     words = count_words(least_words);
+    kept_.fill(~Word{0});
     find_padding(init, set);
 }
 
@@ -42,7 +43,7 @@ void Schema::find_padding(Init init, Setter &set) {
         for (std::size_t i = 0; i < bits.size(); ++i)
             if (read_as<std::uint8_t>(&zeros[place], i) == 0 && read_as<std::uint8_t>(&ones[place], i) == 0xff)
                 bits[i] = 0xff;
-        if (const auto word = read_as<Word>(bits.data())) padding_.emplace_back(place, word);
+        kept_[place] = ~read_as<Word>(bits.data());
     }
 }
 

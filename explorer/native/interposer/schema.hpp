@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cublas.hpp"
+#include "hash.hpp"
 
 #include <optional>
 
@@ -20,11 +21,23 @@ class Schema {
 
     std::size_t words = 0;  // 0 if this release cannot be read
 
-    // Without its padding, which holds whatever lay in that memory before. So equal descriptors give equal words.
-    void copy(Handle descriptor, Word *into) const {
-        std::memcpy(into, descriptor, words * sizeof(Word));
-        for (const auto &[place, bits] : padding_) into[place] &= ~bits;
+    // One after the other, without their padding, which holds whatever lay in that memory before. So equal
+    // descriptors give equal words.
+    template <std::size_t Count> void copy(const std::array<Handle, Count> &descriptors, Word *into, Hash &hash) const {
+        const std::size_t each = words;
+        for (std::size_t next = 0; next < each; next += 2) {
+            const std::size_t first = std::min(next, each - 2);  // the last of an odd count overlaps the one before
+            const WordPair kept = pair_at(kept_.data(), first);
+            for (std::size_t i = 0; i < Count; ++i) {
+                const WordPair pair = pair_at(descriptors[i], first) & kept;
+                std::memcpy(into + i * each + first, &pair, sizeof pair);
+                hash.add(pair);
+            }
+        }
     }
+
+    // A copy then has 0 in that word.
+    void leave_out(std::size_t place) { kept_[place] = 0; }
 
     // Gives each attribute to `take(number, value)`, and tells whether all that it did not take have their defaults.
     template <typename Take> bool read_all(Handle descriptor, Take take) const {
@@ -55,7 +68,7 @@ class Schema {
     [[nodiscard]] std::size_t count_words(std::size_t least) const;
     void find_padding(Init init, Setter &set);
 
-    std::vector<std::pair<std::size_t, Word>> padding_;  // the words that have some, and its bits in each
+    std::array<Word, most_words> kept_{};  // the bits of each word that are no padding
     int major_;
     Getter &get_;
     Room fresh_{};

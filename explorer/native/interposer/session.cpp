@@ -1,16 +1,15 @@
 #include "session.hpp"
 
 #include "../library/linker.hpp"
+#include "hash.hpp"
 #include "preload.hpp"
 #include "sites.hpp"
 
-#include <pthread.h>
 #include <cstdlib>
 
 namespace explorer_runtime {
 namespace {
 
-constexpr std::size_t most_met = 1 << 16;    // a program with ever new sizes must not grow without end
 constexpr std::size_t most_new_groups = 32;  // a mixture of experts has another at every call
 
 double value_of(const void *scalar, Word type) {
@@ -50,7 +49,8 @@ void complete(Call &call) {
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
     if (call.foreign == nullptr) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
-    const Word promised = std::max({size_of(shape.type_a), size_of(shape.type_d), call.promised_alignment});
+    const Word promised =
+        shape.indirect != 0 ? std::max({size_of(shape.type_a), size_of(shape.type_d), call.promised_alignment}) : 0;
     query.alignment = alignment_of(shape, call.operands, query.beta, promised);
 }
 
@@ -63,17 +63,6 @@ std::string joined(const std::vector<Word> &members) {
 std::uint64_t context_of(int major) {
     const Api *api = api_of(major);
     return api != nullptr ? api->context() : 0;
-}
-
-struct Entered {
-    std::mutex lock;
-    std::vector<std::pair<std::thread::id, std::shared_ptr<Session>>> sessions;
-    std::atomic<bool> any{false};
-};
-
-Entered &entered() {
-    static auto *const all = new Entered;  // never destroyed: a thread may multiply while the process exits
-    return *all;
 }
 
 }  // namespace
@@ -99,47 +88,38 @@ void Session::limit_groups(Call &call) {
 Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     if (!call.members.empty()) limit_groups(call);
     complete(call);
-    Key key{call.query, major, any_context, caller, call.foreign};
-    std::unique_lock<std::mutex> held(lock_);
-    Met met = find(key, call);
+    call.caller = caller;
+    call.major = major;
+    call.context = any_context;
+    std::optional<Met> spare;
+    const Met *met = &find(call, spare);
     // Asking the driver takes time, so a call that misses on every GPU is spared that.
-    if (met.context != any_context) {
-        key.context = context_of(major);
-        if (key.context != met.context) met = find(key, call);
+    if (met->context != any_context) {
+        call.context = context_of(major);
+        if (call.context != met->context) met = &find(call, spare);
     }
-    if (met.row == nullptr) return {};
-    const Word calls = ++met.row->calls;
-    if (met.route) ++met.row->served;
-    held.unlock();
+    if (met->row == nullptr) return {};
+    Row &row = *met->row;
+    const Word calls = add_to(row.calls, 1);
+    if (met->route) add_to(row.served, 1);
     // Finding a site is slow, so it is done for the first calls, and then ever more seldom.
     constexpr Word first_calls = 32;
-    if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(*met.row, caller);
-    if (!met.route) return {false, success, calls == 1 && quiets_logs()};
-    const Outcome outcome = met.route->launch(call.operands);
+    if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(row, caller);
+    if (!met->route) return {false, success, calls == 1 && quiets_logs()};
+    const Outcome outcome = met->route->launch_in(call.context, call.operands);
     if (outcome.declined == nullptr) return {true, outcome.status};
-    held.lock();
-    --met.row->served;
-    set_text(met.row->why, outcome.declined);
+    note_decline(row, outcome.declined);
     return {};
 }
 
-const Session::Met &Session::find(const Key &key, const Call &call) {
-    const Known *&recent = recent_[Hash{}(key) % recent_.size()];
-    if (recent == nullptr || !(recent->first == key)) recent = &look_up(key, call);
-    return recent->second;
+const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
+    const Kind &kind = call;
+    return met_.of({&kind, sizeof kind, hash_of(kind)}, spare, [&] { return meet(call); });
 }
 
-const Session::Known &Session::look_up(const Key &key, const Call &call) {
-    if (const auto found = met_.find(key); found != met_.end()) return *found;
-    if (met_.size() >= most_met) {
-        recent_ = {};
-        met_.clear();
-    }
-    return *met_.emplace(key, meet(key, call)).first;
-}
-
-Session::Met Session::meet(const Key &key, const Call &call) {
-    if (base_name(file_at(key.caller)).rfind("libcublas", 0) == 0) return {};
+Session::Met Session::meet(const Call &call) {
+    if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {};
+    const std::lock_guard<std::mutex> held(lock_);
     if (overflow_ == nullptr) {
         overflow_ = tally_.add();
         if (overflow_ == nullptr) overflow_ = &uncounted_;
@@ -162,8 +142,8 @@ Session::Met Session::meet(const Key &key, const Call &call) {
     if (call.foreign == nullptr && !runtime_) {
         miss = {"there is no plan"};
     } else if (call.foreign == nullptr) {
-        met.context = context_of(static_cast<int>(key.major));
-        if (met.context != 0) miss = open_route(met, row, *Device::current(*api_of(static_cast<int>(key.major))));
+        met.context = context_of(static_cast<int>(call.major));
+        if (met.context != 0) miss = open_route(met, row, *Device::current(*api_of(static_cast<int>(call.major))));
     }
     set_text(row.why, miss.why.c_str());
     row.got = miss.got;
@@ -193,45 +173,15 @@ void Session::note_site(Row &row, const void *caller) {
     if (place != row.sites.end()) *place = site;
 }
 
+void Session::note_decline(Row &row, const char *why) {
+    const std::lock_guard<std::mutex> held(lock_);
+    add_to(row.served, -1);
+    set_text(row.why, why);
+}
+
 std::size_t Session::copy_rows(char *into, std::size_t room) {
     const std::lock_guard<std::mutex> held(lock_);
     return tally_.copy(into, room);
-}
-
-void enter(const std::shared_ptr<Session> &session) {
-    Entered &all = entered();
-    const std::lock_guard<std::mutex> held(all.lock);
-    all.sessions.emplace_back(std::this_thread::get_id(), session);
-    all.any = true;
-}
-
-void leave(const std::shared_ptr<Session> &session) {
-    Entered &all = entered();
-    const std::lock_guard<std::mutex> held(all.lock);
-    auto found = std::find(all.sessions.rbegin(), all.sessions.rend(), std::pair{std::this_thread::get_id(), session});
-    if (found == all.sessions.rend())  // a generator may be resumed on another thread
-        found = std::find_if(all.sessions.rbegin(), all.sessions.rend(),
-                             [&](const auto &each) { return each.second == session; });
-    if (found != all.sessions.rend()) all.sessions.erase(std::next(found).base());
-    all.any = !all.sessions.empty();
-}
-
-Session *active_session(std::shared_ptr<Session> &held) {
-    if (has_forked()) return nullptr;
-    Entered &all = entered();
-    if (all.any.load(std::memory_order_relaxed)) {
-        const std::lock_guard<std::mutex> locked(all.lock);
-        for (const auto &[thread, session] : all.sessions)
-            if (thread == std::this_thread::get_id()) held = session;
-        if (!held && !all.sessions.empty()) held = all.sessions.back().second;
-    }
-    return held ? held.get() : preloaded_session();
-}
-
-bool has_forked() {
-    static std::atomic<bool> forked{false};
-    [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-    return forked.load(std::memory_order_relaxed);
 }
 
 }  // namespace explorer_runtime

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "../library/linker.hpp"
+#include "active.hpp"
 #include "logs.hpp"
-#include "session.hpp"
 
 namespace explorer_runtime {
 

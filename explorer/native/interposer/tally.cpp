@@ -59,8 +59,13 @@ void Tally::append(const std::string &text) {
 }
 
 std::size_t Tally::copy(char *into, std::size_t room) const {
-    for (std::size_t at = 0; at < std::min(used_, room / sizeof(Row)); ++at)
-        std::memcpy(into + at * sizeof(Row), chunks_[at / rows_a_chunk] + at % rows_a_chunk, sizeof(Row));
+    for (std::size_t at = 0; at < std::min(used_, room / sizeof(Row)); ++at) {
+        const Row &row = chunks_[at / rows_a_chunk][at % rows_a_chunk];
+        const Word calls = count_in(row.calls), served = count_in(row.served);
+        const Row whole{row.query,  row.alpha, row.beta, row.is_foreign, row.pick, row.got,
+                        row.wanted, calls,     served,   row.why,        row.sites};
+        std::memcpy(into + at * sizeof(Row), &whole, sizeof whole);
+    }
     return used_ * sizeof(Row);
 }
 

@@ -20,6 +20,10 @@ struct Row {
 };
 static_assert(sizeof(Row) == 1024);
 
+// Threads count without a lock. Gives the new count.
+inline Word add_to(Word &count, Word more) { return __atomic_add_fetch(&count, more, __ATOMIC_RELAXED); }
+inline Word count_in(const Word &count) { return __atomic_load_n(&count, __ATOMIC_RELAXED); }
+
 template <std::size_t Size> void set_text(std::array<char, Size> &field, const char *text) {
     std::strncpy(field.data(), text, Size - 1);
 }

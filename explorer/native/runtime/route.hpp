@@ -79,6 +79,7 @@ class Route {
                 why_not_ = "the plan is stale";
             } else if (prepare(*each, resources)) {
                 pick_ = each;
+                spans_ = {span_of(query.shape.a()), span_of(query.shape.b()), span_of(query.shape.d())};
                 return;
             }
         }
@@ -94,7 +95,11 @@ class Route {
     [[nodiscard]] int refusal() const { return refusal_; }
     [[nodiscard]] Miss miss() const { return was_admitted() ? Miss{why_not_} : nearest_miss(*runtime_->plan, query_); }
 
-    [[nodiscard]] Outcome launch(Operands x) const {
+    [[nodiscard]] Outcome launch(const Operands &x) const { return launch_in(device_.api.context(), x); }
+
+    // For a caller that has just asked which context is current.
+    [[nodiscard]] Outcome launch_in(std::uint64_t context, Operands x) const {
+        if (context != device_.context) return {"another context is current"};
         if (query_.beta == beta_zero) x.c = x.d;
         if (const char *obstacle = obstacle_in(x)) return {obstacle};
         Scratch::Lease lease;
@@ -120,6 +125,11 @@ class Route {
         Handle function;
         std::unique_ptr<Matmul> matmul;
         bool starts_early = false;
+        Scalars plain{};  // for a product that the caller's alpha and beta do not scale
+    };
+
+    struct Spans {
+        std::uintptr_t a = 0, b = 0, d = 0;  // in bytes
     };
 
     // The library's documents leave open whether alpha scales a bias's gradient too.
@@ -164,6 +174,7 @@ class Route {
     bool describe(Prepared &into, const Resources &resources) {
         Handle handle = resources.lt_handle != nullptr ? resources.lt_handle : device_.lt_handle();
         into.matmul = std::make_unique<Matmul>(device_.api, handle, into.step->matmul);
+        into.plain = one_and_zero(into.step->matmul.shape.scale_type());
         refusal_ = handle != nullptr ? into.matmul->prepare(query_.beta == beta_on_device) : not_initialized;
         why_not_ = "cuBLASLt refused the pick";
         workspace_ = std::max(workspace_, into.matmul->workspace());
@@ -176,26 +187,24 @@ class Route {
         for (const void *pointer : {x.a, x.b, x.c, static_cast<const void *>(x.d), x.alpha, x.beta})
             if (pointer == nullptr) return "a pointer is null";
         if (shape.has_epilogue_operand() && x.bias == nullptr) return "a pointer is null";
-        if (device_.api.context() != device_.context) return "another context is current";
         if (alignment_of(shape, x, query_.beta, query_.alignment) < pick_->guard.tuned.alignment)
             return "a pointer is misaligned";
         // BLAS then reads neither A nor B, so their NaNs must not show.
         if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return "alpha is 0";
         if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return "alpha is not 1";
-        const bool in_place = overlaps(x.a, shape.a(), x.d) || overlaps(x.b, shape.b(), x.d) ||
-                              (shape.epilogue == gelu_gradient && overlaps(x.bias, shape.d(), x.d)) ||
-                              (x.c != x.d && overlaps(x.c, shape.d(), x.d));
+        const auto overlaps = [&](const void *input, std::uintptr_t bytes) {
+            return address(input) < address(x.d) + spans_.d && address(x.d) < address(input) + bytes;
+        };
+        const bool in_place = overlaps(x.a, spans_.a) || overlaps(x.b, spans_.b) ||
+                              (shape.epilogue == gelu_gradient && overlaps(x.bias, spans_.d)) ||
+                              (x.c != x.d && overlaps(x.c, spans_.d));
         return in_place ? "the output overlaps an input" : nullptr;
     }
 
-    [[nodiscard]] bool overlaps(const void *input, const Matrix &matrix, const void *output) const {
-        const Shape &shape = query_.shape;
-        const auto end = [&](const void *first, const Matrix &x) {
-            const Word elements = (shape.batch - 1) * x.stride + (x.cols - 1) * x.ld + x.rows;
-            return address(first) + static_cast<std::uintptr_t>(elements * size_of(x.type));
-        };
-        if (shape.indirect != 0) return input == output;
-        return address(input) < end(output, shape.d()) && address(output) < end(input, matrix);
+    // Of an array of pointers only the start is compared.
+    [[nodiscard]] std::uintptr_t span_of(const Matrix &x) const {
+        const Word elements = (query_.shape.batch - 1) * x.stride + (x.cols - 1) * x.ld + x.rows;
+        return query_.shape.indirect != 0 ? 1 : static_cast<std::uintptr_t>(elements * size_of(x.type));
     }
 
     static void *resolve(const Place &place, const Operands &x) {
@@ -206,7 +215,6 @@ class Route {
 
     [[nodiscard]] int multiply(const Prepared &prepared, const Operands &x) const {
         const MatmulStep &step = prepared.step->matmul;
-        const Scalars plain = one_and_zero(step.shape.scale_type());
         Operands own = x;
         own.a = resolve(step.a, x);
         own.b = resolve(step.b, x);
@@ -215,8 +223,8 @@ class Route {
         own.bias = resolve(step.bias, x);
         own.workspace = resolve({slot_scratch, static_cast<Word>(workspace_at_)}, x);
         if (step.scaled == 0) {
-            own.alpha = plain.alpha.data();
-            own.beta = plain.beta.data();
+            own.alpha = prepared.plain.alpha.data();
+            own.beta = prepared.plain.beta.data();
         }
         return prepared.matmul->run(own);
     }
@@ -260,6 +268,7 @@ class Route {
     Query query_;
     Scratch &scratch_;
     const Pick *pick_ = nullptr;
+    Spans spans_;
     std::optional<Pick> sized_;  // its steps at the query's size
     std::vector<Prepared> steps_;
     std::size_t workspace_at_ = 0, workspace_ = 0;
