@@ -80,11 +80,11 @@ def program(device, tmp_path_factory):
 
 
 @pytest.fixture
-def _planned(device):
+def _planned(device, tmp_path):
     """A generated kernel, and an algo whose workspace the runtime has to find."""
     split = next(algo for algo in device.offer(DEEP).suggested if algo.splitk > 1 and algo.reduction == 2)
     picks = (entry(SMALL, first_settings(SMALL)[0]), entry(DEEP, split))
-    write_plan(stored_of(*picks, environment=device.environment), Path("plan.json"))
+    write_plan(stored_of(*picks, environment=device.environment), tmp_path / "plan.json")
 
 
 @pytest.mark.usefixtures("_planned")
