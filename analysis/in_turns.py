@@ -77,6 +77,8 @@ def serve(script: str, plan_file: str = "") -> None:
             gc.collect()
             torch.cuda.empty_cache()
         tell(json.loads(printed.getvalue().splitlines()[-1]))
+    if plan:
+        print(plan.stats(), file=sys.stderr)  # as `run` does
 
 
 def ask(processes: list[Process], line: str = "") -> list[Any]:
@@ -133,7 +135,7 @@ def main(plan: str, sides: str, starts: str, script: str, *lines: str) -> None:
             "alone": server,
             "block": [*server, plan],
             "run": [*explorer, "run", "--plan", plan, "--", *server],
-            "record": [*explorer, "record", "--out", folder, "--", *server],
+            "record": [*explorer, "record", "--out", folder, "--overwrite", "--", *server],
         }
         for _ in range(int(starts)):
             for (line, figure), new in one_start([server, *(commands[name] for name in names)], lines):
