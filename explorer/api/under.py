@@ -35,5 +35,5 @@ def read_under(path: Path, kind: str, settings: Settings) -> Under:
             "--plan needs a GPU to measure on, and "
             + ("this is a replay" if settings.replay else "there is no NVIDIA driver")
         )
-    words, _, notes = loadable(stored)
+    words, _, notes = loadable(stored, is_measured=True)
     return Under(path, stored, f"{path.name} ({hashlib.sha256(words).hexdigest()[:8]})", words, notes)

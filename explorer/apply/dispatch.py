@@ -11,7 +11,6 @@ from explorer.apply.arrays import Framework, Precision
 from explorer.apply.engine import Engine, warn
 from explorer.apply.views import View, readings
 from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.errors import ExplorerError
 from explorer.model.problem import MOST_ALIGNMENT
 from explorer.native.calls import OPERANDS, Query
 from explorer.native.runtime import NoContextError, Route
@@ -69,11 +68,9 @@ class Dispatcher:
             first, second = second, first
         operands = OPERANDS.pack(first, second, third, third, 0, 0, 0, *found.scalars, 0, 0, arrays.stream(device))
         outcome = found.route.launch(operands)
-        if outcome.declined:
+        if outcome.declined:  # with a beta of 0, every failure declines the call
             why = outcome.declined.decode()
             return self._miss(f"{found.label}, {_IN_PLACE if 'overlaps' in why else why}")
-        if outcome.status:
-            raise ExplorerError(f"the pick for {found.label} failed with cuBLAS status {outcome.status}")
         with self._lock:
             self._used += 1
         return result

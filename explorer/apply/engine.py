@@ -34,12 +34,19 @@ class Engine:
         return Route(runtime, process_api(self._plan.environment.cublaslt_version), query)
 
     def open_session(self) -> Session | None:
+        runtime = self.checked()
         with self._lock:
-            if self.session is None and (runtime := self.checked()):
+            if self.session is None and runtime:
                 self.session = Session(runtime)
             return self.session
 
     def checked(self) -> Runtime | None:
+        """The runtime with its kernels loaded on the current device, or None if the plan cannot be used here."""
+        if runtime := self._warned():  # loading waits for the GPU, so the lock is not held
+            runtime.load(process_api(self._plan.environment.cublaslt_version))
+        return runtime
+
+    def _warned(self) -> Runtime | None:
         """The runtime, once the user has been told what keeps the plan from holding on the current device."""
         with self._lock:
             if self._failure:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from explorer.candidates.kinds import fault_in
 from explorer.gpu.driver import has_driver
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.errors import ExplorerError
@@ -18,8 +19,11 @@ class Loadable(NamedTuple):
     notes: list[str]  # on what was left out
 
 
-def loadable(plan: StoredPlan) -> Loadable:
+def loadable(plan: StoredPlan, *, is_measured: bool = False) -> Loadable:
     served, notes = list(served_by(plan)), []
+    faults = [fault_in(x.problem, x.pick.candidate, plan.environment) for x in plan.entries if x.pick]
+    if faults := list(filter(None, faults)):
+        notes.append(f"{_picks(len(faults))} not used, since in this cuBLAS {faults[0]}")
     images, why = _images(plan, served)
     compiled = [x for x in served if all(step.kernel.name in images for step in x.guarded.program.launches)]
     if len(compiled) < len(served):
@@ -29,7 +33,8 @@ def loadable(plan: StoredPlan) -> Loadable:
         notes.append(f"{_picks(len(unverified))} not used: this release generates other code, and {why}")
     left_out = set(map(id, unverified))
     served = [each for each in compiled if id(each) not in left_out]
-    return Loadable(encode([each.guarded for each in served], plan.environment, images).tobytes(), served, notes)
+    words = encode([each.guarded for each in served], plan.environment, images, is_measured=is_measured)
+    return Loadable(words.tobytes(), served, notes)
 
 
 def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], str]:

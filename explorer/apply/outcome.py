@@ -20,6 +20,12 @@ _WORDS: dict[str, dict[int, str]] = {
     "fast_accum": {0: "off", 1: "on"},
     "beta": {0: "0", 1: "not 0"},
 }
+_FORBIDDEN = {
+    Trait.SPLITS_K: "it rules out split-K, so it keeps the default's bits",
+    Trait.REPLACES_ALGO: "the program chose its algo, so it keeps that algo's bits",
+    Trait.ROUNDS_PARTIAL_SUMS: "its pick rounds partial sums, which the call forbids",
+    Trait.MISREADS_DEVICE_SCALARS: "its scalars lie on the device, where this cuBLAS may read them too early",
+}
 
 
 @dataclass
@@ -44,7 +50,8 @@ def problems_met(rows: Iterable[tuple[Row, Problem | str]], served: Sequence[Ser
     found: dict[object, Met] = {}
     for row, problem in rows:
         known = problem if isinstance(problem, Problem) else None
-        met = found.setdefault((problem, row.is_foreign), Met(known, can_be_tuned=bool(known) and not row.is_foreign))
+        can_be_served = not (row.is_foreign or row.query.needs_default_bits)
+        met = found.setdefault((problem, can_be_served), Met(known, can_be_tuned=bool(known) and can_be_served))
         met.calls += row.calls
         met.served += row.served
         met.sites |= dict.fromkeys(row.sites)
@@ -62,8 +69,7 @@ def reason_of(row: Row) -> str:
     if " " in row.why:
         return row.why
     if row.why == "traits":
-        trait = "splits k" if row.got & Trait.SPLITS_K else "rounds partial sums"
-        return f"its pick {trait}, which the call forbids"
+        return next(text for trait, text in _FORBIDDEN.items() if row.got & trait)
     if row.why == "groups":
         if row.got and row.wanted:
             return "its members have other sizes than the plan's"

@@ -81,7 +81,7 @@ def _kernels(kernels: Sequence[KernelSource]) -> str:
 
 
 def _label(served: Served) -> str:
-    entry, pick, (problem, program, _), _ = served
+    entry, pick, (problem, program, *_), _ = served
     kernel = pick.kernel if pick else entry.default_kernel
     if pick and not program.matmuls:  # an earlier release had other names for the same settings
         kernel = signature(step.kernel.name for step in program.launches)

@@ -13,17 +13,19 @@ namespace detail {
 inline const rt::Api *linked_api() {
     static const rt::Api *const found = []() -> const rt::Api * {
         static rt::Api api;
-        const auto in_driver = [](const std::string &symbol) {
-            constexpr unsigned release = 12000;
-            const std::string name = symbol.substr(0, symbol.find("_v2"));
-            void *function = nullptr;
+        const auto in_driver = [](unsigned release) {
+            return [release](const std::string &symbol) {
+                const std::string name = symbol.substr(0, symbol.find("_v2"));
+                void *function = nullptr;
 #if CUDART_VERSION >= 12050
-            cudaGetDriverEntryPointByVersion(name.c_str(), &function, release, cudaEnableLegacyStream, nullptr);
+                int driver = 0;
+                if (cudaDriverGetVersion(&driver) == cudaSuccess && static_cast<unsigned>(driver) >= release)
+                    cudaGetDriverEntryPointByVersion(name.c_str(), &function, release, cudaEnableLegacyStream, nullptr);
 #else
-            static_cast<void>(release);
-            cudaGetDriverEntryPoint(name.c_str(), &function, cudaEnableLegacyStream);
+                if (release <= CUDART_VERSION) cudaGetDriverEntryPoint(name.c_str(), &function, cudaEnableLegacyStream);
 #endif
-            return function;
+                return function;
+            };
         };
         const auto in_lt = [](const std::string &name) -> void * {
 #define EXPLORER_LINKED(member, symbol, parameters) \
@@ -32,7 +34,8 @@ inline const rt::Api *linked_api() {
 #undef EXPLORER_LINKED
             return nullptr;
         };
-        return api.find_driver(in_driver) && api.find_lt(in_lt) ? &api : nullptr;
+        api.find_newer_driver(in_driver(12040));
+        return api.find_driver(in_driver(12000)) && api.find_lt(in_lt) ? &api : nullptr;
     }();
     return found;
 }
@@ -97,7 +100,7 @@ class Gemm {
         const rt::Word alignment = detail::lowest_bit((promised_ != 0 ? promised_ : matrices) | bias);
         rt::Matmul *fallback = nullptr;
         const int status = ask_heuristic(alignment, x.scalars_on_device, std::min(workspace_size, limit_), fallback);
-        return took(nullptr, status != rt::success ? status : fallback->run(call));
+        return took(nullptr, status != rt::success ? status : fallback->run(handle_, call));
     }
 
     // For a problem without bias or scales.
@@ -157,12 +160,15 @@ class Gemm {
             if (symbol != nullptr && cudaGetFuncBySymbol(&function, symbol) != cudaSuccess) cudaGetLastError();
             return function;
         };
+        rt::WarmUp warm_up(device, handle_);
         for (const Word alignment : detail::Table::alignments_of(problem))
             for (const Word beta : {rt::beta_zero, rt::beta_other, rt::beta_on_device}) {
-                auto route = std::make_unique<rt::Route>(table.runtime, device, rt::Query{shape_, alignment, beta},
-                                                         rt::Resources{handle_, compiled_in, limit_});
+                auto route =
+                    std::make_unique<rt::Route>(table.runtime, device, detail::query_of(problem, alignment, beta),
+                                                rt::Resources{handle_, compiled_in, limit_});
                 const Pick *pick = table.described(route->pick());
                 if (pick == nullptr) continue;
+                route->warm_up(warm_up);
                 if (pick_ == nullptr && beta == (problem.beta != 0 ? rt::beta_other : rt::beta_zero)) pick_ = pick;
                 workspace_bytes_ = std::max(workspace_bytes_, route->memory_needed());
                 routes_[{alignment, beta}] = {std::move(route), pick};
@@ -178,8 +184,8 @@ class Gemm {
             step.by_heuristic = step.scaled = 1;
             step.alignment = alignment;
             step.workspace_limit = static_cast<Word>(std::min<std::size_t>(room, std::numeric_limits<Word>::max()));
-            auto made = std::make_unique<rt::Matmul>(*api_, handle_, step);
-            if (const int status = made->prepare(on_device)) return status;
+            auto made = std::make_unique<rt::Matmul>(*api_, step, on_device);
+            if (const int status = made->prepare(handle_)) return status;
             known = {std::move(made), room};
         }
         found = known.matmul.get();

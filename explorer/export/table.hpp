@@ -33,6 +33,10 @@ inline rt::Shape shape_of(const Problem &p) {
     return x;
 }
 
+inline rt::Query query_of(const Problem &p, rt::Word alignment, rt::Word beta) {
+    return {shape_of(p), alignment, beta, p.workspace_limit <= rt::no_workspace_bytes ? rt::splits_k : rt::Word{0}};
+}
+
 inline Problem problem_of(const rt::Query &query) {
     const rt::Shape &x = query.shape;
     const auto narrow = [](rt::Word value) { return static_cast<int>(value); };
@@ -99,7 +103,7 @@ class Table {
     [[nodiscard]] std::vector<const Pick *> find(const Problem &problem) const {
         std::vector<const Pick *> found;
         for (const rt::Word alignment : alignments_of(problem)) {
-            const rt::Query query{shape_of(problem), alignment, problem.beta != 0 ? rt::beta_other : rt::beta_zero};
+            const rt::Query query = query_of(problem, alignment, problem.beta != 0 ? rt::beta_other : rt::beta_zero);
             for (const rt::Pick *each : rt::admitting(*runtime->plan, query)) {
                 if (each->steps.empty()) break;
                 const Pick *pick = described(each);

@@ -39,7 +39,7 @@ class PickCall:
         picks = [Guarded(problem, program_of(problem, candidate))]
         images = {each.name: compiled(each, environment.compute_capability) for each in kernels_of(picks)}
         query = query_of(problem)._replace(beta=Beta.ON_DEVICE) if extras.scalars else query_of(problem)
-        runtime = Runtime(encode(picks, ANYWHERE, images).tobytes())
+        runtime = Runtime(encode(picks, ANYWHERE, images, is_measured=True).tobytes())
         self._route = Route(runtime, process_api(environment.cublaslt_version), query)
         if self._route.pick is None:
             raise PickError(self._route.why_not, self._route.refusal)

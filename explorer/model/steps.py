@@ -93,7 +93,7 @@ class MatmulStep:
 class Program:
     steps: tuple[MatmulStep | LaunchStep, ...]
     scratch: int = 0  # in bytes
-    cuts_k: bool = False  # its own steps add up partial sums
+    cuts_k: bool = False  # its own kernels add up partial sums, be they of blocks, of warps or of threads
 
     @property
     def matmuls(self) -> list[MatmulStep]:

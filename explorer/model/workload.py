@@ -18,6 +18,7 @@ class Use:
     name: str = ""  # what the file calls it, as in q_proj
     kernel: str = ""  # the signature that ran, if the file says
     algo: Algo | None = None  # the algo that ran, if the file says
+    lends_algo: bool = False  # the program runs other sizes with this one's algo, so that their bits agree
 
 
 @dataclass(frozen=True)
@@ -82,5 +83,6 @@ def merged(uses: Iterable[Use]) -> list[Use]:
                 name=", ".join(list(names)[:8]),
                 kernel=first.kernel or use.kernel,
                 algo=first.algo or use.algo,
+                lends_algo=first.lends_algo or use.lends_algo,
             )
     return list(found.values())

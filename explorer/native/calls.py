@@ -24,11 +24,14 @@ class Beta(IntEnum):
 
 
 class Trait(IntFlag):
-    """What a pick may do that a caller may forbid."""
+    """What a pick may do that a call may forbid."""
 
     NONE = 0
-    SPLITS_K = 1
+    # Any pick may change the last bits of a result, so none serves a call that forbids either of these.
+    SPLITS_K = 1  # forbidden by the reduction mask, or by giving no workspace
+    REPLACES_ALGO = 4  # forbidden by an algo that the heuristic did not give for this very problem
     ROUNDS_PARTIAL_SUMS = 2
+    MISREADS_DEVICE_SCALARS = 8  # a known fault of the library's, which matters only to alpha and beta on the device
 
 
 class Shape(NamedTuple):
@@ -66,6 +69,10 @@ class Query(NamedTuple):
     forbidden: int = Trait.NONE
     form: int = UNKNOWN_FORM
     workspace: int = 0
+
+    @property
+    def needs_default_bits(self) -> bool:
+        return bool(self.forbidden & (Trait.SPLITS_K | Trait.REPLACES_ALGO))
 
     @property
     def words(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from explorer.model.span import AxisName
 from explorer.model.steps import A, Count, Given, KernelSource, LaunchStep, MatmulStep, Place, Program
 from explorer.native.calls import Trait, query_of, shape_of
 
-VERSION = 3
+VERSION = 4
 ANYWHERE = Environment("")  # for a candidate that is being tuned
 DEFAULT = Program(())  # tuning kept the default call, which no neighbour's pick is then to replace
 
@@ -31,6 +31,7 @@ class Guarded(NamedTuple):
     problem: Problem
     program: Program
     along: Along | None = None
+    traits: Trait = Trait.NONE  # beside those that its steps show
 
     @property
     def alignment(self) -> int:
@@ -45,11 +46,16 @@ def kernels_of(picks: Iterable[Guarded]) -> list[KernelSource]:
     return list({step.kernel.name: step.kernel for pick in picks for step in pick.program.launches}.values())
 
 
-def encode(picks: Sequence[Guarded], tuned_on: Environment, images: Mapping[str, bytes]) -> "array[int]":
-    """`images` has the compiled kernels by name. One that it lacks must be compiled into the program."""
+def encode(
+    picks: Sequence[Guarded], tuned_on: Environment, images: Mapping[str, bytes], *, is_measured: bool = False
+) -> "array[int]":
+    """`images` has the compiled kernels by name. One that it lacks must be compiled into the program.
+
+    A plan that `is_measured` by the worker has no limit on its graphs' scratch, or a default call might be timed.
+    """
     numbers = {kernel.name: number for number, kernel in enumerate(kernels_of(picks))}
     words = array("q", [VERSION, *_text(tuned_on.gpu), tuned_on.sm_count, *_text(tuned_on.cublaslt_version)])
-    words.extend([tuned_on.mps, *_text(tuned_on.variables), len(numbers)])
+    words.extend([tuned_on.mps, *_text(tuned_on.variables), is_measured, len(numbers)])
     for name in numbers:
         words += _text(name) + _blob(images.get(name, b""))
     words.append(len(picks))
@@ -64,16 +70,16 @@ def own_words(pick: Guarded, numbers: Mapping[str, int]) -> list[int]:
     """One pick's guard and steps. `numbers` has each kernel's place in the plan."""
     program, query = pick.program, query_of(pick.problem)._replace(alignment=pick.alignment)
     axis, sizes, _ = pick.along or Along("batch", range(pick.problem.batch, pick.problem.batch + 1))
-    words = [*query.words, _AXES.index(axis), sizes[0], sizes[-1], sizes.step, _traits(program)]
+    words = [*query.words, _AXES.index(axis), sizes[0], sizes[-1], sizes.step, _traits(pick)]
     words += [program.scratch, len(program.steps)]
     for step in program.steps:
         words += _launch(step, numbers) if isinstance(step, LaunchStep) else _matmul(step)
     return words
 
 
-def _traits(program: Program) -> Trait:
-    rounds = any(step.rounds_partial_sums for step in program.matmuls)
-    return (Trait.SPLITS_K if program.splits_k else Trait.NONE) | (Trait.ROUNDS_PARTIAL_SUMS if rounds else Trait.NONE)
+def _traits(pick: Guarded) -> Trait:
+    rounds = any(step.rounds_partial_sums for step in pick.program.matmuls)
+    return pick.traits | (Trait.ROUNDS_PARTIAL_SUMS if rounds else Trait.NONE)
 
 
 def _matmul(step: MatmulStep) -> Iterator[int]:

@@ -16,6 +16,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "open_plan": (c_void_p, c_char_p, c_size_t),
     "close_plan": (None, c_void_p),
     "staleness": (c_bool, c_void_p, c_void_p, c_char_p, c_size_t),
+    "load": (None, c_void_p, c_void_p),
     "open_route": (c_void_p, c_void_p, c_void_p, c_char_p, c_void_p),
     "close_route": (None, c_void_p),
     "describe_miss": (None, c_void_p, c_char_p, c_size_t),

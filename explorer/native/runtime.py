@@ -16,7 +16,7 @@ _MOST_TEXT = 1024
 
 
 class Outcome(ctypes.Structure):
-    """If it was `declined`, nothing has run. Otherwise a `status` that is not 0 is a failure part of the way."""
+    """If it was `declined`, the default call is to run. Otherwise a `status` that is not 0 is the call's failure."""
 
     _fields_ = (("declined", ctypes.c_char_p), ("status", ctypes.c_int))
 
@@ -39,6 +39,10 @@ class Runtime:
         text = ctypes.create_string_buffer(_MOST_TEXT)
         is_known = library().explorer_staleness(self.pointer, api.pointer, text, len(text))
         return text.value.decode(errors="replace") if is_known else None
+
+    def load(self, api: Api) -> None:
+        """Load all the plan's kernels on this thread's context, if it has one. The first time waits for the GPU."""
+        library().explorer_load(self.pointer, api.pointer)
 
 
 class NoContextError(ExplorerError):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from explorer.native.calls import QUERY_WORDS, Query, Shape
 
-_ROW = struct.Struct(f"{QUERY_WORDS}q 2d 6q 96s 160s 160s 160s 160s")
+_ROW = struct.Struct(f"{QUERY_WORDS}q 2d 7q 88s 160s 160s 160s 160s")
 
 
 class Row(NamedTuple):
@@ -18,6 +18,7 @@ class Row(NamedTuple):
     pick: int | None
     got: int  # the call's value and the plan's, where `why` is the name of a field
     wanted: int
+    algo: int  # a digest of the one that its first call brought, or 0
     calls: int
     served: int
     why: str
@@ -31,10 +32,10 @@ def read_rows(data: bytes) -> Iterator[Row]:
     for number, values in enumerate(rows):
         words, rest = values[:QUERY_WORDS], values[QUERY_WORDS:]
         query = Query(Shape(*words[: len(Shape._fields)]), *words[len(Shape._fields) :])
-        alpha, beta, is_foreign, pick, got, wanted, calls, served, *texts = rest
+        alpha, beta, is_foreign, pick, got, wanted, algo, calls, served, *texts = rest
         why, *sites = map(_text, texts)
         if calls:
-            counts = (pick if pick >= 0 else None, got, wanted, calls, served)
+            counts = (pick if pick >= 0 else None, got, wanted, algo, calls, served)
             groups = _appended(rows, number) if query.shape.groups else ""
             yield Row(query, alpha, beta, bool(is_foreign), *counts, why, tuple(filter(None, sites)), groups)
 

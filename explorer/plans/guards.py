@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from explorer.candidates.algos.faults import EARLY_SCALARS, known_fault
 from explorer.candidates.kinds import program_of
 from explorer.candidates.spans import guards_over, telling_sizes
+from explorer.model.environment import Environment
 from explorer.model.problem import DOT_APIS
 from explorer.model.trial import Trial
+from explorer.native.calls import Trait
 from explorer.native.encoding import DEFAULT, Guarded
 from explorer.plans.staleness import was_verified_here
 from explorer.plans.values import Entry, Pick, StoredPlan
@@ -36,10 +39,19 @@ def served_by(plan: StoredPlan) -> Iterator[Served]:
             guards = (
                 guards_over(problem, pick.candidate, span) if span.first < span.last else [Guarded(problem, program)]
             )
-            yield from (Served(entry, pick, guarded, program.template) for guarded in guards)
+            yield from (Served(entry, pick, x, program.template) for x in _clear_of_faults(guards, plan.environment))
         if not picks and entry.is_finished:
             guards = guards_over(problem, None, entry.span) if entry.span else [Guarded(problem, DEFAULT)]
             yield from (Served(entry, None, guarded) for guarded in guards)
+
+
+def _clear_of_faults(guards: list[Guarded], environment: Environment) -> Iterator[Guarded]:
+    """Leave out what meets a fault of the library, which may have been published after the plan was tuned."""
+    for guarded in guards:
+        steps = guarded.program.matmuls
+        if not any(known_fault(step.problem, step.algo, environment) for step in steps):
+            misreads = steps and EARLY_SCALARS.is_in(environment)
+            yield guarded._replace(traits=Trait.MISREADS_DEVICE_SCALARS) if misreads else guarded
 
 
 def telling_trials(entry: Entry, pick: Pick) -> list[Trial]:

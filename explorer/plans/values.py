@@ -22,6 +22,7 @@ from explorer.model.rules import Rules
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
 
+LENDS_ALGO = "the program runs other sizes with its algo, and their bits must agree"
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
 AT_IDEAL = "the default call is at the ideal"  # the reason why nothing was tried
 CUT_SHORT = "the budget ended the search along its axis"
@@ -162,7 +163,9 @@ class Entry:
     @property
     def is_finished(self) -> bool:
         """Whether tuning it again would be idle. The first format stored a failed search as a kept default."""
-        has_no_evidence = self.verdict == KEEP_DEFAULT and self.best is None and self.reason != AT_IDEAL
+        has_no_evidence = (
+            self.verdict == KEEP_DEFAULT and self.best is None and self.reason not in (AT_IDEAL, LENDS_ALGO)
+        )
         is_open = self.reason == CUT_SHORT if self.span else has_no_evidence
         return self.verdict not in (NOT_TUNED, *PASSING) and not is_open
 

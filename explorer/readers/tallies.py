@@ -9,10 +9,11 @@ from explorer.model.dtypes import DTYPES
 from explorer.model.errors import InputError
 from explorer.model.problem import FULL_ALIGNMENT, MOST_ALIGNMENT, OPERATIONS, Problem
 from explorer.model.workload import Shapes, Use, merged
-from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, FORMS, TYPE_NAMES, USUAL_TYPE, Beta, scalings_in
+from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, FORMS, TYPE_NAMES, USUAL_TYPE, Beta, Trait, scalings_in
 from explorer.native.tally import Row, read_rows
 from explorer.readers.remarks import Remarks
 
+_DEFAULT_BITS = "it rules out split-K or brings an algo of its own, so it keeps the default's bits under any plan"
 _ON_DEVICE = "alpha and beta lie on the GPU: 1 and 1 are recorded, whose pick serves any values"
 
 
@@ -28,16 +29,20 @@ def rows_in(folder: Path) -> Iterator[Row]:
 
 def shapes_of(rows: Iterable[Row]) -> Shapes:
     """Each problem is named after its call sites."""
-    remarks, uses = Remarks("call"), []
+    remarks, uses, rows = Remarks("call"), [], list(rows)
+    borrowed = {row.algo for row in rows if row.query.forbidden & Trait.REPLACES_ALGO}
     for row, problem in with_problems(rows):
         if isinstance(problem, str):
             remarks.left_out[problem] += row.calls
             continue
         if row.is_foreign:
             remarks.assumed[f"{row.why}, so no plan can serve it: the nearest problem is recorded"] += row.calls
+        elif row.query.needs_default_bits:
+            remarks.assumed[_DEFAULT_BITS] += row.calls
         elif row.query.beta == Beta.ON_DEVICE:
             remarks.assumed[_ON_DEVICE] += row.calls
-        uses.append(Use(problem, row.calls, ", ".join(row.sites)))
+        lends_algo = row.algo in borrowed and not row.query.forbidden & Trait.REPLACES_ALGO
+        uses.append(Use(problem, row.calls, ", ".join(row.sites), lends_algo=lends_algo))
     return Shapes(merged(uses), remarks.notes())
 
 

@@ -93,7 +93,9 @@ def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str 
         kept |= {"scaling": problem.scalings[1]} if convention == "torch" and "scaling_b" in given else {}
         return problem.with_options(**to_blas(kept | given, convention))
 
-    return merged(Use(changed(use.problem), use.count, use.name) if given else use for use in uses)
+    return merged(
+        Use(changed(use.problem), use.count, use.name, lends_algo=use.lends_algo) if given else use for use in uses
+    )
 
 
 def size_label(grid: Grid) -> str:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
+from explorer.model.problem import Problem
 from explorer.model.span import Span
 from explorer.model.workload import Use, Varying
-from explorer.plans.values import NOT_TUNED, Entry
+from explorer.plans.values import KEEP_DEFAULT, LENDS_ALGO, NOT_TUNED, Entry
 from explorer.tune.axis.tuner import AxisTuner, Seed, axis_baseline
 from explorer.tune.tuner import Tuner
 
@@ -53,10 +54,12 @@ def tune_all(
         kept = [x for x in _along(axis, earlier) if x.span and x.is_finished]
         entries += [_counted(x, axis) for x in kept]
         new += [_counted(_untuned(axis, span), axis) for span in _gaps(axis.span, [x.span for x in kept if x.span])]
+    lenders = {use.problem for use in uses if use.lends_algo}
+    entries = [_unless_lent(entry, lenders) for entry in entries]
     yield from ([entry] for entry in entries)
-    for number, entry in enumerate(baselines(new)):
+    for number, timed in enumerate(baselines(new)):
         progress("baseline", number, len(new))
-        entries.append(entry)
+        entries.append(entry := _unless_lent(timed, lenders))
         yield [entry]
 
     spent_s, known = math.fsum(entry.seconds for entry in entries), list(earlier)
@@ -79,6 +82,13 @@ def tune_all(
             known += (tuned := [_counted(entry, own) if own else entry for entry in next(results)])
             spent_s += math.fsum(entry.seconds for entry in tuned)
             yield tuned
+
+
+def _unless_lent(entry: Entry, lenders: set[Problem]) -> Entry:
+    """Keep the default for a problem whose algo the program reuses. Its first call cannot show that at run time."""
+    if entry.span or entry.problem not in lenders or math.isnan(entry.default_us):
+        return entry
+    return replace(entry, verdict=KEEP_DEFAULT, reason=LENDS_ALGO, best=None, best_cublas=None, batches=None)
 
 
 def _only_waits(entry: Entry) -> bool:

@@ -125,7 +125,7 @@ client.direct(attributes={7: c_int(2048)})""")
     assert rows(shapes, "count", "alpha", "beta", "align", "workspace", "api") == [
         (5000, 0.5, 0.25, 8, 4096, "gemm"),
         (1, 1, 1, 256, 4096, "strided"),
-        (1, 1, 0, 256, 0, "lt"),
+        (1, 1, 0, 256, 4096, "lt"),
     ]
     line = int(shapes["name"][0].removeprefix("client.py:"))
     assert "getattr(self.blas, name)" in Path(client.__file__).read_text().splitlines()[line - 1]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from explorer import ExplorerError, InputError, Plan, Problem
+from explorer import InputError, Plan, Problem
 from explorer.apply import arrays, dispatch, engine, loading
 from explorer.candidates.small.source import Small
 from explorer.model.algo import Algo
@@ -279,14 +279,11 @@ def test_the_best_algo_stands_in_for_a_kernel_that_does_not_load(fake):
     assert uses_pick(plan_of(entry(problem, KERNEL, best_cublas=pick_of(problem))), filled(4, 2, 3), filled(4, 3, 4))
 
 
-def test_a_failure_before_the_first_launch_is_a_miss_and_one_after_it_an_error(fake):
+def test_a_pick_that_fails_is_a_miss_since_the_default_call_writes_the_whole_output_again(fake):
     plan = plan_of(entry(PLAIN, Algo(55, splitk=4, reduction=2)))
-    for knobs in ({"out_of_memory": 1}, {"out_of_memory": 0, "matmul_status": 15}):
+    for knobs in ({"out_of_memory": 1}, {"out_of_memory": 0, "matmul_status": 15}, {"matmul_status": 13}):
         fake.set(**knobs)
         assert not uses_pick(plan, filled(2, 3), filled(3, 4))
-    fake.set(matmul_status=13)
-    with pytest.raises(ExplorerError, match="failed with cuBLAS status 13"):
-        plan.matmul(filled(2, 3), filled(3, 4))
 
 
 def test_a_thread_without_a_context_makes_the_default_call_first(fake):

@@ -85,10 +85,10 @@ SPLIT, ROUNDED = Algo(5, splitk=2, reduction=2), Algo(6, splitk=2, reduction=4)
         ("float16", "allow_fp16_accumulation", False, [1, 5, 6]),
         ("float16", "allow_fp16_accumulation", True, [2]),
         ("float16", "allow_fp16_reduced_precision_reduction", False, [1, 5]),
-        ("float16", "allow_fp16_reduced_precision_reduction", (False, False), [1]),
+        ("float16", "allow_fp16_reduced_precision_reduction", (False, False), []),
         ("float16", "allow_bf16_reduced_precision_reduction", (False, False), [1, 5, 6]),
         ("bfloat16", "allow_bf16_reduced_precision_reduction", False, [1, 5]),
-        ("bfloat16", "allow_bf16_reduced_precision_reduction", (False, False), [1]),
+        ("bfloat16", "allow_bf16_reduced_precision_reduction", (False, False), []),
     ],
 )
 def test_pytorchs_own_settings_are_honoured(fake, request, dtype, setting, value, served):

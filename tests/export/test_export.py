@@ -50,7 +50,7 @@ def _no_torch(monkeypatch):
 @pytest.fixture
 def plan_of(tmp_path):
     def write(*entries):
-        environment = Environment(HOSTILE, sm_count=132, cublaslt_version="13.1.0")
+        environment = Environment(HOSTILE, compute_capability="9.0", sm_count=132, cublaslt_version="13.1.0")
         write_plan(StoredPlan(environment, Rules(), entries), tmp_path / "plan.json")
         return tmp_path / "plan.json"
 

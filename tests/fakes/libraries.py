@@ -56,7 +56,7 @@ def _build(folder, flags):
         return folder / name
 
     link("libfake.so", objects, "-Wl,-Bsymbolic")
-    driver = link("libcuda.so.1", ["state", "driver"])
+    driver = link("libcuda.so.1", ["state", "driver", "memory", "streams"])
     for major in (12, 13):
         link(f"libcublas.so.{major}", ["classic"], link(f"libcublasLt.so.{major}", ["lt"], driver), driver)
 

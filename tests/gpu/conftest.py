@@ -1,4 +1,6 @@
+import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +25,18 @@ def operations():
 @pytest.fixture(scope="module")
 def release(device):
     return tuple(map(int, device.environment.cublaslt_version.split(".")[:2]))
+
+
+@pytest.fixture(scope="module")
+def libraries(device):
+    """The folder of the cuBLAS that the worker has loaded."""
+    return Path(device.environment.cublaslt_file.split(", ")[0]).parent
+
+
+@pytest.fixture
+def on_gpu(libraries):
+    """The options with which tests/native/programs.py starts a program on that cuBLAS."""
+    return {"fake": False, "LD_LIBRARY_PATH": os.pathsep.join([str(libraries), os.environ.get("LD_LIBRARY_PATH", "")])}
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +9,7 @@ from explorer import Problem
 from explorer.candidates.groups.batch import Batch
 from explorer.candidates.groups.loop import Loop
 from explorer.candidates.kinds import program_of
+from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.small.settings import first_settings
 from explorer.model.algo import Algo
 from explorer.plans.file import write_plan
@@ -16,21 +17,11 @@ from tests import cxx
 from tests.fakes.arrays import entry, stored_of
 from tests.made import rows
 from tests.native import client
-from tests.native.programs import EXPLORER, client_of, problems_of_every_form, start, under_plan
+from tests.native.programs import EXPLORER, PLAIN, client_of, problems_of_every_form, start, under_plan
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("in_tmp_path")]
 
 SMALL, DEEP = Problem(6, 6, 6, 5000, layout="TN", beta=1), Problem(64, 8, 16384, layout="TN", beta=1)
-
-
-def libraries_of(device):
-    return Path(device.environment.cublaslt_file.split(", ")[0]).parent
-
-
-@pytest.fixture
-def on_gpu(device):
-    search = os.pathsep.join([str(libraries_of(device)), os.environ.get("LD_LIBRARY_PATH", "")])
-    return {"fake": False, "LD_LIBRARY_PATH": search}
 
 
 @pytest.mark.parametrize("kind", ["algo", "kernel"])
@@ -73,9 +64,9 @@ def test_the_heuristic_answers_as_it_does_without_a_plan(device, on_gpu):
 
 
 @pytest.fixture(scope="module")
-def program(device, tmp_path_factory):
+def program(libraries, tmp_path_factory):
     made = tmp_path_factory.mktemp("streams") / "streams"
-    cxx.nvcc(Path(__file__).with_name("streams.cu"), "-o", made, *cxx.link_flags(libraries_of(device)))
+    cxx.nvcc(Path(__file__).with_name("streams.cu"), "-o", made, *cxx.link_flags(libraries))
     return made
 
 
@@ -124,3 +115,45 @@ def test_forked_and_spawned_workers_are_recorded_and_served():
     assert rows(shapes, "batch", "layout", "beta", "count", "name") == [(5000, "TN", 1, 3, "workers.py:5")]
     assert shapes["algo"][0].count("/") == 8
     assert [row["served"] for row in under_plan([sys.executable, "workers.py"], fake=False)[1]] == [3]
+
+
+GREEN = """
+sms, part, rest, made = (c_int64 * 64)(), (c_int64 * 64)(), (c_int64 * 64)(), [c_void_p() for _ in range(3)]
+driver = client.driver
+assert driver.cuDeviceGetDevResource(0, sms, 1) == 0
+assert driver.cuDevSmResourceSplitByCount(part, byref(c_int(1)), sms, rest, 0, 16) == 0
+assert driver.cuDevResourceGenerateDesc(byref(made[0]), part, 1) == 0
+assert driver.cuGreenCtxCreate(byref(made[1]), made[0], 0, 1) == 0
+assert driver.cuGreenCtxStreamCreate(byref(made[2]), made[1], 1, 0) == 0
+client.classic("cublasSgemm_v2")
+client.blas.cublasSetStream_v2(client.handle, made[2])
+client.classic("cublasSgemm_v2")
+"""
+
+RESETS = """
+for _ in range(4):
+    client.classic("cublasSgemm_v2")
+    assert client.driver.cuMemGetInfo_v2(byref(free := c_int64()), byref(c_int64())) == 0
+    print(free.value >> 20)
+    assert client.blas.cublasDestroy_v2(client.handle) == client.lt.cublasLtDestroy(client.lt_handle) == 0
+    assert client.driver.cuDevicePrimaryCtxReset_v2(0) == 0
+    client = Client(sys.argv[1])
+"""
+
+
+def under_a_padding_plan(device, on_gpu, scenario):
+    """Of the one GEMM, at a misaligned address."""
+    write_plan(stored_of(entry(replace(PLAIN, align=4), Pad()), environment=device.environment), Path("plan.json"))
+    misaligned = scenario.replace('"cublasSgemm_v2"', '"cublasSgemm_v2", offset=4')
+    return under_plan(client_of(misaligned, device.environment.cublaslt_version[:2]), **on_gpu)
+
+
+def test_a_stream_of_a_green_context_gets_the_default_call(device, on_gpu):
+    _, (row,) = under_a_padding_plan(device, on_gpu, GREEN)
+    assert (row["calls"], row["served"], "green context" in row["reason"]) == (2, 1, True)
+
+
+def test_a_program_that_resets_its_context_is_served_in_each(device, on_gpu):
+    done, (row,) = under_a_padding_plan(device, on_gpu, RESETS)
+    print(done.stdout)
+    assert (row["calls"], row["served"]) == (4, 4)

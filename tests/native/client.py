@@ -125,12 +125,12 @@ class Client:
         for alpha, ((a, _), (b, _), (c, at_c)) in members:
             self.check(name, status, at_c, alpha * (b @ a) + beta * c)
 
-    def direct(self, row_major=False, attributes=None, ldc=M, reductions=None):
-        """cublasLtMatmul in f32, with C apart from D."""
+    def direct(self, row_major=False, attributes=None, ldc=M, reductions=None, workspace=4096, n=N, algo=None):
+        """cublasLtMatmul in f32, with C apart from D. With `reductions` it asks for an algo, and returns that."""
         (a, at_a), (b, at_b), (c, at_c), (_, at_d) = (
-            self.operand("f32", *x) for x in ((K, M), (N, K), (N, ldc), (N, M))
+            self.operand("f32", *x) for x in ((K, M), (n, K), (n, ldc), (n, M))
         )
-        scalars, how, algo = np.array([2, -1], "f4"), c_void_p(), None
+        scalars, how, room = np.array([2, -1], "f4"), c_void_p(), self.place(np.zeros(workspace, "u1"))
         self.lt.cublasLtMatmulDescCreate(byref(how), 68, 0)
         for attribute, value in (attributes or {}).items():
             assert (
@@ -149,11 +149,14 @@ class Client:
             preference, algo = c_void_p(), (c_int64 * 12)()
             self.lt.cublasLtMatmulPreferenceCreate(byref(preference))
             self.lt.cublasLtMatmulPreferenceSetAttribute(preference, 3, byref(c_int(reductions)), c_int64(4))
+            self.lt.cublasLtMatmulPreferenceSetAttribute(preference, 1, byref(c_int64(4096)), c_int64(8))
             layouts = [layout for _, layout in inputs + outputs]
             self.lt.cublasLtMatmulAlgoGetHeuristic(self.lt_handle, how, *layouts, preference, 1, algo, byref(c_int()))
         alpha, beta = (c_void_p(scalars[at:].ctypes.data) for at in (0, 1))
-        arguments = (alpha, *inputs[0], *inputs[1], beta, *outputs[0], *outputs[1], algo, None, c_int64(0), None)
+        arguments = (alpha, *inputs[0], *inputs[1], beta, *outputs[0], *outputs[1], algo)
+        arguments += (c_void_p(room.ctypes.data), c_int64(workspace), None)
         self.check("lt", self.lt.cublasLtMatmul(self.lt_handle, how, *arguments), at_d, 2 * (b @ a) - c[:, :M])
+        return algo
 
     def ask(self, sizes=(M, N, K), bias=1 << 40, workspace=1 << 20, alignment=256, wanted=1, attributes=None):
         """The heuristic, with new descriptors: its status, and each algo's fields, workspace and count of waves."""

@@ -20,7 +20,7 @@ OF_FP8 = {OP_A: 1, SCALE_A: "x", SCALE_B: "y", MODE_A: 5, MODE_B: 4}
 OF_SUMS, OF_DGELU = {OP_B: 1, EPILOGUE: 512, BIAS: "x"}, {EPILOGUE: 192, AUX: "x", AUX_LD: 8}
 
 CALL = """
-at = {{name: client.place(np.zeros(256, "f4")).ctypes.data for name in "abdxy"}}
+at = {{name: client.place(np.zeros(1024, "f4")).ctypes.data for name in "abdxyw"}}
 lt, how, layouts, scalars = client.lt, c_void_p(), [c_void_p() for _ in "abd"], np.array([{alpha}, 0], "f4")
 lt.cublasLtMatmulDescCreate(byref(how), 68, 0)
 for layout, number in zip(layouts, {types}):
@@ -31,7 +31,8 @@ for attributes in {calls}:
     for number, given in attributes.items():
         value = c_int64(at.get(given, given)) if number in (8, 11, 12, 17, 18) else c_int(given)
         assert lt.cublasLtMatmulDescSetAttribute(how, number, byref(value), c_int64(ctypes.sizeof(value))) == 0
-    assert lt.cublasLtMatmul(client.lt_handle, how, alpha, *a, *b, beta, *d, *d, None, None, c_int64(0), None) == 0
+    rest = (None, c_void_p(at['w']), c_int64(4096), None)
+    assert lt.cublasLtMatmul(client.lt_handle, how, alpha, *a, *b, beta, *d, *d, *rest) == 0
 print(at["x"], at["y"], at["b"])
 """
 

@@ -21,6 +21,7 @@ from tests.native import client
 from tests.native.programs import PLAIN, client_of, fake_calls, problems_of_every_form, under_plan
 
 SPLIT = Algo(55, splitk=4, reduction=2)
+NO_SPLIT_K = "it rules out split-K, so it keeps the default's bits"
 SGEMM = "client.classic('cublasSgemm_v2'"
 
 
@@ -140,40 +141,31 @@ def test_another_preloaded_library_is_kept_and_finds_the_next_function(is_first)
 
 def test_the_handles_stream_and_workspace_are_followed():
     scenario = f"""
-blas, handle, room = client.blas, client.handle, client.place(np.zeros(4096, "u1")).ctypes.data
+blas, handle, room = client.blas, client.handle, client.place(np.zeros(8192, "u1")).ctypes.data
 blas.cublasSetStream_v2(handle, c_void_p(7))
-for size in (4096, 1024):
+for size in (8192, 4096):
     blas.cublasSetWorkspace_v2(handle, c_void_p(room), c_int64(size))
     {SGEMM})
-blas.cublasSetWorkspace_v2(handle, c_void_p(room), c_int64(4096))
 blas.cublasSetStream_v2(handle, c_void_p(7))
-{SGEMM})
-print(room)"""
-    done, stats = under_plan(client_of(scenario))
-    assert [(x["stream"], x["workspace"] == int(done.stdout)) for x in fake_calls()] == [
-        (7, True),
-        (7, False),
-        (7, False),
-    ]
-    assert [row["workspace"] for row in stats] == [4096, 1024, 32 << 20]
+{SGEMM})"""
+    _, stats = under_plan(client_of(scenario))
+    assert [x["stream"] for x in fake_calls()] == [7] * 3
+    assert [row["workspace"] for row in stats] == [8192, 4096, 32 << 20]
 
 
-def test_each_handle_has_its_own_workspace_and_a_new_one_has_none():
+def test_each_handle_has_its_own_workspace_and_a_new_one_has_the_librarys():
     scenario = f"""
 blas, handles, room = client.blas, [client.handle, c_void_p()], client.place(np.zeros(8192, "u1")).ctypes.data
 blas.cublasCreate_v2(byref(handles[1]))
-for number, handle in enumerate(handles):
-    blas.cublasSetWorkspace_v2(handle, c_void_p(room + 4096 * number), c_int64(4096))
+for size, handle in zip((4096, 8192), handles):
+    blas.cublasSetWorkspace_v2(handle, c_void_p(room), c_int64(size))
 for client.handle in handles * 2:
     {SGEMM})
 blas.cublasDestroy_v2(client.handle)
 blas.cublasCreate_v2(byref(client.handle))
-{SGEMM})
-print(room)"""
-    done, _ = under_plan(client_of(scenario))
-    *offsets, last = (x["workspace"] - int(done.stdout) for x in fake_calls())
-    assert offsets == [0, 4096, 0, 4096]
-    assert last not in offsets
+{SGEMM})"""
+    _, stats = under_plan(client_of(scenario))
+    assert [(row["workspace"], row["calls"]) for row in stats] == [(4096, 2), (8192, 2), (32 << 20, 1)]
 
 
 def setting(function, value):
@@ -203,10 +195,15 @@ def setting(function, value):
         ("client.direct(attributes={2: c_int(2)})", {}, "its alpha is a vector"),
         ("client.direct(attributes={31: c_int(4)})", {}, "its scales are of a kind that is not known"),
         ("client.direct(ldc=12)", {}, "its C lies otherwise than its D"),
-        ("client.direct(reductions=0)", {}, "its pick splits k, which the call forbids"),
+        ("client.direct(reductions=0)", {}, NO_SPLIT_K),
+        ("client.direct(workspace=0)", {}, NO_SPLIT_K),
+        ("client.direct(workspace=1024)", {}, NO_SPLIT_K),
+        (f"client.blas.cublasSetWorkspace_v2(client.handle, None, c_int64(0)); {SGEMM})", {}, NO_SPLIT_K),
+        ("client.direct(algo=(c_int64 * 8)())", {}, "the program chose its algo, so it keeps that algo's bits"),
+        (f"{SGEMM})", {"FAKE_green": "1"}, "its stream is of a green context, which has only some of the SMs"),
         (f"{SGEMM})", {"FAKE_out_of_memory": "1"}, "there was no memory for its scratch"),
         (f"{SGEMM})", {"FAKE_check_status": "15"}, "cuBLASLt refused the pick"),
-        (f"{SGEMM})", {"FAKE_matmul_status": "15"}, "its first step was refused"),
+        (f"{SGEMM})", {"FAKE_matmul_status": "15"}, "one of its steps failed"),
         (f"{SGEMM})", {"FAKE_context": "-1"}, "its thread had no CUDA context yet"),
         (f"{SGEMM})", {"FAKE_patches": "1"}, "the plan is stale"),
     ],
@@ -261,11 +258,6 @@ def test_an_algo_does_not_serve_pointers_that_cannot_be_seen():
     plan(replace(PLAIN, api="pointer-array", batch=client.BATCH))
     _, (row,) = under_plan(client_of("client.classic('cublasSgemmBatched')"))
     assert row["reason"] == "its pick needs aligned matrices, and an array of pointers does not show that"
-
-
-def test_a_restriction_on_splits_lasts_only_while_it_is_asked_for():
-    under_plan(client_of("for each in (7, 0, 2, 7): client.direct(reductions=each)"))
-    assert [line["algo"] for line in fake_calls()] == [55, 0, 55, 55]
 
 
 def test_a_failure_after_the_first_step_may_have_begun_is_the_calls_status():

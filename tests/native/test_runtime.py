@@ -22,10 +22,10 @@ PLAN = stored_of(Problem(4, 4, 4, epilogue="bias"), entry(SQUARE, Algo(55, split
 
 
 @pytest.mark.parametrize("sanitizer", ["address,undefined", "thread"])
-def test_threads_graphs_and_10000_plans_under_a_sanitizer(tmp_path, sanitizer):
+def test_threads_graphs_and_many_plans_under_a_sanitizer(tmp_path, sanitizer):
     flags = (f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", "-g1")
-    # The sanitizers look their own functions up with dlsym, so its stand-in stays out.
-    sources = [path for path in build.sources() if path.suffix == ".cpp" and path.stem != "dlsym"]
+    # The sanitizers look their own functions up with dlsym, so that hook stays out, and fopen's with it.
+    sources = [path for path in build.sources() if path.suffix == ".cpp" and path.stem not in ("dlsym", "fopen")]
     objects = [tmp_path / f"{path.stem}.o" for path in sources]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda source, made: cxx.gxx(*flags, "-fPIC", "-c", source, "-o", made), sources, objects))
@@ -56,7 +56,9 @@ def test_the_library_needs_only_the_c_library_and_exports_only_its_own():
         "ld",
     }
     symbols = [line.split()[1:] for line in cxx.run("nm", "-D", "--defined-only", library_file()).splitlines()]
-    stand_in_or_ours = re.compile(r"explorer_\w+@@EXPLORER|cublas\w+@libcublas(Lt)?\.so\.1[23]|dlsym@@?GLIBC_[\d.]+")
+    stand_in_or_ours = re.compile(
+        r"explorer_\w+@@EXPLORER|cublas\w+@libcublas(Lt)?\.so\.1[23]|(dlsym|fopen)@@?GLIBC_[\d.]+"
+    )
     assert len(symbols) > 100
     assert [name for kind, name in symbols if kind != "A" and not stand_in_or_ours.fullmatch(name)] == []
 

@@ -54,6 +54,11 @@ def _is_narrow_under_fast_f32(problem: Problem, *_: object) -> bool:
     return COMPUTES[problem.compute].ceiling is not None and problem.out_dtype == "f32" and problem.dtype != "f32"
 
 
+def _is_large_transposed_gemv_with_beta(problem: Problem, *_: object) -> bool:
+    is_gemv, outputs = 1 in (problem.m, problem.n), problem.m * problem.n * problem.batch
+    return is_gemv and problem.layout != "NN" and outputs > 3_145_680 and problem.beta != 0
+
+
 _WITH_NVJET, _MARCH_2026 = ("9.", "10.", "11."), ((12, 8, 5), (12, 9, 2), (13, 1, 1), (13, 2, 2))
 
 # With NVIDIA's numbers for them. Where no fixed version is published, a fault is steered around in every later one.
@@ -96,6 +101,22 @@ FAULTS = (
         None,
         fixed=((13, 6, 0),),
     ),
+    Fault(  # CUB-10445
+        "a large transposed matrix-vector product can be wrong where beta is not 0",
+        _is_large_transposed_gemv_with_beta,
+        ("12.",),
+        None,
+        since=(13, 6, 0),
+    ),
+)
+
+# CUB-10409. A problem does not tell where its scalars lie, so the runtime steers around this one, call by call.
+EARLY_SCALARS = Fault(
+    "alpha and beta on the device can be read before a kernel overlapped by programmatic dependent launch wrote them",
+    lambda *_: True,
+    ("10.", "12."),
+    None,
+    since=(13, 1, 0),
 )
 
 

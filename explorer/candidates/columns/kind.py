@@ -92,7 +92,7 @@ class ColumnsKind(Kind[Columns]):
         grid = (Count(problem.m, candidate.rows), Count(problem.batch), Count(problem.n, candidate.columns))
         shared_bytes = candidate.threads // 32 * candidate.rows * width * sum_type(problem).size
         arguments = (A, B, C, BIAS, D, Given.SCALARS, Count(problem.n))
-        return Program((LaunchStep(kernel, grid, candidate.threads, shared_bytes, arguments),))
+        return Program((LaunchStep(kernel, grid, candidate.threads, shared_bytes, arguments),), cuts_k=True)
 
     def label(self, problem: Problem, candidate: Columns) -> str:
         return f"few-column kernel, {candidate.rows} row{'s' if candidate.rows > 1 else ''} a block"

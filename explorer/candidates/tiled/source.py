@@ -221,7 +221,7 @@ def program(problem: Problem, setting: Tiled) -> Program:
     )
     step = LaunchStep(kernel, (_blocks(problem, setting),), setting.threads, shared_bytes(problem, setting), arguments)
     if setting.splits == 1:
-        return Program((step,))
+        return Program((step,), cuts_k=setting.workers[2] > 1)
     part = Matrix(sum_type(problem), problem.m, problem.n, problem.m, problem.m * problem.n, problem.batch)
     adding = finish(problem, SCRATCH, part, setting.splits, part.elements)
     return Program((step, adding), setting.splits * part.span, cuts_k=True)

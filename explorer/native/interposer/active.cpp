@@ -3,6 +3,7 @@
 #include "preload.hpp"
 
 #include <pthread.h>
+#include <thread>
 
 namespace explorer_runtime {
 namespace {

@@ -39,9 +39,10 @@ const Api *api_of(int major) {
     if (const Api *api = slot.load(std::memory_order_acquire)) return api;
     void *driver = loaded("libcuda.so.1");
     auto made = std::make_unique<Api>();
-    const bool whole = driver != nullptr &&
-                       made->find_driver([&](const char *name) { return real_dlsym()(driver, name); }) &&
+    const auto in_driver = [&](const char *name) { return real_dlsym()(driver, name); };
+    const bool whole = driver != nullptr && made->find_driver(in_driver) &&
                        made->find_lt([&](const char *name) { return find_original(name, major); });
+    if (whole) made->find_newer_driver(in_driver);
     dlerror();
     if (!whole) return nullptr;
     const Api *first = nullptr;

@@ -52,7 +52,10 @@ static_assert(std::has_unique_object_representations_v<Kind>);
 
 // A call of the program's, in the runtime's terms.
 struct Call : Kind {
+    // Without the program's workspace, which other calls may be using: the default call may have no need of it.
     Operands operands;
+    Handle handle = nullptr;  // of cuBLAS or of cuBLASLt, whose functions take either
+    std::uint64_t algo = 0;   // a digest of the one that it brings, if any
     bool scalars_on_device = false;
     Word promised_alignment = 0;  // of the pointers in its arrays, where cuBLAS demands more than the elements' own
     std::vector<Word> members;    // of a grouped call, each one's n

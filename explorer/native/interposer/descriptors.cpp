@@ -174,9 +174,10 @@ class Reader {
             key[places_[i]] = read_as<Word>(given.operation, places_[i]) != 0 ? static_cast<Word>(places_[i] + 1) : 0;
         const std::size_t bytes = (operation_.words + 4 * layout_.words) * sizeof(Word);
         std::optional<Described> spare;
-        Described found = remembered_.of({key.data(), bytes, hash.value()}, spare, [&] {
-            Described made = ask({key.data(), given.a, given.b, given.c, given.d});
+        const auto make = [&] { return ask({key.data(), given.a, given.b, given.c, given.d}); };
+        Described found = remembered_.of({key.data(), bytes, hash.value()}, spare, make, [&](Described made) {
             made.serial = ++serials_;
+            made.problem = digest_of(made.shape);
             return made;
         });
         for (const void **each : {&found.bias, &found.scale_a, &found.scale_b})

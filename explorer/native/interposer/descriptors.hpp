@@ -12,6 +12,7 @@ struct Descriptors {
 struct Described {
     Word serial = 0;  // descriptors of one release that have the same differ in their addresses at most
     Shape shape;
+    std::uint64_t problem = 0;  // a digest of the shape
     const void *bias = nullptr, *scale_a = nullptr, *scale_b = nullptr;
     const char *foreign = nullptr;  // what in them the runtime does not understand
     bool scalars_on_device = false;

@@ -1,6 +1,7 @@
 // Stand-ins for the grouped calls. Those are understood whose members differ in n alone, as a layer's experts do.
 
 #include "handles.hpp"
+#include "hash.hpp"
 #include "stand_in.hpp"
 
 #include <limits>
@@ -35,15 +36,10 @@ template <typename Int> struct Groups {
     [[nodiscard]] auto all_but_n(Int i) const { return std::tie(op_a[i], op_b[i], m[i], k[i], lda[i], ldb[i], ldc[i]); }
 };
 
-// native/calls.py has the same. Each step mixes all bits, so two lists share a digest once in 2^62.
-Word digest_of(const std::vector<Word> &members) {
+// native/calls.py has the same.
+Word digest_of_members(const std::vector<Word> &members) {
     std::uint64_t x = 0;
-    for (const Word n : members) {
-        x += static_cast<std::uint64_t>(n) + 0x9e3779b97f4a7c15;
-        x = (x ^ x >> 30U) * 0xbf58476d1ce4e5b9;
-        x = (x ^ x >> 27U) * 0x94d049bb133111eb;
-        x ^= x >> 31U;
-    }
+    for (const Word n : members) x = mixed(x, static_cast<std::uint64_t>(n));
     return static_cast<Word>(x >> 1U | 1U);
 }
 
@@ -80,7 +76,7 @@ template <typename Int> void describe(Call &call, int major, const Groups<Int> &
     std::tie(shape.op_a, shape.op_b, shape.m, shape.k, shape.lda, shape.ldb, shape.ldd) = x.all_but_n(0);
     shape.n = std::accumulate(call.members.begin(), call.members.end(), Word{0});
     shape.indirect = 1;
-    shape.groups = digest_of(call.members);
+    shape.groups = digest_of_members(call.members);
     // The host cannot see the pointers. cuBLAS's manual demands 16-byte alignment of these types, at such a k.
     if ((shape.type_a == f16 || shape.type_a == bf16) && shape.k % 8 == 0) call.promised_alignment = most_alignment;
     else if (call.foreign == nullptr) call.foreign = "its members may lie at any address";

@@ -15,7 +15,6 @@ class Workspaces {
   public:
     struct Workspace {
         Handle stream = nullptr;
-        void *memory = nullptr;
         Word bytes = -1;
     };
 
@@ -70,12 +69,38 @@ void follow_math_mode(Call &call, int mode) {
         call.foreign = "its math mode is not known";
 }
 
-int note_workspace(int status, int major, Handle handle, void *memory, std::size_t bytes) {
+int note_workspace(int status, int major, Handle handle, std::size_t bytes) {
     Handle stream = nullptr;
     if (has_forked()) return status;
     if (status == success && get_stream(major, handle, &stream) == success)
-        workspaces().set(handle, {stream, memory, static_cast<Word>(bytes)});
+        workspaces().set(handle, {stream, static_cast<Word>(bytes)});
     else workspaces().set(handle, {});
+    return status;
+}
+
+// `work` gets the session and the current context, if this thread's calls run under a plan.
+template <typename Work> void under_a_plan(int major, Work work) noexcept try {
+    std::shared_ptr<Session> held;
+    Session *session = Inside::is_nested() ? nullptr : active_session(held);
+    const Api *api = session != nullptr && session->has_plan() ? api_of(major) : nullptr;
+    if (Device *device = api != nullptr ? Device::current(*api) : nullptr) work(*session, *device);
+} catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the first call then does the work
+}
+
+// Making a context's first handle waits for the GPU anyway, so this is where the plan's kernels are loaded.
+template <typename Forward> int create_handle(int major, bool is_classic, Handle *handle, Forward original) {
+    const Inside inside;
+    quiet_logs(major, is_classic);
+    if (const int status = original()) return status;
+    under_a_plan(major, [&](Session &session, Device &device) { session.load(device, *handle); });
+    return success;
+}
+
+// A program that is about to reset the GPU expects all its memory back, and a pool would outlive the context.
+template <typename Forward> int destroy_handle(int major, Forward original) {
+    const Inside inside;
+    const int status = original();
+    under_a_plan(major, [](Session &, Device &device) { device.scratch.trim(); });
     return status;
 }
 
@@ -89,6 +114,7 @@ void follow_handle(Call &call, int major, Handle handle) {
         call.foreign = "its handle is not valid";
         return;
     }
+    call.handle = handle;
     call.scalars_on_device = pointer_mode != 0;
     call.query.shape.sm_count = sm_count;
     follow_math_mode(call, math_mode);
@@ -96,21 +122,22 @@ void follow_handle(Call &call, int major, Handle handle) {
     const auto given = workspaces().of(handle);
     const bool has_own = given.bytes >= 0 && given.stream == call.operands.stream;
     call.query.workspace = has_own ? given.bytes : library_workspace;
-    if (has_own) {
-        call.operands.workspace = given.memory;
-        call.operands.workspace_bytes = static_cast<std::size_t>(given.bytes);
-    }
 }
 
 }  // namespace explorer_runtime
 
 // clang-format off
 EXPLORER_STAND_IN(libcublas, cublasSetWorkspace_v2, (void *handle, void *memory, std::size_t bytes),
-                  (handle, memory, bytes), return note_workspace(forward(), major, handle, memory, bytes);)
+                  (handle, memory, bytes), return note_workspace(forward(), major, handle, bytes);)
 EXPLORER_STAND_IN(libcublas, cublasSetStream_v2, (void *handle, void *stream), (handle, stream),
                   if (!has_forked()) workspaces().set(handle, {});
                   return forward();)
 EXPLORER_STAND_IN(libcublas, cublasDestroy_v2, (void *handle), (handle),
                   if (!has_forked()) workspaces().set(handle, {});
-                  return forward();)
+                  return destroy_handle(major, forward);)
+EXPLORER_STAND_IN(libcublasLt, cublasLtDestroy, (void *handle), (handle), return destroy_handle(major, forward);)
+EXPLORER_STAND_IN(libcublas, cublasCreate_v2, (void **handle), (handle),
+                  return create_handle(major, true, handle, forward);)
+EXPLORER_STAND_IN(libcublasLt, cublasLtCreate, (void **handle), (handle),
+                  return create_handle(major, false, handle, forward);)
 // clang-format on

@@ -1,4 +1,4 @@
-// A hash of words that takes them two at a time, as one vector instruction does.
+// Hashes of words: a strong digest, and a quick hash that takes them two at a time, as one vector instruction does.
 #pragma once
 
 #include "../runtime/call.hpp"
@@ -24,6 +24,22 @@ class Hash {
   private:
     WordPair sums_{};
 };
+
+// Each step mixes all bits, so two different lists of words share a digest about once in 2^64.
+inline std::uint64_t mixed(std::uint64_t digest, std::uint64_t word) {
+    std::uint64_t x = digest + word + 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 30U) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27U) * 0x94d049bb133111eb;
+    return x ^ x >> 31U;
+}
+
+template <typename Words> std::uint64_t digest_of(const Words &words) {
+    static_assert(std::has_unique_object_representations_v<Words> && sizeof words % sizeof(Word) == 0);
+    std::uint64_t digest = 0;
+    for (std::size_t i = 0; i < sizeof words / sizeof(Word); ++i)
+        digest = mixed(digest, read_as<std::uint64_t>(&words, i));
+    return digest;
+}
 
 template <typename Words> std::size_t hash_of(const Words &words) {
     static_assert(sizeof words % sizeof(WordPair) == 0);

@@ -1,45 +1,12 @@
 // The stand-in for cublasLtMatmulAlgoGetHeuristic.
 
-#include "heuristic.hpp"
-
 #include "descriptors.hpp"
+#include "offers.hpp"
 #include "schema.hpp"
 #include "stand_in.hpp"
 
 namespace explorer_runtime {
 namespace {
-
-using AlgoBytes = decltype(Choice::algo);
-
-// A program forbids splits of k when it asks the heuristic, and a call shows only the algo that came of that. So each
-// algo is remembered with what the latest question that it answered had forbidden.
-class Restrictions {
-  public:
-    void note(const Choice *answers, int count, Word forbidden) noexcept try {
-        if (forbidden == 0 && !any_.load(std::memory_order_relaxed)) return;
-        const std::lock_guard<std::mutex> held(lock_);
-        any_ = true;
-        for (int i = 0; i < count; ++i) forbidden_[answers[i].algo] = forbidden;
-    } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): an algo that is not known is forbidden most
-    }
-
-    Word of(const void *algo) {
-        if (!any_.load(std::memory_order_relaxed) || algo == nullptr) return 0;
-        const std::lock_guard<std::mutex> held(lock_);
-        const auto found = forbidden_.find(read_as<AlgoBytes>(algo));
-        return found != forbidden_.end() ? found->second : splits_k | rounds_partial_sums;
-    }
-
-  private:
-    std::atomic<bool> any_{false};
-    std::mutex lock_;
-    std::map<AlgoBytes, Word> forbidden_;
-};
-
-Restrictions &restrictions() {
-    static auto *const all = new Restrictions;  // never destroyed: a thread may multiply while the process exits
-    return *all;
-}
 
 Schema::Getter get_preference("cublasLtMatmulPreferenceGetAttribute");
 Schema::Setter set_preference("cublasLtMatmulPreferenceSetAttribute");
@@ -54,8 +21,11 @@ Word forbidden_by(int major, Handle preference) {
     unsigned allowed = 0;  // which forbids most, if it cannot be read
     std::size_t written = 0;
     get_preference(major, preference, static_cast<int>(Preference::reductions), &allowed, sizeof allowed, &written);
+    std::uint64_t workspace = 0;
+    get_preference(major, preference, static_cast<int>(Preference::workspace), &workspace, sizeof workspace, &written);
+    const bool may_split = (allowed & in_compute_type) != 0 && workspace > no_workspace_bytes;
     const bool may_round = (allowed & in_place) != 0 && (allowed & in_output_type) != 0;
-    return ((allowed & in_compute_type) != 0 ? Word{0} : splits_k) | (may_round ? Word{0} : rounds_partial_sums);
+    return (may_split ? Word{0} : splits_k) | (may_round ? Word{0} : rounds_partial_sums);
 }
 
 struct Asked {
@@ -98,18 +68,18 @@ class Answers {
         return made;
     }
 
-    // What that question forbade, if its answer is known.
-    std::optional<Word> recall(const Question &question, Choice &into) {
+    // Whether its answer is known.
+    bool recall(const Question &question, Choice &into) {
         const std::lock_guard<std::mutex> held(lock_);
         const Answer &known = place_for(question);
-        if (std::memcmp(&known.question, &question, sizeof question) != 0) return std::nullopt;
+        if (std::memcmp(&known.question, &question, sizeof question) != 0) return false;
         into = known.choice;
-        return known.forbidden;
+        return true;
     }
 
-    void remember(const Question &question, const Choice &choice, Word forbidden) {
+    void remember(const Question &question, const Choice &choice) {
         const std::lock_guard<std::mutex> held(lock_);
-        place_for(question) = {question, choice, forbidden};
+        place_for(question) = {question, choice};
     }
 
   private:
@@ -118,7 +88,6 @@ class Answers {
     struct Answer {
         Question question;
         Choice choice;
-        Word forbidden = 0;
     };
 
     Answer &place_for(const Question &question) {
@@ -147,24 +116,28 @@ template <int Major> std::optional<Answers::Question> question_under_a_plan(cons
     return std::nullopt;
 }
 
+void note_offers(int major, const Asked &asked) noexcept try {
+    const std::uint64_t problem = read_descriptors(major, asked.descriptors).problem;
+    const Word forbidden = forbidden_by(major, asked.preference);
+    for (int i = 0; i < *asked.count; ++i) offers().note(problem, digest_of(asked.choices[i].algo), forbidden);
+} catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): an algo that is not noted is never replaced
+}
+
 template <int Major, typename Forward> int answer(const Asked &asked, Forward original) {
-    if (has_forked()) return original();
+    const Inside inside;
+    if (has_forked() || Inside::is_nested()) return original();
     const auto question = question_under_a_plan<Major>(asked);
-    if (const auto forbidden = question ? answers<Major>().recall(*question, *asked.choices) : std::nullopt) {
+    if (question && answers<Major>().recall(*question, *asked.choices)) {
         *asked.count = 1;
-        restrictions().note(asked.choices, 1, *forbidden);
         return success;
     }
     if (const int status = original()) return status;
-    const Word forbidden = forbidden_by(Major, asked.preference);
-    if (question && *asked.count == 1) answers<Major>().remember(*question, *asked.choices, forbidden);
-    restrictions().note(asked.choices, *asked.count, forbidden);
+    note_offers(Major, asked);
+    if (question && *asked.count == 1) answers<Major>().remember(*question, *asked.choices);
     return success;
 }
 
 }  // namespace
-
-Word forbidden_with(const void *algo) { return restrictions().of(algo); }
 
 }  // namespace explorer_runtime
 

@@ -1,13 +1,15 @@
 #include "logs.hpp"
 
+#include "active.hpp"
 #include "preload.hpp"
-#include "stand_in.hpp"
 
 namespace explorer_runtime {
 namespace {
 
 Original<int(int, int, int, const char *)> configure_log("cublasLoggerConfigure");
 Original<int(int)> set_lt_log_mask("cublasLtLoggerSetMask");
+
+}  // namespace
 
 void quiet_logs(int major, bool classic_too) noexcept try {
     const Session *session = has_forked() ? nullptr : preloaded_session();
@@ -17,8 +19,6 @@ void quiet_logs(int major, bool classic_too) noexcept try {
 } catch (const std::exception &) {  // NOLINT(bugprone-empty-catch): the logs then stay on
 }
 
-}  // namespace
-
 LoggedCall::LoggedCall(int major) : major_(major) {
     constexpr int trace = 2;
     set_lt_log_mask(major_, trace);
@@ -27,8 +27,3 @@ LoggedCall::LoggedCall(int major) : major_(major) {
 LoggedCall::~LoggedCall() { set_lt_log_mask(major_, 0); }
 
 }  // namespace explorer_runtime
-
-// clang-format off
-EXPLORER_STAND_IN(libcublas, cublasCreate_v2, (void **handle), (handle), quiet_logs(major, true); return forward();)
-EXPLORER_STAND_IN(libcublasLt, cublasLtCreate, (void **handle), (handle), quiet_logs(major, false); return forward();)
-// clang-format on

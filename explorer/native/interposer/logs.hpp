@@ -4,6 +4,9 @@
 
 namespace explorer_runtime {
 
+// Turns cuBLASLt's log off, and cuBLAS's too if asked, where the calls are counted.
+void quiet_logs(int major, bool classic_too) noexcept;
+
 class LoggedCall {
   public:
     explicit LoggedCall(int major);

@@ -1,21 +1,26 @@
 // The stand-in for cublasLtMatmul.
 
 #include "descriptors.hpp"
-#include "heuristic.hpp"
+#include "hash.hpp"
+#include "offers.hpp"
 #include "stand_in.hpp"
 
 namespace explorer_runtime {
 namespace {
 
 void describe(Call &call, int major, Handle handle, const Descriptors &descriptors, const void *algo,
-              const Operands &given) {
+              const Operands &given, std::size_t workspace) {
     const Described found = read_descriptors(major, descriptors);
     call.query.shape = found.shape;
     call.query.form = found.shape.indirect != 0 ? pointer_array_form : lt_form;
     call.scalars_on_device = found.scalars_on_device;
     call.foreign = found.foreign;
-    call.query.forbidden = forbidden_with(algo);
-    call.query.workspace = given.workspace != nullptr ? static_cast<Word>(given.workspace_bytes) : 0;
+    call.handle = handle;
+    if (algo != nullptr && found.foreign == nullptr) {
+        call.algo = digest_of(read_as<decltype(Choice::algo)>(algo));
+        call.query.forbidden = offers().forbidden_with(found.problem, call.algo);
+    }
+    call.query.workspace = static_cast<Word>(workspace);
     call.operands = given;
     call.operands.bias = found.bias;
     call.operands.scale_a = found.scale_a;
@@ -37,5 +42,6 @@ EXPLORER_PRODUCT(libcublasLt, cublasLtMatmul,
                   std::size_t bytes, void *stream),
                  (handle, operation, alpha, a, of_a, b, of_b, beta, c, of_c, d, of_d, algo, workspace, bytes, stream),
                  describe(call, major, handle, {operation, of_a, of_b, of_c != nullptr ? of_c : of_d, of_d}, algo,
-                          {a, b, c, d, nullptr, nullptr, nullptr, alpha, beta, workspace, bytes, stream}))
+                          {a, b, c, d, nullptr, nullptr, nullptr, alpha, beta, nullptr, 0, stream},
+                          workspace != nullptr ? bytes : 0))
 // clang-format on

@@ -25,10 +25,12 @@ template <typename Value> class Memo {
   public:
     explicit Memo(std::size_t most_passing) : most_passing_(most_passing) {}
 
-    // One thread at a time calls `make`. A value that does not stay is copied to `spare`.
-    template <typename Make> const Value &of(const MemoKey &key, std::optional<Value> &spare, const Make &make) {
+    // `make` runs without the lock, so it may be slow, and several threads may run it for one key. `keep` then turns
+    // the first one's result into the value, with the lock held. A value that does not stay is copied to `spare`.
+    template <typename Make, typename Keep>
+    const Value &of(const MemoKey &key, std::optional<Value> &spare, const Make &make, const Keep &keep) {
         const Entry *found = lasting(key);
-        return found != nullptr ? found->value : find_or_add(key, spare, make);
+        return found != nullptr ? found->value : find_or_add(key, spare, make, keep);
     }
 
   private:
@@ -57,22 +59,31 @@ template <typename Value> class Memo {
         return each;
     }
 
-    template <typename Make>
+    const Value *locked_find(const MemoKey &key, std::optional<Value> &spare) const {
+        if (const Entry *found = lasting(key)) return &found->value;
+        const auto [first, last] = passing_.equal_range(key.hash);
+        for (auto each = first; each != last; ++each)
+            if (each->second.has(key)) return &spare.emplace(each->second.value);
+        return nullptr;
+    }
+
+    template <typename Make, typename Keep>
     [[gnu::cold, gnu::noinline]] const Value &find_or_add(const MemoKey &key, std::optional<Value> &spare,
-                                                          const Make &make) {
-        const std::lock_guard<std::mutex> held(lock_);
-        if (const Entry *found = lasting(key)) return found->value;
+                                                          const Make &make, const Keep &keep) {
+        std::unique_lock<std::mutex> held(lock_);
+        if (const Value *found = locked_find(key, spare)) return *found;
+        held.unlock();
+        auto made = make();
+        held.lock();
+        if (const Value *found = locked_find(key, spare)) return *found;
         if (lasting_.size() < most_lasting) {
             std::atomic<const Entry *> &head = heads_[key.hash % heads_.size()];
-            const Entry &added = lasting_.emplace_back(key, make(), head.load(std::memory_order_relaxed));
+            const Entry &added = lasting_.emplace_back(key, keep(made), head.load(std::memory_order_relaxed));
             head.store(&added, std::memory_order_release);
             return added.value;
         }
-        const auto [first, last] = passing_.equal_range(key.hash);
-        for (auto each = first; each != last; ++each)
-            if (each->second.has(key)) return spare.emplace(each->second.value);
         if (passing_.size() >= most_passing_) passing_.clear();
-        return spare.emplace(passing_.emplace(key.hash, Entry(key, make()))->second.value);
+        return spare.emplace(passing_.emplace(key.hash, Entry(key, keep(made)))->second.value);
     }
 
     std::array<std::atomic<const Entry *>, most_lasting> heads_{};

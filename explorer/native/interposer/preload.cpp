@@ -1,6 +1,7 @@
 #include "preload.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <cerrno>
 #include <cstdio>
@@ -12,6 +13,14 @@ namespace {
 // Read when the library is loaded, since a program may change its environment or its folder. Never freed.
 const char *plan_file = nullptr, *tally_folder = nullptr;
 bool wants_sites = false, quiets_logs = false;
+
+// The file that standard error is; zeros if it is closed.
+std::pair<dev_t, ino_t> error_stream() {
+    struct stat file{};
+    fstat(STDERR_FILENO, &file);
+    return {file.st_dev, file.st_ino};
+}
+std::pair<dev_t, ino_t> first_error_stream;
 
 const char *path_in(const char *variable) {
     const char *value = std::getenv(variable);
@@ -26,6 +35,7 @@ __attribute__((constructor)) void read_environment() {
     tally_folder = path_in("EXPLORER_TALLY");
     wants_sites = std::getenv("EXPLORER_SITES") != nullptr;
     quiets_logs = std::getenv("EXPLORER_QUIET_LOGS") != nullptr;
+    first_error_stream = error_stream();
     errno = error;
 }
 
@@ -75,9 +85,16 @@ Session *preloaded_session() {
     return session;
 }
 
+bool is_recorded_log(const char *path) {
+    const std::size_t length = tally_folder != nullptr ? std::strlen(tally_folder) : 0;
+    return length > 0 && std::strncmp(path, tally_folder, length) == 0 &&
+           std::strncmp(path + length, "/cublas", 7) == 0;
+}
+
 void say_once(const std::string &text) {
     static std::atomic<bool> has_said{false};
-    if (has_said.exchange(true)) return;
+    // A program that has closed standard error may have a file of its own under that number.
+    if (has_said.exchange(true) || error_stream() != first_error_stream) return;
     if (tally_folder != nullptr) {
         const int mark = open((std::string(tally_folder) + "/said").c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (mark < 0 && errno == EEXIST) return;

@@ -8,6 +8,9 @@ namespace explorer_runtime {
 // Null if the environment asks for nothing.
 Session *preloaded_session();
 
+// Whether the path is one of those at which `explorer record` has the libraries write their logs.
+bool is_recorded_log(const char *path);
+
 // Tells the user, once for all the processes of one `explorer run`.
 void say_once(const std::string &text);
 

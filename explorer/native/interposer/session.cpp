@@ -47,6 +47,7 @@ void complete(Call &call) {
     if (call.foreign == nullptr && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
         call.foreign = "a pointer is null";
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
+    if (static_cast<std::size_t>(query.workspace) <= no_workspace_bytes) query.forbidden |= splits_k;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
     if (call.foreign == nullptr) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
     const Word promised =
@@ -86,6 +87,7 @@ void Session::limit_groups(Call &call) {
 }
 
 Session::Verdict Session::serve(int major, Call &call, const void *caller) {
+    GraphScratch::free_abandoned();
     if (!call.members.empty()) limit_groups(call);
     complete(call);
     call.caller = caller;
@@ -106,7 +108,7 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     constexpr Word first_calls = 32;
     if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(row, caller);
     if (!met->route) return {false, success, calls == 1 && quiets_logs()};
-    const Outcome outcome = met->route->launch_in(call.context, call.operands);
+    const Outcome outcome = met->route->launch_in(call.context, call.handle, call.operands);
     if (outcome.declined == nullptr) return {true, outcome.status};
     note_decline(row, outcome.declined);
     return {};
@@ -114,11 +116,33 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
 
 const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
     const Kind &kind = call;
-    return met_.of({&kind, sizeof kind, hash_of(kind)}, spare, [&] { return meet(call); });
+    return met_.of(
+        {&kind, sizeof kind, hash_of(kind)}, spare, [&] { return decide(call); },
+        [&](const Decision &decision) { return add_row(call, decision); });
 }
 
-Session::Met Session::meet(const Call &call) {
-    if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {};
+// No lock is held here, since the library may wait for the GPU.
+Session::Decision Session::decide(const Call &call) {
+    if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {{}, {}, false};
+    if (call.foreign != nullptr) return {{}, {call.foreign}};
+    if (!runtime_) return {{}, {"there is no plan"}};
+    const Api *api = api_of(static_cast<int>(call.major));
+    Device *device = api != nullptr ? Device::current(*api) : nullptr;
+    if (device == nullptr) return {{nullptr, nullptr, 0}, {"its thread had no CUDA context yet"}};
+    const Staleness stale = device->staleness(runtime_->plan->tuned_on);
+    if (stale.what != nullptr && options_.tells_staleness)
+        say_once("the plan was tuned elsewhere (this is " + stale.text + "), so the default calls run" +
+                 (stale.is_library_alone ? ", but for generated kernels" : ""));
+    load(*device, call.handle);  // in case the handle was made before the plan came, or on another context
+    auto route = std::make_shared<const Route>(runtime_, *device, call.query, Resources{call.handle, {}});
+    const std::uint64_t context = route->may_serve_elsewhere() ? device->context : any_context;
+    if (route->pick() == nullptr) return {{nullptr, nullptr, context}, route->miss()};
+    return {{nullptr, std::move(route), context}, {}};
+}
+
+Session::Met Session::add_row(const Call &call, const Decision &decision) {
+    Met met = decision.met;
+    if (!decision.is_counted) return met;
     const std::lock_guard<std::mutex> held(lock_);
     if (overflow_ == nullptr) {
         overflow_ = tally_.add();
@@ -127,41 +151,21 @@ Session::Met Session::meet(const Call &call) {
         overflow_->pick = -1;
         set_text(overflow_->why, "there are too many distinct calls to count each");
     }
-    Met met{tally_.add(), nullptr};
-    Row spare{};
-    Row &row = met.row != nullptr ? *met.row : spare;
-    if (met.row == nullptr) met.row = overflow_;
-    else tally_.append(joined(call.members));
+    met.row = tally_.add();
+    if (met.row == nullptr) return {overflow_, met.route, met.context};
+    tally_.append(joined(call.members));
+    Row &row = *met.row;
     const bool is_readable = call.foreign == nullptr && !call.scalars_on_device;
     row.query = call.query;
     row.alpha = is_readable ? value_of(call.operands.alpha, call.query.shape.scale_type()) : NAN;
     row.beta = is_readable ? value_of(call.operands.beta, call.query.shape.scale_type()) : NAN;
     row.is_foreign = call.foreign != nullptr ? 1 : 0;
-    row.pick = -1;
-    Miss miss{call.foreign != nullptr ? call.foreign : "its thread had no CUDA context yet"};
-    if (call.foreign == nullptr && !runtime_) {
-        miss = {"there is no plan"};
-    } else if (call.foreign == nullptr) {
-        met.context = context_of(static_cast<int>(call.major));
-        if (met.context != 0) miss = open_route(met, row, *Device::current(*api_of(static_cast<int>(call.major))));
-    }
-    set_text(row.why, miss.why.c_str());
-    row.got = miss.got;
-    row.wanted = miss.wanted;
+    row.pick = met.route ? runtime_->plan->number_of(*met.route->pick()) : -1;
+    row.algo = static_cast<Word>(call.algo);
+    set_text(row.why, decision.miss.why.c_str());
+    row.got = decision.miss.got;
+    row.wanted = decision.miss.wanted;
     return met;
-}
-
-Miss Session::open_route(Met &met, Row &row, Device &device) {
-    const Staleness stale = device.staleness(runtime_->plan->tuned_on);
-    if (stale.what != nullptr && options_.tells_staleness)
-        say_once("the plan was tuned elsewhere (this is " + stale.text + "), so the default calls run" +
-                 (stale.is_library_alone ? ", but for generated kernels" : ""));
-    auto route = std::make_shared<const Route>(runtime_, device, row.query);
-    if (!route->may_serve_elsewhere()) met.context = any_context;
-    if (route->pick() == nullptr) return route->miss();
-    row.pick = runtime_->plan->number_of(*route->pick());
-    met.route = std::move(route);
-    return {};
 }
 
 void Session::note_site(Row &row, const void *caller) {

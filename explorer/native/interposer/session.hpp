@@ -29,6 +29,7 @@ class Session {
     [[nodiscard]] bool has_plan() const { return runtime_ != nullptr; }
     [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs && tally_.is_in_a_file(); }
 
+    void load(Device &device, Handle lt_handle) { runtime_->load(device, lt_handle); }
     Verdict serve(int major, Call &call, const void *caller);
     std::size_t copy_rows(char *into, std::size_t room);
 
@@ -41,11 +42,18 @@ class Session {
         std::uint64_t context = any_context;  // for which it holds
     };
 
+    // What is found out about a new kind of call, before it has a row.
+    struct Decision {
+        Met met;
+        Miss miss;
+        bool is_counted = true;
+    };
+
     // Only so many groups are told apart, beside the plan's.
     [[gnu::cold]] void limit_groups(Call &call);
     const Met &find(const Call &call, std::optional<Met> &spare);
-    Met meet(const Call &call);
-    Miss open_route(Met &met, Row &row, Device &device);
+    Decision decide(const Call &call);
+    Met add_row(const Call &call, const Decision &decision);
     [[gnu::cold]] void note_site(Row &row, const void *caller);
     [[gnu::cold]] void note_decline(Row &row, const char *why);
 

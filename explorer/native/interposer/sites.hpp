@@ -6,7 +6,7 @@
 namespace explorer_runtime {
 
 // The Python line, as in "model.py:12", if this thread is running one; else the caller's symbol, or its file and
-// offset. It takes Python's lock, so no other may be held.
+// offset.
 std::string site_of(const void *caller);
 
 }  // namespace explorer_runtime

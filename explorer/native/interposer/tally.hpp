@@ -14,8 +14,9 @@ struct Row {
     Word is_foreign;
     Word pick;         // its number in the plan, or -1
     Word got, wanted;  // where `why` is the name of a field
+    Word algo;         // a digest of the one that its first call brought, or 0
     Word calls, served;
-    std::array<char, 96> why;
+    std::array<char, 88> why;
     std::array<std::array<char, 160>, 4> sites;
 };
 static_assert(sizeof(Row) == 1024);
@@ -41,14 +42,17 @@ class Tally {
     // After the last row, in the sites of further rows that count no call. It is cut where the room ends.
     void append(const std::string &text);
     std::size_t copy(char *into, std::size_t room) const;
-    [[nodiscard]] bool is_in_a_file() const { return file_ >= 0; }
+    [[nodiscard]] bool is_in_a_file() const { return !path_.empty(); }
 
   private:
     static constexpr std::size_t rows_a_chunk = 64, most_rows = 1 << 16;
 
-    Row *map_chunk();
+    Row *map_chunk(int file);
+    Row *map_next_chunk();
 
-    int file_ = -1;
+    // The file is opened anew for each chunk. A descriptor that stayed open could be closed by the program, which would
+    // then get its number for a file of its own.
+    std::string path_;
     std::vector<Row *> chunks_;
     std::size_t used_ = 0;
 };

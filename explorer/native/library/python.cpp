@@ -31,8 +31,10 @@ template <typename Work> auto or_nothing(Work work) noexcept -> decltype(work())
 EXPLORER_EXPORT const Api *explorer_open_api(void *driver, void *lt) {
     return or_nothing([&]() -> const Api * {
         auto api = std::make_unique<Api>();
-        const bool whole = api->find_driver([&](const char *name) { return real_dlsym()(driver, name); }) &&
-                           api->find_lt([&](const char *name) { return real_dlsym()(lt, name); });
+        const auto in_driver = [&](const char *name) { return real_dlsym()(driver, name); };
+        const bool whole =
+            api->find_driver(in_driver) && api->find_lt([&](const char *name) { return real_dlsym()(lt, name); });
+        api->find_newer_driver(in_driver);
         return whole ? api.release() : nullptr;
     });
 }
@@ -53,6 +55,17 @@ EXPLORER_EXPORT bool explorer_staleness(SharedRuntime *runtime, const Api *api, 
         if (device != nullptr)
             std::snprintf(text, room, "%s", device->staleness((*runtime)->plan->tuned_on).text.c_str());
         return device != nullptr;
+    });
+}
+
+// Loads the plan's kernels on the current context, if this thread has one.
+EXPLORER_EXPORT void explorer_load(SharedRuntime *runtime, const Api *api) {
+    or_nothing([&] {
+        const RelaxedCapture relaxed(*api);
+        Device *device = Device::current(*api);
+        Handle handle = device != nullptr ? device->lt_handle() : nullptr;
+        if (handle != nullptr) (*runtime)->load(*device, handle);
+        return true;
     });
 }
 

@@ -14,8 +14,11 @@ enum Scaling : Word { unscaled, by_tensor, by_vector, by_vec128, by_block128, by
 // Which function the program calls.
 enum Form : Word { unknown_form = -1, strided_form, pointer_array_form, lt_form, gemm_form, grouped_form };
 enum Beta : Word { beta_zero, beta_other, beta_on_device };
-// What a pick may do that a caller may forbid.
-enum Trait : Word { splits_k = 1, rounds_partial_sums = 2 };
+// What a pick may do that a call may forbid. native/calls.py explains each.
+enum Trait : Word { splits_k = 1, rounds_partial_sums = 2, replaces_algo = 4, misreads_device_scalars = 8 };
+
+// A workspace this small counts as none. PyTorch's is given in KiB, and programs set it to 1 to rule out split-K.
+inline constexpr std::size_t no_workspace_bytes = 1024;
 
 inline constexpr Word most_alignment = 16;  // no kernel asks for more
 inline constexpr Word usual_type = -1;
@@ -106,6 +109,9 @@ struct Query {
     Word forbidden = 0;  // traits
     // These two only choose among picks that all would serve.
     Word form = unknown_form, workspace = 0;
+
+    // Such a call counts on a row getting the same bits at any batch size, which only the default call can ensure.
+    [[nodiscard]] bool needs_default_bits() const { return (forbidden & (splits_k | replaces_algo)) != 0; }
 };
 
 struct Operands {
@@ -114,10 +120,26 @@ struct Operands {
     const void *bias = nullptr;  // or its gradient, which is written; or GELU's input, which lies as D does
     const void *scale_a = nullptr, *scale_b = nullptr;
     const void *alpha = nullptr, *beta = nullptr;
-    void *workspace = nullptr;  // the caller's own, which is used if it has room
+    void *workspace = nullptr;  // memory that no overlapping call uses. It is the scratch, if it has room
     std::size_t workspace_bytes = 0;
     Handle stream = nullptr;
 };
+
+// Alpha and beta as a generated kernel takes them: values in the scale type, or where they lie on the device.
+struct alignas(16) Scalars {
+    std::array<unsigned char, 16> alpha{}, beta{};
+    const void *alpha_at = nullptr, *beta_at = nullptr;
+};
+
+inline Scalars one_and_zero(Word type) {
+    Scalars made;
+    const auto store = [&](auto one) { std::memcpy(made.alpha.data(), &one, sizeof one); };
+    if (type == f16) store(std::uint16_t{0x3c00});
+    else if (type == i32) store(std::int32_t{1});
+    else if (type == f64 || type == c128) store(1.0);
+    else store(1.0F);
+    return made;
+}
 
 inline std::uintptr_t address(const void *pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 

@@ -84,6 +84,17 @@ struct LaunchConfig {
     unsigned attribute_count;
 };
 
+// CUmemPoolProps, and CUmemAllocationProp, which begins alike: memory on one GPU that is not exported.
+struct MemoryProperties {
+    int pinned = 1, handle_types = 0, on_device = 1, ordinal = 0;
+    std::array<std::uint64_t, 9> rest{};
+};
+
+// CUmemAccessDesc: reading and writing from one GPU.
+struct MemoryAccess {
+    int on_device = 1, ordinal = 0, read_write = 3;
+};
+
 // Each function's member of Api, its symbol, and its parameters. All return a status.
 // clang-format off
 #define EXPLORER_DRIVER_FUNCTIONS(X)                                                                                   \
@@ -92,24 +103,42 @@ struct LaunchConfig {
     X(device_name, cuDeviceGetName, (char *, int, int))                                                                \
     X(device_attribute, cuDeviceGetAttribute, (int *, int, int))                                                       \
     X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int *))                                               \
+    X(create_stream, cuStreamCreate, (Handle *, unsigned))                                                             \
+    X(synchronize_stream, cuStreamSynchronize, (Handle))                                                               \
+    X(destroy_stream, cuStreamDestroy_v2, (Handle))                                                                    \
     X(stream_id, cuStreamGetId, (Handle, std::uint64_t *))                                                             \
-    X(capture_info, cuStreamGetCaptureInfo_v2, (Handle, int *, std::uint64_t *, Handle *, void *, void *))             \
+    X(capture_info, cuStreamGetCaptureInfo_v2,                                                                         \
+      (Handle, int *, std::uint64_t *, Handle *, const Handle **, std::size_t *))                                      \
     X(load_module, cuModuleLoadData, (Handle *, const void *))                                                         \
     X(module_function, cuModuleGetFunction, (Handle *, Handle, const char *))                                          \
     X(set_function_attribute, cuFuncSetAttribute, (Handle, int, int))                                                  \
     X(function_attribute, cuFuncGetAttribute, (int *, int, Handle))                                                    \
     X(driver_version, cuDriverGetVersion, (int *))                                                                     \
     X(launch, cuLaunchKernelEx, (const LaunchConfig *, Handle, void **, void **))                                      \
+    X(copy_to_device, cuMemcpyHtoDAsync_v2, (void *, const void *, std::size_t, Handle))                               \
     X(allocate, cuMemAlloc_v2, (void **, std::size_t))                                                                 \
-    X(release, cuMemFree_v2, (void *))                                                                                 \
-    X(create_pool, cuMemPoolCreate, (Handle *, const void *))                                                          \
+    X(reserve_addresses, cuMemAddressReserve, (void **, std::size_t, std::size_t, void *, std::uint64_t))              \
+    X(free_addresses, cuMemAddressFree, (void *, std::size_t))                                                         \
+    X(create_memory, cuMemCreate, (std::uint64_t *, std::size_t, const MemoryProperties *, std::uint64_t))             \
+    X(release_memory, cuMemRelease, (std::uint64_t))                                                                   \
+    X(map_memory, cuMemMap, (void *, std::size_t, std::size_t, std::uint64_t, std::uint64_t))                          \
+    X(unmap_memory, cuMemUnmap, (void *, std::size_t))                                                                 \
+    X(set_access, cuMemSetAccess, (void *, std::size_t, const MemoryAccess *, std::size_t))                            \
+    X(create_pool, cuMemPoolCreate, (Handle *, const MemoryProperties *))                                              \
+    X(destroy_pool, cuMemPoolDestroy, (Handle))                                                                        \
     X(set_pool_attribute, cuMemPoolSetAttribute, (Handle, int, void *))                                                \
     X(trim_pool, cuMemPoolTrimTo, (Handle, std::size_t))                                                               \
     X(allocate_in_order, cuMemAllocFromPoolAsync, (void **, std::size_t, Handle, Handle))                              \
     X(free_in_order, cuMemFreeAsync, (void *, Handle))                                                                 \
+    X(node_dependencies, cuGraphNodeGetDependencies, (Handle, Handle *, std::size_t *))                                \
     X(create_user_object, cuUserObjectCreate, (Handle *, void *, void (*)(void *), unsigned, unsigned))                \
     X(release_user_object, cuUserObjectRelease, (Handle, unsigned))                                                    \
     X(retain_user_object, cuGraphRetainUserObject, (Handle, Handle, unsigned, unsigned))
+
+// These are null with a driver before CUDA 12.4, which has no green contexts, and before 12.3, which has no edge data.
+#define EXPLORER_NEWER_DRIVER_FUNCTIONS(X)                                                                             \
+    X(green_context_of, cuStreamGetGreenCtx, (Handle, Handle *))                                                       \
+    X(node_edges, cuGraphNodeGetDependencies_v2, (Handle, Handle *, std::uint64_t *, std::size_t *))
 
 #define EXPLORER_LT_FUNCTIONS(X)                                                                                       \
     X(lt_property, cublasLtGetProperty, (int, int *))                                                                  \
@@ -137,6 +166,7 @@ struct LaunchConfig {
 struct Api {
 #define EXPLORER_DECLARE(member, symbol, parameters) int(*member) parameters = nullptr;
     EXPLORER_DRIVER_FUNCTIONS(EXPLORER_DECLARE)
+    EXPLORER_NEWER_DRIVER_FUNCTIONS(EXPLORER_DECLARE)
     EXPLORER_LT_FUNCTIONS(EXPLORER_DECLARE)
 #undef EXPLORER_DECLARE
 
@@ -147,6 +177,11 @@ struct Api {
     template <typename Find> bool find_driver(Find find) {
         bool whole = true;
         EXPLORER_DRIVER_FUNCTIONS(EXPLORER_FIND)
+        return whole;
+    }
+    template <typename Find> bool find_newer_driver(Find find) {
+        bool whole = true;
+        EXPLORER_NEWER_DRIVER_FUNCTIONS(EXPLORER_FIND)
         return whole;
     }
     template <typename Find> bool find_lt(Find find) {
@@ -160,6 +195,12 @@ struct Api {
     [[nodiscard]] std::uint64_t context() const {
         std::uint64_t id = 0;
         return context_id(nullptr, &id) == 0 ? id + 1 : 0;
+    }
+
+    // Whether the stream belongs to a green context, which has only some of the GPU's SMs.
+    [[nodiscard]] bool is_green(Handle stream) const {
+        Handle green = nullptr;
+        return green_context_of != nullptr && green_context_of(stream, &green) == 0 && green != nullptr;
     }
 };
 

@@ -1,9 +1,10 @@
 // What all plans share on one CUDA context. It lasts as long as the process: a captured graph may launch a kernel at
-// any later time, and both unloading one and destroying a handle wait for the GPU.
+// any later time, and both unloading one and destroying a handle wait for the GPU. So does loading either, which is
+// therefore never done with a lock held.
 #pragma once
 
 #include "plan.hpp"
-#include "stream_buffers.hpp"
+#include "scratch.hpp"
 
 #include <cstdlib>
 #include <mutex>
@@ -11,17 +12,16 @@
 
 namespace explorer_runtime {
 
-// Device memory whose graph has been destroyed. The driver tells so in a callback that must not call it.
-struct Abandoned {
-    std::mutex lock;
-    std::multimap<std::size_t, void *> buffers;  // by size
-};
-
 // How this machine differs from the one that a plan was tuned on.
 struct Staleness {
     const char *what = nullptr;  // the first difference, as in "GPU"
     std::string text;            // all of them, as in "gpu NVIDIA H200, not NVIDIA H100"
     bool is_library_alone = false;
+
+    [[nodiscard]] bool rules_out(const Pick &pick) const {
+        const auto is_launch = [](const Step &step) { return step.is_launch; };
+        return what != nullptr && !(is_library_alone && std::all_of(pick.steps.begin(), pick.steps.end(), is_launch));
+    }
 };
 
 // Those that change what cuBLAS picks or computes, as model/environment.py spells them.
@@ -39,9 +39,8 @@ class Device {
   public:
     const Api &api;
     const std::uint64_t context;
-    int ordinal = 0;
-    Abandoned abandoned;
-    StreamBuffers stream_buffers;
+    const int ordinal;
+    Scratch scratch;
 
     // Null if this thread has no current context.
     static Device *current(const Api &functions) {
@@ -52,16 +51,19 @@ class Device {
         static auto *const known = new Known;  // never destroyed, since a thread may multiply while the process exits
         const std::uint64_t id = functions.context();
         if (id == 0) return nullptr;
-        const std::lock_guard<std::mutex> held(known->lock);
-        auto &device = known->devices[{&functions, id}];
-        if (!device) device = std::make_unique<Device>(functions, id);
-        return device.get();
+        std::unique_lock<std::mutex> held(known->lock);
+        if (const auto found = known->devices.find({&functions, id}); found != known->devices.end())
+            return found->second.get();
+        held.unlock();
+        auto made = std::make_unique<Device>(functions, id);
+        held.lock();
+        return known->devices.try_emplace({&functions, id}, std::move(made)).first->second.get();
     }
 
-    Device(const Api &functions, std::uint64_t id) : api(functions), context(id) {
+    Device(const Api &functions, std::uint64_t id)
+        : api(functions), context(id), ordinal(current_ordinal(functions)), scratch(functions, ordinal) {
         constexpr int multiprocessor_count = 16, mps_enabled = 133;  // CUdevice_attribute
         std::array<char, 256> name{};
-        api.current_device(&ordinal);
         api.device_name(name.data(), static_cast<int>(name.size() - 1), ordinal);
         machine_ = {name.data(), attribute(multiprocessor_count), "", attribute(mps_enabled), variables_here()};
         for (int part = 0; part < 3; ++part) {
@@ -90,37 +92,24 @@ class Device {
         return found;
     }
 
-    // For callers that have none of their own. Null if it cannot be made.
+    // For calls from Python, which bring no handle. Null if it cannot be made.
     Handle lt_handle() {
-        const std::lock_guard<std::mutex> held(lock_);
-        if (lt_handle_ == nullptr && api.create_handle(&lt_handle_) != 0) lt_handle_ = nullptr;
-        return lt_handle_;
-    }
-
-    // For scratch. Null if it cannot be made.
-    Handle pool() {
-        struct Properties {  // CUmemPoolProps
-            int pinned = 1, handle_types = 0, on_device = 1, ordinal = 0;
-            std::array<std::uint64_t, 9> rest{};
-        } properties;
-        constexpr int release_threshold = 4;  // CUmemPool_attribute
-        const std::lock_guard<std::mutex> held(lock_);
-        properties.ordinal = ordinal;
-        if (pool_ == nullptr && api.create_pool(&pool_, &properties) == 0) {
-            std::uint64_t everything = ~std::uint64_t{0};  // or each synchronisation would hand the memory back
-            api.set_pool_attribute(pool_, release_threshold, &everything);
-        }
-        return pool_;
+        Handle first = lt_handle_.load(), made = nullptr;
+        if (first != nullptr || api.create_handle(&made) != 0) return first;
+        return lt_handle_.compare_exchange_strong(first, made) ? made : first;
     }
 
     // Null if it cannot be loaded. A kernel's name holds a digest of its source.
     Handle function(const Kernel &kernel) {
-        const std::lock_guard<std::mutex> held(lock_);
-        Handle &found = functions_[kernel.name];
-        Handle loaded = nullptr;
-        if (found == nullptr && !kernel.image.empty() && api.load_module(&loaded, kernel.image.data()) == 0)
-            api.module_function(&found, loaded, kernel.name.c_str());
-        return found;
+        std::unique_lock<std::mutex> held(lock_);
+        if (const auto found = functions_.find(kernel.name); found != functions_.end()) return found->second;
+        held.unlock();
+        Handle loaded = nullptr, found = nullptr;
+        if (kernel.image.empty() || api.load_module(&loaded, kernel.image.data()) != 0 ||
+            api.module_function(&found, loaded, kernel.name.c_str()) != 0)
+            return nullptr;
+        held.lock();
+        return functions_.try_emplace(kernel.name, found).first->second;
     }
 
     // Code for an older GPU has no instruction to wait with, and an older driver cannot capture such a launch.
@@ -132,14 +121,20 @@ class Device {
     }
 
   private:
+    static int current_ordinal(const Api &functions) {
+        int found = 0;
+        functions.current_device(&found);
+        return found;
+    }
+
     [[nodiscard]] Word attribute(int which) const {
         int value = 0;
         return api.device_attribute(&value, which, ordinal) == 0 ? value : 0;
     }
 
     Machine machine_;
+    std::atomic<Handle> lt_handle_{nullptr};
     std::mutex lock_;
-    Handle lt_handle_ = nullptr, pool_ = nullptr;
     std::map<std::string, Handle> functions_;
 };
 

@@ -65,7 +65,8 @@ template <typename Differs> void compare(const Query &call, const Guard &guard, 
     const Word least = guard.tuned.alignment;
     if (call.alignment < least || (x.indirect == 0 && call.alignment >= most_alignment && least < most_alignment))
         differs("align", call.alignment, least);
-    same("traits", call.forbidden & guard.traits, 0);
+    same("traits", (call.forbidden | (call.beta == beta_on_device ? misreads_device_scalars : Word{0})) & guard.traits,
+         0);
 }
 
 inline double distance(Word one, Word other) {
@@ -75,7 +76,7 @@ inline double distance(Word one, Word other) {
 // The picks whose guards admit the call. First comes the one that was tuned on the call most like it.
 inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) {
     std::vector<const Pick *> found;
-    if (!call.shape.is_valid()) return found;
+    if (!call.shape.is_valid() || call.needs_default_bits()) return found;
     for (const Word n : {call.shape.n, any_n}) {
         const auto alike = plan.by_size.equal_range({call.shape.m, n, call.shape.k});
         for (auto each = alike.first; each != alike.second; ++each) {
@@ -101,6 +102,7 @@ inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) 
 inline Miss nearest_miss(const Plan &plan, const Query &call) {
     const Shape &x = call.shape;
     if (!x.is_valid()) return {"the call is empty or invalid"};
+    if (call.needs_default_bits()) return {"traits", call.forbidden & (splits_k | replaces_algo)};
     Miss nearest{"the plan has nothing like it"};
     std::pair<int, double> least{4, 0};  // a pick that differs in more than three fields explains nothing
     for (const Pick &pick : plan.picks) {

@@ -3,7 +3,7 @@
 
 #include "plan.hpp"
 
-#include <mutex>
+#include <atomic>
 
 #define EXPLORER_TRY(call)                              \
     do {                                                \
@@ -14,32 +14,38 @@ namespace explorer_runtime {
 
 class Matmul {
   public:
-    // A call may be made from several threads at once. The handle must outlive it.
-    Matmul(const Api &api, Handle handle, const MatmulStep &step) : api_(api), handle_(handle), step_(step) {}
+    // It may be run from several threads at once, and with any handle of the same device.
+    Matmul(const Api &api, const MatmulStep &step, bool scalars_on_device)
+        : api_(api), step_(step), scalars_on_device_(scalars_on_device) {}
 
-    int prepare(bool scalars_on_device) {
+    // With `algo_of`, it takes the algo that that call has found in place of its step's.
+    int prepare(Handle handle, const Matmul *algo_of = nullptr) {
         const Shape &x = step_.shape;
-        EXPLORER_TRY(describe_operation(scalars_on_device));
+        EXPLORER_TRY(describe_operation(operation_));
         EXPLORER_TRY(describe(a_, x.a()));
         EXPLORER_TRY(describe(b_, x.b()));
         EXPLORER_TRY(describe(d_, x.d()));
         if (x.type_c() != x.type_d) EXPLORER_TRY(describe(c_, {x.type_c(), x.m, x.n, x.ldd, x.stride_d}));
-        EXPLORER_TRY(step_.by_heuristic != 0 ? ask_heuristic() : rebuild_algo());
+        if (algo_of != nullptr) return check(handle, algo_of->choice_.algo);
+        EXPLORER_TRY(step_.by_heuristic != 0 ? ask_heuristic(handle) : rebuild_algo(handle));
         return workspace() <= static_cast<std::size_t>(step_.workspace_limit) ? success : not_supported;
     }
 
     [[nodiscard]] std::size_t workspace() const { return choice_.workspace; }
 
-    int run(const Operands &x) {
-        std::unique_lock<std::mutex> held(lock_, std::defer_lock);
-        if (step_.shape.has_epilogue_operand() || step_.shape.scaling != unscaled) {
-            held.lock();  // these pointers live in the description
-            EXPLORER_TRY(point_at(x.bias, x.scale_a, x.scale_b));
+    // The pointers to a bias and to scales live in the descriptor. A thread that finds it in use makes its own, since
+    // the other thread's launch may be waiting for the GPU.
+    int run(Handle handle, const Operands &x) {
+        if (!step_.shape.has_epilogue_operand() && step_.shape.scaling == unscaled)
+            return run(handle, operation_.get(), x);
+        if (is_in_use_.exchange(true, std::memory_order_acquire)) {
+            Owned own;
+            EXPLORER_TRY(describe_operation(own));
+            return run(handle, own.get(), x);
         }
-        // A C of another type is never read, and the library refuses one pointer under two descriptions.
-        return api_.matmul(handle_, operation_.get(), x.alpha, x.a, a_.get(), x.b, b_.get(), x.beta, c_ ? nullptr : x.c,
-                           c(), x.d, d_.get(), choice_.algo.data(), workspace() > 0 ? x.workspace : nullptr,
-                           workspace(), x.stream);
+        const int status = run(handle, operation_.get(), x);
+        is_in_use_.store(false, std::memory_order_release);
+        return status;
     }
 
   private:
@@ -52,45 +58,55 @@ class Matmul {
     static int narrow(Word value) { return static_cast<int>(value); }
     [[nodiscard]] Handle c() const { return c_ ? c_.get() : d_.get(); }
 
-    template <typename T> int set(Attribute attribute, T value) {
-        return api_.set_operation(operation_.get(), attribute, static_cast<const void *>(&value), sizeof(T));
+    int run(Handle handle, Handle operation, const Operands &x) const {
+        EXPLORER_TRY(point_at(operation, x.bias, x.scale_a, x.scale_b));
+        // A C of another type is never read, and the library refuses one pointer under two descriptions.
+        return api_.matmul(handle, operation, x.alpha, x.a, a_.get(), x.b, b_.get(), x.beta, c_ ? nullptr : x.c, c(),
+                           x.d, d_.get(), choice_.algo.data(), workspace() > 0 ? x.workspace : nullptr, workspace(),
+                           x.stream);
     }
 
-    int describe_operation(bool scalars_on_device) {
+    template <typename T> int set(Handle operation, Attribute attribute, T value) const {
+        return api_.set_operation(operation, attribute, static_cast<const void *>(&value), sizeof(T));
+    }
+
+    int describe_operation(Owned &owner) const {
         const Shape &x = step_.shape;
         Handle made = nullptr;
         EXPLORER_TRY(api_.create_operation(&made, narrow(x.compute), narrow(x.scale_type())));
-        operation_ = Owned(made, {api_.destroy_operation});
-        EXPLORER_TRY(set(Attribute::op_a, narrow(x.op_a)));
-        EXPLORER_TRY(set(Attribute::op_b, narrow(x.op_b)));
-        EXPLORER_TRY(set(Attribute::epilogue, narrow(x.epilogue)));
-        EXPLORER_TRY(set(Attribute::sm_count, narrow(x.sm_count)));
-        if (scalars_on_device && step_.scaled != 0) EXPLORER_TRY(set(Attribute::pointer_mode, 1));
-        if (x.actual_bias_type() != x.usual_bias_type()) EXPLORER_TRY(set(Attribute::bias_type, narrow(x.bias_type)));
-        if (x.fast_accum != 0) EXPLORER_TRY(set(Attribute::fast_accum, std::int8_t{1}));
-        EXPLORER_TRY(set_scale_mode(Attribute::scale_mode_a, x.scaling_a()));
-        EXPLORER_TRY(set_scale_mode(Attribute::scale_mode_b, x.scaling_b()));
+        owner = Owned(made, {api_.destroy_operation});
+        EXPLORER_TRY(set(made, Attribute::op_a, narrow(x.op_a)));
+        EXPLORER_TRY(set(made, Attribute::op_b, narrow(x.op_b)));
+        EXPLORER_TRY(set(made, Attribute::epilogue, narrow(x.epilogue)));
+        EXPLORER_TRY(set(made, Attribute::sm_count, narrow(x.sm_count)));
+        if (scalars_on_device_ && step_.scaled != 0) EXPLORER_TRY(set(made, Attribute::pointer_mode, 1));
+        if (x.actual_bias_type() != x.usual_bias_type())
+            EXPLORER_TRY(set(made, Attribute::bias_type, narrow(x.bias_type)));
+        if (x.fast_accum != 0) EXPLORER_TRY(set(made, Attribute::fast_accum, std::int8_t{1}));
+        EXPLORER_TRY(set_scale_mode(made, Attribute::scale_mode_a, x.scaling_a()));
+        EXPLORER_TRY(set_scale_mode(made, Attribute::scale_mode_b, x.scaling_b()));
         if (x.epilogue == gelu_gradient) {
-            EXPLORER_TRY(set(Attribute::aux_ld, x.ldd));
-            if (x.batch > 1) EXPLORER_TRY(set(Attribute::aux_stride, x.stride_d));
+            EXPLORER_TRY(set(made, Attribute::aux_ld, x.ldd));
+            if (x.batch > 1) EXPLORER_TRY(set(made, Attribute::aux_stride, x.stride_d));
         }
         // The library's checks look at these pointers without following them; each call sets its own.
         const void *any = reinterpret_cast<const void *>(std::uintptr_t{1} << 44);
-        return point_at(any, any, any);
+        return point_at(made, any, any, any);
     }
 
     // Older releases lack the attribute, so its default is not set.
-    int set_scale_mode(Attribute attribute, Word scaling) {
+    int set_scale_mode(Handle operation, Attribute attribute, Word scaling) const {
         if (scaling < unscaled || scaling > by_nvfp4) return invalid_value;
-        return scaling > by_tensor ? set(attribute, scale_modes[static_cast<std::size_t>(scaling)]) : success;
+        return scaling > by_tensor ? set(operation, attribute, scale_modes[static_cast<std::size_t>(scaling)])
+                                   : success;
     }
 
-    int point_at(const void *bias, const void *scale_a, const void *scale_b) {
-        if (step_.shape.has_bias_vector()) EXPLORER_TRY(set(Attribute::bias, bias));
-        if (step_.shape.epilogue == gelu_gradient) EXPLORER_TRY(set(Attribute::aux, bias));
+    int point_at(Handle operation, const void *bias, const void *scale_a, const void *scale_b) const {
+        if (step_.shape.has_bias_vector()) EXPLORER_TRY(set(operation, Attribute::bias, bias));
+        if (step_.shape.epilogue == gelu_gradient) EXPLORER_TRY(set(operation, Attribute::aux, bias));
         if (step_.shape.scaling == unscaled) return success;
-        EXPLORER_TRY(set(Attribute::scale_a, scale_a));
-        return set(Attribute::scale_b, scale_b);
+        EXPLORER_TRY(set(operation, Attribute::scale_a, scale_a));
+        return set(operation, Attribute::scale_b, scale_b);
     }
 
     int describe(Owned &owner, const Matrix &x) const {
@@ -106,11 +122,11 @@ class Matmul {
     }
 
     // The library's own struct is valid for one version only, so it is made anew from the fields.
-    int rebuild_algo() {
+    int rebuild_algo(Handle handle) {
         constexpr int first_of_16_bits = 7, scheduling_mode = 10;
         const Shape &x = step_.shape;
         decltype(choice_.algo) algo{};
-        EXPLORER_TRY(api_.init_algo(handle_, narrow(x.compute), narrow(x.scale_type()), narrow(x.type_a),
+        EXPLORER_TRY(api_.init_algo(handle, narrow(x.compute), narrow(x.scale_type()), narrow(x.type_a),
                                     narrow(x.type_b), narrow(x.type_c()), narrow(x.type_d), narrow(step_.algo[0]),
                                     algo.data()));
         for (int field = 1; field < static_cast<int>(step_.algo.size()); ++field) {
@@ -121,13 +137,17 @@ class Matmul {
         }
         const auto mode = static_cast<std::uint16_t>(step_.scheduling);
         if (mode != 0) EXPLORER_TRY(api_.set_algo(algo.data(), scheduling_mode, &mode, sizeof mode));
+        return check(handle, algo);
+    }
+
+    int check(Handle handle, const decltype(Choice::algo) &algo) {
         EXPLORER_TRY(
-            api_.check_algo(handle_, operation_.get(), a_.get(), b_.get(), c(), d_.get(), algo.data(), &choice_));
+            api_.check_algo(handle, operation_.get(), a_.get(), b_.get(), c(), d_.get(), algo.data(), &choice_));
         choice_.algo = algo;  // the check leaves this field alone
         return success;
     }
 
-    int ask_heuristic() {
+    int ask_heuristic(Handle handle) {
         Handle made = nullptr;
         EXPLORER_TRY(api_.create_preference(&made));
         const Owned owner(made, {api_.destroy_preference});
@@ -139,16 +159,16 @@ class Matmul {
         }
         int found = 0;
         EXPLORER_TRY(
-            api_.heuristic(handle_, operation_.get(), a_.get(), b_.get(), c(), d_.get(), made, 1, &choice_, &found));
+            api_.heuristic(handle, operation_.get(), a_.get(), b_.get(), c(), d_.get(), made, 1, &choice_, &found));
         return found > 0 ? success : not_supported;
     }
 
     const Api &api_;
-    Handle handle_;
     MatmulStep step_;
+    bool scalars_on_device_;
     Owned operation_, a_, b_, c_, d_;
     Choice choice_;
-    std::mutex lock_;
+    std::atomic<bool> is_in_use_{false};
 };
 
 }  // namespace explorer_runtime

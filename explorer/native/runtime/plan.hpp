@@ -12,7 +12,7 @@
 
 namespace explorer_runtime {
 
-inline constexpr Word encoding_version = 3;
+inline constexpr Word encoding_version = 4;
 inline constexpr std::size_t most_arguments = 24;
 
 enum Slot : Word { slot_a, slot_b, slot_c, slot_d, slot_bias, slot_scratch, slot_count };
@@ -58,6 +58,19 @@ struct Step {
     MatmulStep matmul{};
     LaunchStep launch{};
     std::vector<Argument> arguments;
+
+    [[nodiscard]] bool launch_uses(Slot slot) const {
+        return std::any_of(arguments.begin(), arguments.end(),
+                           [&](const Argument &x) { return x.kind == Argument::pointer && x.place.slot == slot; });
+    }
+
+    [[nodiscard]] bool writes_d() const { return is_launch ? launch_uses(slot_d) : matmul.d.slot == slot_d; }
+
+    // A kernel that is not given beta, such as a copy, reads C whatever beta's value.
+    [[nodiscard]] bool always_reads_c() const {
+        const auto is_scalars = [](const Argument &x) { return x.kind == Argument::scalars; };
+        return launch_uses(slot_c) && std::none_of(arguments.begin(), arguments.end(), is_scalars);
+    }
 };
 
 enum Axis : Word { along_batch, along_n };
@@ -124,6 +137,7 @@ struct Machine {
 
 struct Plan {
     Machine tuned_on;
+    bool is_being_measured = false;  // by explorer's worker, whose graphs must all get their scratch
     std::vector<Kernel> kernels;
     std::vector<Pick> picks;
     std::multimap<std::array<Word, 3>, const Pick *> by_size;  // m, n and k; for a range along n, `any_n`
@@ -222,6 +236,7 @@ inline std::shared_ptr<const Plan> decode(const void *data, std::size_t bytes) {
     if (words.next() != encoding_version) return nullptr;
     auto plan = std::make_shared<Plan>();
     plan->tuned_on = {words.text(), words.next(), words.text(), words.next(), words.text()};
+    plan->is_being_measured = words.next() != 0;
     plan->kernels.resize(words.length());
     for (Kernel &kernel : plan->kernels) kernel = {words.text(), words.text()};
     plan->picks.resize(words.length());

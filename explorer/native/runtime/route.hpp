@@ -2,59 +2,23 @@
 #pragma once
 
 #include "match.hpp"
-#include "matmul.hpp"
-#include "scratch.hpp"
+#include "runtime.hpp"
 
 #include <functional>
 #include <limits>
 
 namespace explorer_runtime {
 
-// Whatever goes wrong before the first step is launched is `declined`, and the caller makes its own call. After that
-// the output may have changed, so a failure is the call's status.
+// A call is `declined` if something goes wrong while the default call can still give the right result, and the caller
+// then makes that call. Once a step may have overwritten the C that it would read, a failure is the call's status.
 struct Outcome {
     const char *declined = nullptr;
     int status = success;
 };
 
-// Alpha and beta as a generated kernel takes them: values in the scale type, or where they lie on the device.
-struct alignas(16) Scalars {
-    std::array<unsigned char, 16> alpha{}, beta{};
-    const void *alpha_at = nullptr, *beta_at = nullptr;
-};
-
-inline Scalars one_and_zero(Word type) {
-    Scalars made;
-    const auto store = [&](auto one) { std::memcpy(made.alpha.data(), &one, sizeof one); };
-    if (type == f16) store(std::uint16_t{0x3c00});
-    else if (type == i32) store(std::int32_t{1});
-    else if (type == f64 || type == c128) store(1.0);
-    else store(1.0F);
-    return made;
-}
-
-// A plan on the devices that it has met.
-class Runtime {
-  public:
-    explicit Runtime(std::shared_ptr<const Plan> picks) : plan(std::move(picks)) {}
-
-    const std::shared_ptr<const Plan> plan;
-
-    Scratch &scratch_on(Device &device) {
-        const std::lock_guard<std::mutex> held(lock_);
-        auto &found = scratch_[&device];
-        if (!found) found = std::make_unique<Scratch>(device);
-        return *found;
-    }
-
-  private:
-    std::mutex lock_;
-    std::map<Device *, std::unique_ptr<Scratch>> scratch_;
-};
-
 // What a caller brings, if it has it.
 struct Resources {
-    Handle lt_handle = nullptr;
+    Handle lt_handle = nullptr;                                  // a classic handle serves too
     std::function<Handle(std::size_t)> compiled_in;              // a kernel by its number
     std::size_t room = std::numeric_limits<std::size_t>::max();  // a pick that needs more memory is passed over
 };
@@ -63,19 +27,18 @@ struct Resources {
 class Route {
   public:
     Route(std::shared_ptr<Runtime> runtime, Device &device, const Query &query, const Resources &resources = {})
-        : runtime_(std::move(runtime)), device_(device), query_(query), scratch_(runtime_->scratch_on(device)) {
+        : runtime_(std::move(runtime)), device_(device), query_(query) {
+        runtime_->meet(device);
         const Plan &plan = *runtime_->plan;
         const Staleness stale = device.staleness(plan.tuned_on);
         const RelaxedCapture relaxed(device.api);
         for (const Pick *each : admitting(plan, query)) {
-            const auto is_launch = [](const Step &step) { return step.is_launch; };
-            const bool needs_library = !std::all_of(each->steps.begin(), each->steps.end(), is_launch);
             if (each->steps.empty()) {
                 if (why_not_.empty()) why_not_ = "tuning kept the default";
                 return;
             }
             has_steps_ = true;
-            if (stale.what != nullptr && (needs_library || !stale.is_library_alone)) {
+            if (stale.rules_out(*each)) {
                 why_not_ = "the plan is stale";
             } else if (prepare(*each, resources)) {
                 pick_ = each;
@@ -95,26 +58,28 @@ class Route {
     [[nodiscard]] int refusal() const { return refusal_; }
     [[nodiscard]] Miss miss() const { return was_admitted() ? Miss{why_not_} : nearest_miss(*runtime_->plan, query_); }
 
-    [[nodiscard]] Outcome launch(const Operands &x) const { return launch_in(device_.api.context(), x); }
+    // Has the library load the kernels of the pick's algos.
+    void warm_up(WarmUp &with) const {
+        for (const Prepared &each : steps_)
+            if (pick_ != nullptr && each.matmul) with.run(each.step->matmul, query_.beta);
+    }
 
-    // For a caller that has just asked which context is current.
-    [[nodiscard]] Outcome launch_in(std::uint64_t context, Operands x) const {
+    // On the handle that the route was made with, which must still be alive.
+    [[nodiscard]] Outcome launch(const Operands &x) const { return launch_in(device_.api.context(), handle_, x); }
+
+    // For a caller that has just asked which context is current, and has a handle of that context.
+    [[nodiscard]] Outcome launch_in(std::uint64_t context, Handle handle, Operands x) const {
+        GraphScratch::free_abandoned();
         if (context != device_.context) return {"another context is current"};
         if (query_.beta == beta_zero) x.c = x.d;
         if (const char *obstacle = obstacle_in(x)) return {obstacle};
-        Scratch::Lease lease;
         const std::size_t needed = memory_needed();
-        if (needed > 0 && (x.workspace == nullptr || x.workspace_bytes < needed || address(x.workspace) % unit != 0)) {
-            if (!scratch_.lend(lease, needed, x.stream)) return {"there was no memory for its scratch"};
-            x.workspace = lease.memory;
-        }
-        for (const Prepared &each : steps_) {
-            const int status = each.matmul ? multiply(each, x) : launch_kernel(each, x);
-            if (status == success) continue;
-            const bool nothing_ran = !each.matmul || status == not_supported || status == invalid_value;
-            return {nothing_ran && &each == steps_.data() ? "its first step was refused" : nullptr, status};
-        }
-        return {};
+        if (needed == 0 || (x.workspace != nullptr && x.workspace_bytes >= needed && address(x.workspace) % unit == 0))
+            return launch_steps(handle, x);
+        const void *output = query_.shape.indirect != 0 ? nullptr : x.d;
+        const Lease lease(device_.scratch, {needed, output, !runtime_->plan->is_being_measured}, x.stream);
+        x.workspace = lease.memory();
+        return x.workspace != nullptr ? launch_steps(handle, x) : Outcome{lease.why_not()};
     }
 
   private:
@@ -124,13 +89,27 @@ class Route {
         const Step *step;
         Handle function;
         std::unique_ptr<Matmul> matmul;
-        bool starts_early = false;
+        bool writes_d, starts_early = false;
         Scalars plain{};  // for a product that the caller's alpha and beta do not scale
     };
 
     struct Spans {
         std::uintptr_t a = 0, b = 0, d = 0;  // in bytes
     };
+
+    [[nodiscard]] Outcome launch_steps(Handle handle, const Operands &x) const {
+        // D may be written in part, and the default call then writes it again, unless that reads it as C.
+        const bool reads_d = query_.beta != beta_zero && (x.c == x.d || query_.shape.indirect != 0);
+        bool has_written = false;
+        for (const Prepared &each : steps_) {
+            const int status = each.matmul ? multiply(handle, each, x) : launch_kernel(each, x);
+            const bool was_refused =
+                each.matmul ? status == not_supported || status == invalid_value : status != success;
+            has_written = has_written || (!was_refused && each.writes_d);
+            if (status != success) return {has_written && reads_d ? nullptr : "one of its steps failed", status};
+        }
+        return {};
+    }
 
     // The library's documents leave open whether alpha scales a bias's gradient too.
     [[nodiscard]] bool needs_alpha_of_one(const Pick &pick) const {
@@ -149,9 +128,11 @@ class Route {
         if (!sized_) return false;
         const Pick &pick = *sized_;
         workspace_ = 0;
+        always_reads_c_ = false;
         workspace_at_ = (static_cast<std::size_t>(pick.scratch) + unit - 1) / unit * unit;
         for (const Step &step : pick.steps) {
-            steps_.push_back({&step, nullptr, nullptr});
+            steps_.push_back({&step, nullptr, nullptr, step.writes_d()});
+            always_reads_c_ = always_reads_c_ || step.always_reads_c();
             if (!(step.is_launch ? load(steps_.back(), resources) : describe(steps_.back(), resources))) return false;
         }
         why_not_ = "the pick needs more workspace than the call allows";
@@ -172,10 +153,10 @@ class Route {
     }
 
     bool describe(Prepared &into, const Resources &resources) {
-        Handle handle = resources.lt_handle != nullptr ? resources.lt_handle : device_.lt_handle();
-        into.matmul = std::make_unique<Matmul>(device_.api, handle, into.step->matmul);
+        handle_ = resources.lt_handle != nullptr ? resources.lt_handle : device_.lt_handle();
+        into.matmul = std::make_unique<Matmul>(device_.api, into.step->matmul, query_.beta == beta_on_device);
         into.plain = one_and_zero(into.step->matmul.shape.scale_type());
-        refusal_ = handle != nullptr ? into.matmul->prepare(query_.beta == beta_on_device) : not_initialized;
+        refusal_ = handle_ != nullptr ? into.matmul->prepare(handle_) : not_initialized;
         why_not_ = "cuBLASLt refused the pick";
         workspace_ = std::max(workspace_, into.matmul->workspace());
         return refusal_ == success;
@@ -189,6 +170,10 @@ class Route {
         if (shape.has_epilogue_operand() && x.bias == nullptr) return "a pointer is null";
         if (alignment_of(shape, x, query_.beta, query_.alignment) < pick_->guard.tuned.alignment)
             return "a pointer is misaligned";
+        if (device_.api.is_green(x.stream)) return "its stream is of a green context, which has only some of the SMs";
+        // With a beta of 0, C need not be a valid pointer.
+        if (query_.beta == beta_on_device && always_reads_c_ && x.c != x.d)
+            return "its pick copies C, and its beta on the device may be 0";
         // BLAS then reads neither A nor B, so their NaNs must not show.
         if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return "alpha is 0";
         if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return "alpha is not 1";
@@ -213,7 +198,7 @@ class Route {
         return reinterpret_cast<void *>(base + static_cast<std::uintptr_t>(place.offset));
     }
 
-    [[nodiscard]] int multiply(const Prepared &prepared, const Operands &x) const {
+    [[nodiscard]] int multiply(Handle handle, const Prepared &prepared, const Operands &x) const {
         const MatmulStep &step = prepared.step->matmul;
         Operands own = x;
         own.a = resolve(step.a, x);
@@ -226,7 +211,7 @@ class Route {
             own.alpha = prepared.plain.alpha.data();
             own.beta = prepared.plain.beta.data();
         }
-        return prepared.matmul->run(own);
+        return prepared.matmul->run(handle, own);
     }
 
     [[nodiscard]] Scalars scalars_of(const Operands &x) const {
@@ -266,7 +251,7 @@ class Route {
     std::shared_ptr<Runtime> runtime_;
     Device &device_;
     Query query_;
-    Scratch &scratch_;
+    Handle handle_ = nullptr;
     const Pick *pick_ = nullptr;
     Spans spans_;
     std::optional<Pick> sized_;  // its steps at the query's size
@@ -274,7 +259,7 @@ class Route {
     std::size_t workspace_at_ = 0, workspace_ = 0;
     std::string why_not_;
     int refusal_ = success;
-    bool has_steps_ = false;
+    bool has_steps_ = false, always_reads_c_ = false;
 };
 
 }  // namespace explorer_runtime

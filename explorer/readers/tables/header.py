@@ -26,6 +26,7 @@ _ALIASES = dict.fromkeys(FIELDS, "") | {
     "name": "",
     "kernel": "kernelname",
     "algo": "",
+    "lends_algo": "",
 }
 # These may mean something else, so they give way to a column with a plainer title, and to each other in this order.
 _WEAK = {

@@ -43,7 +43,7 @@ def read_use(header: Header, cells: list[str], numbers: Numbers, convention: str
     problem = Problem(**to_blas(_fields(given, numbers) | {"layout": _layout(layout, given)}, convention))
     algo = Algo(*map(int, given["algo"].split("/"))) if _ALGO.fullmatch(given.get("algo", "")) else None
     kernel = (texts if header.is_ours else given).get("kernel", "")
-    return Use(problem, count, texts.get("name", ""), kernel, algo)
+    return Use(problem, count, texts.get("name", ""), kernel, algo, _yes("lends_algo", given.get("lends_algo", "no")))
 
 
 def _is_blank(name: str, text: str) -> bool:

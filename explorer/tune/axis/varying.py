@@ -80,7 +80,7 @@ def grouped(uses: Sequence[Use], earlier: Sequence[Entry], fills: bool) -> Work:
     between them, and between them and the sizes that an `earlier` plan has.
     """
     work, families = Work([], [], []), defaultdict[tuple[AxisName, object], list[Use]](list)
-    for use, axis in product(uses, AXES):
+    for use, axis in product((use for use in uses if not use.lends_algo), AXES):
         families[axis, use.problem.apart_from(axis)].append(use)
     planned = defaultdict[tuple[AxisName, object], set[int]](set)
     for entry, axis in product(earlier if fills else (), AXES):

@@ -28,8 +28,9 @@ int scale_of(int type, int compute) {
 }
 
 // A batch count below 0 stands for arrays of pointers.
-cublasStatus_t gemm(const char *name, int op_a, int op_b, Long m, Long n, Long k, const void *alpha, Stored a, Stored b,
-                    const void *beta, Stored c, int compute, Long batch = 1, Long c_step = 1) {
+cublasStatus_t gemm(cublasHandle_t handle, const char *name, int op_a, int op_b, Long m, Long n, Long k,
+                    const void *alpha, Stored a, Stored b, const void *beta, Stored c, int compute, Long batch = 1,
+                    Long c_step = 1) {
     if (m < 0 || a.ld < (op_a == CUBLAS_OP_N ? m : k)) return CUBLAS_STATUS_INVALID_VALUE;
     const FakeMatrix result{c.data, c.type, 0, c_step, c.ld, c.stride};
     const FakeProduct product{m,
@@ -46,28 +47,30 @@ cublasStatus_t gemm(const char *name, int op_a, int op_b, Long m, Long n, Long k
                               alpha,
                               beta,
                               false,
-                              1};
-    fake_multiply(&product);
+                              1,
+                              handle->stream,
+                              handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE};
+    fake_enqueue(&product);
     fake_log((std::string("classic name=") + name).c_str());
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t gemv(const char *name, int op, Long rows, Long cols, const void *alpha, Stored a, Stored x,
-                    const void *beta, Stored y, Long batch = 1) {
+cublasStatus_t gemv(cublasHandle_t handle, const char *name, int op, Long rows, Long cols, const void *alpha, Stored a,
+                    Stored x, const void *beta, Stored y, Long batch = 1) {
     const bool plain = op == CUBLAS_OP_N;
-    return gemm(name, op, CUBLAS_OP_T, plain ? rows : cols, 1, plain ? cols : rows, alpha, a, x, beta, y, 0, batch,
-                y.ld);
+    return gemm(handle, name, op, CUBLAS_OP_T, plain ? rows : cols, 1, plain ? cols : rows, alpha, a, x, beta, y, 0,
+                batch, y.ld);
 }
 
 template <typename Int>
-cublasStatus_t grouped(const char *name, const cublasOperation_t *op_a, const cublasOperation_t *op_b, const Int *m,
-                       const Int *n, const Int *k, const void *alpha, const void *a, int ta, const Int *lda,
-                       const void *b, int tb, const Int *ldb, const void *beta, const void *c, int tc, const Int *ldc,
-                       Int count, const Int *sizes) {
+cublasStatus_t grouped(cublasHandle_t handle, const char *name, const cublasOperation_t *op_a,
+                       const cublasOperation_t *op_b, const Int *m, const Int *n, const Int *k, const void *alpha,
+                       const void *a, int ta, const Int *lda, const void *b, int tb, const Int *ldb, const void *beta,
+                       const void *c, int tc, const Int *ldc, Int count, const Int *sizes) {
     if (n == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
     const auto at = [](const void *array, Long bytes) { return static_cast<const char *>(array) + bytes; };
     for (Long i = 0, first = 0, width = ta == CUDA_R_64F ? 8 : 4; i < count; first += 8 * sizes[i++])
-        gemm(name, op_a[i], op_b[i], m[i], n[i], k[i], at(alpha, i * width), {at(a, first), ta, lda[i]},
+        gemm(handle, name, op_a[i], op_b[i], m[i], n[i], k[i], at(alpha, i * width), {at(a, first), ta, lda[i]},
              {at(b, first), tb, ldb[i]}, at(beta, i * width), {at(c, first), tc, ldc[i]}, 0, -sizes[i]);
     return CUBLAS_STATUS_SUCCESS;
 }
@@ -75,9 +78,9 @@ cublasStatus_t grouped(const char *name, const cublasOperation_t *op_a, const cu
 }  // namespace
 
 // clang-format off
-#define HEAD(Int, Scale) cublasHandle_t, cublasOperation_t op_a, cublasOperation_t op_b, Int m, Int n, Int k, const Scale *alpha
-#define SIZES __func__, op_a, op_b, m, n, k, alpha
-#define V_HEAD(Int, Scale) cublasHandle_t, cublasOperation_t op, Int m, Int n, const Scale *alpha
+#define HEAD(Int, Scale) cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, Int m, Int n, Int k, const Scale *alpha
+#define SIZES handle, __func__, op_a, op_b, m, n, k, alpha
+#define V_HEAD(Int, Scale) cublasHandle_t handle, cublasOperation_t op, Int m, Int n, const Scale *alpha
 
 #define GEMM(Int, name, T, type, compute)                                                                              \
     cublasStatus_t name(HEAD(Int, T), const T *a, Int lda, const T *b, Int ldb, const T *beta, T *c, Int ldc) {        \
@@ -95,13 +98,13 @@ cublasStatus_t grouped(const char *name, const cublasOperation_t *op_a, const cu
 #define BATCHED_GEMV(Int, W, L, Scale, T, type, Out, out)                                                              \
     cublasStatus_t cublas##L##gemvBatched##W(V_HEAD(Int, Scale), const T *const a[], Int lda, const T *const x[],      \
                                              Int incx, const Scale *beta, Out *const y[], Int incy, Int count) {       \
-        return gemv(__func__, op, m, n, alpha, {a, type, lda}, {x, type, incx}, beta, {y, out, incy}, -count);         \
+        return gemv(handle, __func__, op, m, n, alpha, {a, type, lda}, {x, type, incx}, beta, {y, out, incy}, -count);         \
     }                                                                                                                  \
     cublasStatus_t cublas##L##gemvStridedBatched##W(V_HEAD(Int, Scale), const T *a, Int lda, long long sa, const T *x, \
         Int incx, long long sx, const Scale *beta, Out *y, Int incy, long long sy, Int count) {                        \
-        return gemv(__func__, op, m, n, alpha, {a, type, lda, sa}, {x, type, incx, sx}, beta, {y, out, incy, sy}, count); \
+        return gemv(handle, __func__, op, m, n, alpha, {a, type, lda, sa}, {x, type, incx, sx}, beta, {y, out, incy, sy}, count); \
     }
-#define G_HEAD(Int, Scale) cublasHandle_t, const cublasOperation_t op_a[], const cublasOperation_t op_b[], const Int m[], const Int n[], const Int k[], const Scale *alpha
+#define G_HEAD(Int, Scale) cublasHandle_t handle, const cublasOperation_t op_a[], const cublasOperation_t op_b[], const Int m[], const Int n[], const Int k[], const Scale *alpha
 #define GROUPED(Int, name, T, type)                                                                                    \
     cublasStatus_t name(G_HEAD(Int, T), const T *const a[], const Int lda[], const T *const b[], const Int ldb[],      \
                         const T *beta, T *const c[], const Int ldc[], Int count, const Int sizes[]) {                  \
@@ -113,7 +116,7 @@ cublasStatus_t grouped(const char *name, const cublasOperation_t *op_a, const cu
     BATCHED_GEMV(Int, W, L, T, T, type, T, type)                                                                       \
     cublasStatus_t cublas##L##gemv_v2##W(V_HEAD(Int, T), const T *a, Int lda, const T *x, Int incx, const T *beta,     \
                                          T *y, Int incy) {                                                             \
-        return gemv(__func__, op, m, n, alpha, {a, type, lda}, {x, type, incx}, beta, {y, type, incy});                \
+        return gemv(handle, __func__, op, m, n, alpha, {a, type, lda}, {x, type, incx}, beta, {y, type, incy});                \
     }
 #define EX_OPERANDS(Int, In, Scale, Out) In a, cudaDataType ta, Int lda, In b, cudaDataType tb, Int ldb, const Scale *beta, Out c, cudaDataType tc, Int ldc
 #define EX_VALUES {a, ta, lda}, {b, tb, ldb}, beta, {c, tc, ldc}

@@ -1,4 +1,5 @@
-// What the fake driver, cuBLASLt and cuBLAS share. Device memory is host memory, and every call has ended on return.
+// What the fake driver, cuBLASLt and cuBLAS share. Device memory is host memory. A launch has ended on
+// return, unless it is captured; but streams.cpp knows which launches a GPU could have run at one time.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +30,28 @@ struct FakeProduct {
     const void *alpha, *beta;
     bool relu;
     double scale;
+    void *stream = nullptr;
+    bool scalars_on_device = false;
+    void *workspace = nullptr;  // it is overwritten
+    std::size_t workspace_bytes = 0;
 };
 
-extern "C" void fake_multiply(const FakeProduct *product);
+extern "C" {
+void fake_multiply(const FakeProduct *product);
+// On its stream. False if it only loads its kernel, as a launch on a new stream's uninitialised memory does.
+bool fake_enqueue(const FakeProduct *product);
+void fake_enqueue_kernel(void *stream, void **arguments);
+// Counts a `load` of each kernel's first use, which on a GPU waits for all its work. It blocks while `gpu_is_busy`.
+void fake_load(const char *kernel);
+bool fake_capture_forbids();
+
+// Of memory.cpp: the allocation that holds an address, if any.
+struct FakeAllocation {
+    char *first;
+    std::size_t bytes;
+    bool is_mapped;  // by the virtual memory API
+};
+FakeAllocation fake_allocation_at(const void *place);
+// The memory is gone. Unless it was freed in a stream's order, a pending launch that uses it counts as a `race`.
+void fake_forget(const FakeAllocation *allocation, bool is_in_order);
+}

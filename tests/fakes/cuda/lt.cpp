@@ -4,10 +4,13 @@
 #include "fake.hpp"
 
 #include <cublasLt.h>
+#include <unistd.h>
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdio>
 #include <cstring>
+#include <thread>
 
 namespace {
 
@@ -82,6 +85,27 @@ FakeMatrix matrix_of(const void *data, cublasLtMatrixLayout_t x, std::int64_t op
             layouts.read(x, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)};
 }
 
+// The next call alone waits for the GPU, as when it loads a kernel or finds the GPU's queue full.
+void stall_if(const char *knob) {
+    if (fake_get(knob) == 0) return;
+    fake_set(knob, 0);
+    while (fake_get("gpu_is_busy") != 0) std::this_thread::yield();
+}
+
+// As the library does, it opens its log once and keeps it open.
+void write_log() {
+    static std::FILE *const file = [] {
+        std::string path = std::getenv("CUBLASLT_LOG_FILE") != nullptr ? std::getenv("CUBLASLT_LOG_FILE") : "";
+        if (const std::size_t at = path.find("%i"); at != std::string::npos)
+            path.replace(at, 2, std::to_string(getpid()));
+        return path.empty() ? nullptr : std::fopen(path.c_str(), "w");
+    }();
+    fake_add("logged_calls", 1);
+    if (file == nullptr) return;
+    std::fputs("[2026-01-01 00:00:00][cublasLt][1][Api][cublasLtMatmul] a call\n", file);
+    std::fflush(file);
+}
+
 }  // namespace
 
 extern "C" {
@@ -100,6 +124,8 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     fake_add("handles", 1);
     return *handle = reinterpret_cast<cublasLtHandle_t>(&any), CUBLAS_STATUS_SUCCESS;
 }
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t) { return fake_add("handles", -1), CUBLAS_STATUS_SUCCESS; }
 
 cublasStatus_t cublasLtMatmulDescInit_internal(cublasLtMatmulDesc_t x, size_t, cublasComputeType_t compute,
                                                cudaDataType_t scale) {
@@ -183,6 +209,7 @@ cublasStatus_t cublasLtMatmulAlgoInit(cublasLtHandle_t, cublasComputeType_t, cud
 cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t,
                                        cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                        const cublasLtMatmulAlgo_t *algo, cublasLtMatmulHeuristicResult_t *result) {
+    stall_if("check_stalls");
     *result = {};
     result->workspaceSize = workspace_of(algo);
     return static_cast<cublasStatus_t>(fake_get("check_status"));
@@ -209,7 +236,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
     const std::int64_t id = algo != nullptr ? algos.read(algo, CUBLASLT_ALGO_CONFIG_ID) : 0;
     if (id != 0 && fake_get("matmul_status") != 0) return static_cast<cublasStatus_t>(fake_get("matmul_status"));
     if (bytes < workspace_of(algo)) return CUBLAS_STATUS_NOT_SUPPORTED;
-    if (workspace_of(algo) > 0) std::memset(workspace, 1, workspace_of(algo));
     const std::int64_t op_a = given(CUBLASLT_MATMUL_DESC_TRANSA), epilogue = given(CUBLASLT_MATMUL_DESC_EPILOGUE);
     FakeProduct product{
         layouts.read(of_d, CUBLASLT_MATRIX_LAYOUT_ROWS),
@@ -230,8 +256,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
         scale(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER) * scale(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER)};
     if (given(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE) >= 0)
         product.bias.type = static_cast<int>(given(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE));
-    fake_multiply(&product);
-    if (fake_get("log_is_off") == 0) fake_add("logged_calls", 1);
+    product.stream = stream;
+    product.scalars_on_device = given(CUBLASLT_MATMUL_DESC_POINTER_MODE) != 0;
+    product.workspace = workspace;
+    product.workspace_bytes = workspace_of(algo);
+    if (id != 0) fake_load(("algo " + std::to_string(id)).c_str());
+    if (!fake_enqueue(&product)) return CUBLAS_STATUS_SUCCESS;
+    stall_if("matmul_stalls");
+    if (fake_get("log_is_off") == 0) write_log();
     std::string line = "lt";
     for (const auto &[name, value] : {std::pair<const char *, std::int64_t>{"algo", id},
                                       {"scheduling", algo != nullptr ? algos.read(algo, 10) : 0},
