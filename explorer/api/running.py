@@ -23,7 +23,16 @@ from explorer.model.files import replace_file
 from explorer.model.problem import FIELDS
 from explorer.model.workload import Use
 from explorer.native.library import library_file
-from explorer.native.preload import PLAN, SAID, SITES, TALLY, plan_file, preloading, without_interposer
+from explorer.native.preload import (
+    PLAN,
+    SAID,
+    SERVE_WITHOUT_WORKSPACE,
+    SITES,
+    TALLY,
+    plan_file,
+    preloading,
+    without_interposer,
+)
 from explorer.plans.file import read_plan, write_atomically
 from explorer.plans.values import StoredPlan
 from explorer.readers.tallies import rows_in, with_problems
@@ -50,12 +59,14 @@ def run_with_plan(
     *,
     stats: str | PathLike[str] | None = None,
     misses: str | PathLike[str] | None = None,
+    serve_without_workspace: bool = False,
     tell: Callable[[str], None] | None = None,
 ) -> PlannedRun:
     """Run a program, without a shell, so that it and its children get the plan's picks.
 
     `stats` is a JSON file to write, and `misses` a folder for a recording of the calls that missed. What is known
-    before the program starts goes to `tell`, if that is given, and else into the notes.
+    before the program starts goes to `tell`, if that is given, and else into the notes. A call that gives cuBLAS no
+    workspace keeps the default's bits, unless `serve_without_workspace` says that the program does not count on them.
     """
     began, words, stored, notes = (
         time.time(),
@@ -75,6 +86,8 @@ def run_with_plan(
         loaded, variables = _prepare(stored, environment, scratch, tell or notes.append)
         if loaded and (stats is not None or misses is not None):
             variables[SITES] = "1"
+        if loaded and serve_without_workspace:
+            variables[SERVE_WITHOUT_WORKSPACE] = "1"
         status = run_child(words, environment | variables)
         met = None
         if loaded:

@@ -23,6 +23,7 @@ _WORDS: dict[str, dict[int, str]] = {
 _FORBIDDEN = {
     Trait.SPLITS_K: "it rules out split-K, so it keeps the default's bits",
     Trait.REPLACES_ALGO: "the program chose its algo, so it keeps that algo's bits",
+    Trait.TAKES_MEMORY: "it gives no workspace, so it keeps the default's bits (see --serve-without-workspace)",
     Trait.ROUNDS_PARTIAL_SUMS: "its pick rounds partial sums, which the call forbids",
     Trait.MISREADS_DEVICE_SCALARS: "its scalars lie on the device, where this cuBLAS may read them too early",
 }

@@ -30,9 +30,14 @@ def run(
     plan: Annotated[str, typer.Option(metavar="PLAN.json", show_default=False)],
     stats: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JSON row for each problem met.")] = None,
     misses: Annotated[str | None, typer.Option(metavar="DIR", help="Record the calls that missed, for tune.")] = None,
+    serve_without_workspace: Annotated[
+        bool, typer.Option("--serve-without-workspace", help="Serve calls that give no workspace too, as JAX's do.")
+    ] = False,
 ) -> None:
     """Run a program so that its GEMMs get a plan's picks."""
-    done = explorer.run_with_plan(plan, command, stats=stats, misses=misses, tell=_tell)
+    done = explorer.run_with_plan(
+        plan, command, stats=stats, misses=misses, serve_without_workspace=serve_without_workspace, tell=_tell
+    )
     met = done.met or []
     is_all_stale = done.was_stale and not any(each.served for each in met)  # the interposer has said so
     lines = [] if done.met is None or is_all_stale else _summary(met)

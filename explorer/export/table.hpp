@@ -34,7 +34,7 @@ inline rt::Shape shape_of(const Problem &p) {
 }
 
 inline rt::Query query_of(const Problem &p, rt::Word alignment, rt::Word beta) {
-    return {shape_of(p), alignment, beta, p.workspace_limit <= rt::no_workspace_bytes ? rt::splits_k : rt::Word{0}};
+    return {shape_of(p), alignment, beta, p.workspace_limit <= rt::no_workspace_bytes ? rt::takes_memory : rt::Word{0}};
 }
 
 inline Problem problem_of(const rt::Query &query) {

@@ -27,8 +27,9 @@ class Trait(IntFlag):
     """What a pick may do that a call may forbid."""
 
     NONE = 0
-    # Any pick may change the last bits of a result, so none serves a call that forbids either of these.
-    SPLITS_K = 1  # forbidden by the reduction mask, or by giving no workspace
+    # Any pick may change the last bits of a result, so none serves a call that forbids one of these three.
+    SPLITS_K = 1  # forbidden by the reduction mask
+    TAKES_MEMORY = 16  # forbidden by giving no workspace, which rules out split-K too
     REPLACES_ALGO = 4  # forbidden by an algo that the heuristic did not give for this very problem
     ROUNDS_PARTIAL_SUMS = 2
     MISREADS_DEVICE_SCALARS = 8  # a known fault of the library's, which matters only to alpha and beta on the device
@@ -72,7 +73,7 @@ class Query(NamedTuple):
 
     @property
     def needs_default_bits(self) -> bool:
-        return bool(self.forbidden & (Trait.SPLITS_K | Trait.REPLACES_ALGO))
+        return bool(self.forbidden & (Trait.SPLITS_K | Trait.TAKES_MEMORY | Trait.REPLACES_ALGO))
 
     @property
     def words(self) -> tuple[int, ...]:

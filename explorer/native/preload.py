@@ -7,6 +7,7 @@ from pathlib import Path
 from explorer.model.errors import ExplorerError
 
 PLAN, TALLY, SITES, QUIET_LOGS = "EXPLORER_PLAN", "EXPLORER_TALLY", "EXPLORER_SITES", "EXPLORER_QUIET_LOGS"
+SERVE_WITHOUT_WORKSPACE = "EXPLORER_SERVE_WITHOUT_WORKSPACE"
 SAID = "said"  # a file among the tallies, once a process has told the user why the plan does not hold
 
 

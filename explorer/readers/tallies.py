@@ -13,7 +13,8 @@ from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, FORMS, TYPE_NAM
 from explorer.native.tally import Row, read_rows
 from explorer.readers.remarks import Remarks
 
-_DEFAULT_BITS = "it rules out split-K or brings an algo of its own, so it keeps the default's bits under any plan"
+_DEFAULT_BITS = "the program rules out split-K or brings its own algo, so any plan leaves them to the default"
+_NO_WORKSPACE = "the program gives no workspace, so a plan serves them only under run --serve-without-workspace"
 _ON_DEVICE = "alpha and beta lie on the GPU: 1 and 1 are recorded, whose pick serves any values"
 
 
@@ -38,7 +39,8 @@ def shapes_of(rows: Iterable[Row]) -> Shapes:
         if row.is_foreign:
             remarks.assumed[f"{row.why}, so no plan can serve it: the nearest problem is recorded"] += row.calls
         elif row.query.needs_default_bits:
-            remarks.assumed[_DEFAULT_BITS] += row.calls
+            lacks_only_workspace = not row.query.forbidden & (Trait.SPLITS_K | Trait.REPLACES_ALGO)
+            remarks.assumed[_NO_WORKSPACE if lacks_only_workspace else _DEFAULT_BITS] += row.calls
         elif row.query.beta == Beta.ON_DEVICE:
             remarks.assumed[_ON_DEVICE] += row.calls
         lends_algo = row.algo in borrowed and not row.query.forbidden & Trait.REPLACES_ALGO

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from explorer.plans.file import write_plan
 from tests.native.programs import start, under_plan
 
-STREAM_BUFFERS_MIB = 16 * 4  # all that the runtime may keep when nothing is running
+STREAM_BUFFERS_MIB = 16 * 2  # all the scratch that the runtime may keep when nothing is running
 
 
 class Comparison(NamedTuple):

@@ -23,6 +23,8 @@ from tests.native.programs import start, under_plan
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("in_tmp_path")]
 
+CODE_MIB = 4  # for the plan's kernels, which stay loaded
+
 
 def half(*sizes, **fields):
     return Problem(*sizes, dtype="f16", **fields)
@@ -67,7 +69,7 @@ def test_a_plan_changes_no_result_and_gives_its_memory_back(plan, on_gpu, releas
     print(f"{found.total('served')} of {found.total('calls')} calls served; alone and planned: {memory}")
     assert found.differing([each.problem.title for each in plan.entries]) == []
     assert found.total("served") > 0.9 * found.total("calls") > 5000
-    assert found.planned["kept_mib"] - found.alone["kept_mib"] <= differential.STREAM_BUFFERS_MIB
+    assert found.planned["kept_mib"] - found.alone["kept_mib"] <= differential.STREAM_BUFFERS_MIB + CODE_MIB
     assert found.planned["held_mib"] - found.alone["held_mib"] <= 512
 
 

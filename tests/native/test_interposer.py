@@ -22,6 +22,7 @@ from tests.native.programs import PLAIN, client_of, fake_calls, problems_of_ever
 
 SPLIT = Algo(55, splitk=4, reduction=2)
 NO_SPLIT_K = "it rules out split-K, so it keeps the default's bits"
+NO_WORKSPACE = "it gives no workspace, so it keeps the default's bits (see --serve-without-workspace)"
 SGEMM = "client.classic('cublasSgemm_v2'"
 
 
@@ -196,9 +197,9 @@ def setting(function, value):
         ("client.direct(attributes={31: c_int(4)})", {}, "its scales are of a kind that is not known"),
         ("client.direct(ldc=12)", {}, "its C lies otherwise than its D"),
         ("client.direct(reductions=0)", {}, NO_SPLIT_K),
-        ("client.direct(workspace=0)", {}, NO_SPLIT_K),
-        ("client.direct(workspace=1024)", {}, NO_SPLIT_K),
-        (f"client.blas.cublasSetWorkspace_v2(client.handle, None, c_int64(0)); {SGEMM})", {}, NO_SPLIT_K),
+        ("client.direct(workspace=0)", {}, NO_WORKSPACE),
+        ("client.direct(workspace=1024)", {}, NO_WORKSPACE),
+        (f"client.blas.cublasSetWorkspace_v2(client.handle, None, c_int64(0)); {SGEMM})", {}, NO_WORKSPACE),
         ("client.direct(algo=(c_int64 * 8)())", {}, "the program chose its algo, so it keeps that algo's bits"),
         (f"{SGEMM})", {"FAKE_green": "1"}, "its stream is of a green context, which has only some of the SMs"),
         (f"{SGEMM})", {"FAKE_out_of_memory": "1"}, "there was no memory for its scratch"),

@@ -10,13 +10,19 @@ import pytest
 
 import explorer
 from explorer import Problem
+from explorer.apply.loading import loadable
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.small.source import Small
 from explorer.model.algo import Algo
+from explorer.native.calls import Beta, query_of
+from explorer.native.encoding import ANYWHERE, encode
+from explorer.native.runtime import Route, Runtime
 from explorer.plans.file import write_plan
+from explorer.plans.guards import served_by
 from tests import cxx
 from tests.fakes.arrays import entry, stored_of
-from tests.fakes.libraries import built
+from tests.fakes.libraries import FakeLibraries, built
+from tests.fakes.worker import FAKE
 from tests.made import rows
 from tests.native import client
 from tests.native.programs import EXPLORER, PLAIN, client_of, fake_calls, start, under_plan
@@ -58,7 +64,12 @@ def test_a_recording_marks_the_problem_whose_algo_is_carried_to_another_size():
     scenario = f"client.direct(algo=client.direct(reductions=7), n=5); {SGEMM}, n=6)"
     done = start(*EXPLORER, *WATCHERS["record"], *client_of(scenario))
     assert rows(explorer.read_shapes("rec"), "n", "lends_algo") == [(4, True), (5, False), (6, False)]
-    assert "keeps the default's bits under any plan" in " ".join(done.stderr.split())
+    assert "any plan leaves them to the default" in " ".join(done.stderr.split())
+
+
+def test_a_user_can_have_calls_without_a_workspace_served_but_not_those_that_ban_split_k():
+    under_plan(client_of("client.direct(workspace=0); client.direct(reductions=0)"), "--serve-without-workspace")
+    assert [line["algo"] for line in fake_calls()] == [55, 0]
 
 
 def test_calls_that_keep_the_defaults_bits_are_not_offered_for_tuning():
@@ -215,3 +226,21 @@ def test_a_warning_is_not_written_into_a_file_that_has_taken_the_number_of_stand
     scenario = f"import os; os.close(2); assert os.open('mine', os.O_CREAT | os.O_WRONLY) == 2; {SGEMM})"
     under_plan(client_of(scenario), FAKE_other_gpu="1")
     assert Path("mine").read_text() == ""
+
+
+def test_a_library_that_misreads_scalars_on_the_device_gets_no_pick_for_them():
+    blackwell = replace(FAKE, compute_capability="10.0", cublaslt_version="13.1.0")
+    guards = [x.guarded for x in served_by(stored_of(PLAIN, environment=blackwell))]
+    fake = FakeLibraries()
+    runtime = Runtime(encode(guards, ANYWHERE, {}).tobytes())
+    routes = [Route(runtime, fake.api, query_of(PLAIN)._replace(beta=x)) for x in (Beta.OTHER, Beta.ON_DEVICE)]
+    assert [route.pick for route in routes] == [0, None]
+
+
+@pytest.mark.parametrize(
+    ("n", "version", "served"), [(3_145_681, "13.6.0", 0), (3_145_680, "13.6.0", 1), (3_145_681, "13.5.1", 1)]
+)
+def test_a_stored_pick_that_meets_a_fault_published_since_is_not_used(n, version, served):
+    environment = replace(FAKE, compute_capability="12.0", cublaslt_version=version)
+    loaded = loadable(stored_of(Problem(1, n, 4, layout="NT", beta=1), environment=environment))
+    assert (len(loaded.served), len(loaded.notes)) == (served, 1 - served)

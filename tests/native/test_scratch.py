@@ -40,7 +40,7 @@ def test_a_new_stream_under_an_old_handle_gets_another_buffer():
     assert calls("call(100); client.driver.fake_set(b'streams_made', c_int64(1)); call(100)") == [(0, 1), (0, 2)]
 
 
-@pytest.mark.parametrize(("kib", "held"), [(4096, (0, 1)), (4097, (1, 0))])
+@pytest.mark.parametrize(("kib", "held"), [(2048, (0, 1)), (2049, (1, 0))])
 def test_only_a_small_need_is_kept(kib, held):
     assert calls("call(100)", kib) == [held]
 

@@ -59,8 +59,9 @@ def test_a_pick_keeps_within_the_scratch_allowed():
     assert tune_plan(**VOCABULARY, scratch="64MiB").table["candidate"][0] == "algo"
 
 
-def test_without_split_k_no_kernel_shares_k_among_blocks():
-    (entry,) = tune_plan(shape="12x30x1000000", layout="NT", split_k=False).stored.entries
+@pytest.mark.parametrize(("shape", "layout"), [("12x30x1000000", "NT"), ("128x2x6144", "TN")])
+def test_without_split_k_no_kernel_shares_k_among_blocks_or_threads(shape, layout):
+    (entry,) = tune_plan(shape=shape, layout=layout, split_k=False).stored.entries
     assert kind_of(entry.pick.candidate).name == "algo"
 
 

@@ -136,6 +136,14 @@ def test_a_known_fault_is_never_launched(gpu):
     assert picks(tune_plan(shape=LARGE)) == [QUICK, faulty]
 
 
+def test_a_problem_whose_algo_the_program_reuses_keeps_the_default_and_joins_no_range(gpu):
+    assert picks(tune_plan(shape=LARGE)) == [QUICK]
+    Path("shapes.csv").write_text("m,n,k,lends_algo\n128,100,128,True\n128,104,128,False\n")
+    for _ in range(2):
+        table = tune_plan("shapes.csv").table
+        assert sorted(rows(table[~table["ranged"]], "n", "verdict")) == [(100, "keep default"), (104, "faster")]
+
+
 def test_no_split_k(gpu, capsys):
     gpu.shares[Algo(55, splitk=4, reduction=2)] = 0.1
     assert command(capsys, f"tune --shape {LARGE} --no-split-k")[0] == 0

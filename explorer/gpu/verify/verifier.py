@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from explorer.gpu.context import Context, described
 from explorer.gpu.cublas.calls import Call, scalars_of
+from explorer.gpu.cublas.lt import Extras
 from explorer.gpu.operands import GUARD_BYTES, Arena, Fill, Operands, vector
 from explorer.gpu.picks import PickError
 from explorer.gpu.verify.reference import gather, gradient_problem, of_gradient, of_product, samples_of
@@ -39,20 +40,27 @@ class Verifier:
 
     def _verify_other_ways(self, problem: Problem, candidate: Candidate, operands: Operands) -> Check:
         """A pick that adds to C also serves calls whose scalars lie on the device, or whose C lies apart from D."""
-        scalars, extras = cupy.asarray(scalars_of(problem)), operands.extras
+        scalars, apart = cupy.asarray(scalars_of(problem)), operands.extras
         if not problem.is_indirect:
             skew = 3 * min(problem.align, MOST_ALIGNMENT)  # as aligned as D, and elsewhere in its cache line
-            extras = extras._replace(old=self._arena.scratch("old", problem.matrices[2].span + skew) + skew)
-        for each in (extras._replace(scalars=scalars.data.ptr), extras):
-            try:
-                call = self._context.pick_call(problem, candidate, each)
-                check = self.verify_call(problem, replace(operands, extras=each), call, passes=[Inputs.INTEGER])
-            except PickError as error:
-                if error.status != REFUSED:  # a refusal sends a program's call on to the library too
-                    raise
-            else:
-                return check
-        return Check()
+            apart = apart._replace(old=self._arena.scratch("old", problem.matrices[2].span + skew) + skew)
+        if check := self._unless_refused(problem, candidate, operands, apart._replace(scalars=scalars.data.ptr)):
+            return check
+        singly = (apart, operands.extras._replace(scalars=scalars.data.ptr))
+        checks = (self._unless_refused(problem, candidate, operands, each) for each in singly)
+        return next((check for check in checks if check and check.status != OK), Check())
+
+    def _unless_refused(
+        self, problem: Problem, candidate: Candidate, operands: Operands, extras: Extras
+    ) -> Check | None:
+        """Verify the candidate with these extras. A refusal, which a program's call would meet too, gives None."""
+        try:
+            call = self._context.pick_call(problem, candidate, extras)
+            return self.verify_call(problem, replace(operands, extras=extras), call, passes=[Inputs.INTEGER])
+        except PickError as error:
+            if error.status != REFUSED:
+                raise
+            return None
 
     def verify_call(self, problem: Problem, operands: Operands, call: Call, passes: Iterable[Inputs] = Inputs) -> Check:
         """The error is that of the last pass."""

@@ -23,9 +23,10 @@ Word forbidden_by(int major, Handle preference) {
     get_preference(major, preference, static_cast<int>(Preference::reductions), &allowed, sizeof allowed, &written);
     std::uint64_t workspace = 0;
     get_preference(major, preference, static_cast<int>(Preference::workspace), &workspace, sizeof workspace, &written);
-    const bool may_split = (allowed & in_compute_type) != 0 && workspace > no_workspace_bytes;
+    const bool may_split = (allowed & in_compute_type) != 0;
     const bool may_round = (allowed & in_place) != 0 && (allowed & in_output_type) != 0;
-    return (may_split ? Word{0} : splits_k) | (may_round ? Word{0} : rounds_partial_sums);
+    return (may_split ? Word{0} : splits_k) | (may_round ? Word{0} : rounds_partial_sums) |
+           (workspace > no_workspace_bytes ? Word{0} : takes_memory);
 }
 
 struct Asked {

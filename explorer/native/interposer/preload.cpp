@@ -12,7 +12,7 @@ namespace {
 
 // Read when the library is loaded, since a program may change its environment or its folder. Never freed.
 const char *plan_file = nullptr, *tally_folder = nullptr;
-bool wants_sites = false, quiets_logs = false;
+bool wants_sites = false, quiets_logs = false, serves_without_workspace = false;
 
 // The file that standard error is; zeros if it is closed.
 std::pair<dev_t, ino_t> error_stream() {
@@ -35,6 +35,7 @@ __attribute__((constructor)) void read_environment() {
     tally_folder = path_in("EXPLORER_TALLY");
     wants_sites = std::getenv("EXPLORER_SITES") != nullptr;
     quiets_logs = std::getenv("EXPLORER_QUIET_LOGS") != nullptr;
+    serves_without_workspace = std::getenv("EXPLORER_SERVE_WITHOUT_WORKSPACE") != nullptr;
     first_error_stream = error_stream();
     errno = error;
 }
@@ -75,7 +76,7 @@ std::shared_ptr<Runtime> read_plan(const std::string &path) {
 Session *open_session() {
     auto runtime = plan_file != nullptr ? read_plan(plan_file) : nullptr;
     if (!runtime && tally_folder == nullptr) return nullptr;
-    return new Session(std::move(runtime), {tally_folder, true, wants_sites, quiets_logs});
+    return new Session(std::move(runtime), {tally_folder, true, wants_sites, quiets_logs, serves_without_workspace});
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ void complete(Call &call) {
     if (call.foreign == nullptr && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
         call.foreign = "a pointer is null";
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
-    if (static_cast<std::size_t>(query.workspace) <= no_workspace_bytes) query.forbidden |= splits_k;
+    if (static_cast<std::size_t>(query.workspace) <= no_workspace_bytes) query.forbidden |= takes_memory;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
     if (call.foreign == nullptr) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
     const Word promised =
@@ -90,6 +90,7 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     GraphScratch::free_abandoned();
     if (!call.members.empty()) limit_groups(call);
     complete(call);
+    if (options_.serves_without_workspace) call.query.forbidden &= ~takes_memory;
     call.caller = caller;
     call.major = major;
     call.context = any_context;

@@ -14,7 +14,7 @@ class Session {
   public:
     struct Options {
         const char *tally_folder = nullptr;
-        bool tells_staleness = false, notes_sites = false, quiets_logs = false;
+        bool tells_staleness = false, notes_sites = false, quiets_logs = false, serves_without_workspace = false;
     };
 
     struct Verdict {

@@ -15,7 +15,14 @@ enum Scaling : Word { unscaled, by_tensor, by_vector, by_vec128, by_block128, by
 enum Form : Word { unknown_form = -1, strided_form, pointer_array_form, lt_form, gemm_form, grouped_form };
 enum Beta : Word { beta_zero, beta_other, beta_on_device };
 // What a pick may do that a call may forbid. native/calls.py explains each.
-enum Trait : Word { splits_k = 1, rounds_partial_sums = 2, replaces_algo = 4, misreads_device_scalars = 8 };
+enum Trait : Word {
+    splits_k = 1,
+    rounds_partial_sums = 2,
+    replaces_algo = 4,
+    misreads_device_scalars = 8,
+    takes_memory = 16
+};
+inline constexpr Word changes_bits = splits_k | replaces_algo | takes_memory;  // which every pick may do
 
 // A workspace this small counts as none. PyTorch's is given in KiB, and programs set it to 1 to rule out split-K.
 inline constexpr std::size_t no_workspace_bytes = 1024;
@@ -111,7 +118,7 @@ struct Query {
     Word form = unknown_form, workspace = 0;
 
     // Such a call counts on a row getting the same bits at any batch size, which only the default call can ensure.
-    [[nodiscard]] bool needs_default_bits() const { return (forbidden & (splits_k | replaces_algo)) != 0; }
+    [[nodiscard]] bool needs_default_bits() const { return (forbidden & changes_bits) != 0; }
 };
 
 struct Operands {

@@ -13,7 +13,7 @@ namespace explorer_runtime {
 // cost the host 3 to 5 µs, which is as long as such a call runs. The buffers are freed with their context.
 class StreamBuffers {
   public:
-    static constexpr std::size_t bytes_each = std::size_t{4} << 20;
+    static constexpr std::size_t bytes_each = std::size_t{2} << 20;
 
     struct Buffer {
         std::atomic<std::uint64_t> stream{0};  // 1 more than its id, which unlike its handle is never reused

@@ -102,7 +102,7 @@ inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) 
 inline Miss nearest_miss(const Plan &plan, const Query &call) {
     const Shape &x = call.shape;
     if (!x.is_valid()) return {"the call is empty or invalid"};
-    if (call.needs_default_bits()) return {"traits", call.forbidden & (splits_k | replaces_algo)};
+    if (call.needs_default_bits()) return {"traits", call.forbidden & changes_bits};
     Miss nearest{"the plan has nothing like it"};
     std::pair<int, double> least{4, 0};  // a pick that differs in more than three fields explains nothing
     for (const Pick &pick : plan.picks) {

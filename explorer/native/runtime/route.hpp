@@ -73,6 +73,9 @@ class Route {
         if (context != device_.context) return {"another context is current"};
         if (query_.beta == beta_zero) x.c = x.d;
         if (const char *obstacle = obstacle_in(x)) return {obstacle};
+        // With a beta of 0, C need not be a valid pointer.
+        if (query_.beta == beta_on_device && always_reads_c_ && x.c != x.d)
+            return {"its pick copies C, and its beta on the device may be 0", not_supported};
         const std::size_t needed = memory_needed();
         if (needed == 0 || (x.workspace != nullptr && x.workspace_bytes >= needed && address(x.workspace) % unit == 0))
             return launch_steps(handle, x);
@@ -171,9 +174,6 @@ class Route {
         if (alignment_of(shape, x, query_.beta, query_.alignment) < pick_->guard.tuned.alignment)
             return "a pointer is misaligned";
         if (device_.api.is_green(x.stream)) return "its stream is of a green context, which has only some of the SMs";
-        // With a beta of 0, C need not be a valid pointer.
-        if (query_.beta == beta_on_device && always_reads_c_ && x.c != x.d)
-            return "its pick copies C, and its beta on the device may be 0";
         // BLAS then reads neither A nor B, so their NaNs must not show.
         if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return "alpha is 0";
         if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return "alpha is not 1";
