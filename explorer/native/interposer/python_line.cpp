@@ -52,12 +52,14 @@ std::string encoded(std::u32string_view text) {
 class Python {
   public:
     Python() {
-        const bool is_debug_build = real_dlsym()(RTLD_DEFAULT, "_Py_ForgetReference") != nullptr;
+        // Before 3.11 a frame is an object, and a build that traces references gives those a longer head.
+        const bool traces_references = real_dlsym()(RTLD_DEFAULT, "_Py_ForgetReference") != nullptr;
         dlerror();
-        if (!is_whole_ || is_debug_build) return;
+        if (!is_whole_) return;
         const std::string version = version_();
         for (const Offsets &each : releases)
             if (version.rfind("3." + std::to_string(each.minor) + ".", 0) == 0) at_ = &each;
+        if (at_ != nullptr && at_->instruction == none && traces_references) at_ = nullptr;
     }
 
     [[nodiscard]] std::string line() const {
