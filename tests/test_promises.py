@@ -10,6 +10,13 @@ from tests.fakes.tuning import FakeTuningDevice
 from tests.paths import DATA, RUNS
 from tests.surface import surface
 
+# CHANGELOG.md has the upgrade step of what was removed. Tuning's rules default to those of a plan that is resumed.
+CHANGED = {
+    "explorer export": {"--validators"},
+    "keywords of export_plan": {"validators=None"},
+    "keywords of tune_plan": {"min_gain=2.0", "split_k=True", "exhaustive=False", "one_algo=False", "cache='cold'"},
+}
+
 
 @pytest.mark.parametrize("release", ["fa739ba"])
 def test_every_command_flag_name_and_column_is_still_there(release, tmp_path, monkeypatch):
@@ -21,7 +28,7 @@ def test_every_command_flag_name_and_column_is_still_there(release, tmp_path, mo
         if name.startswith(("columns", "places")):  # new ones come last
             assert today[name][: len(items)] == items, name
         else:
-            assert set(today[name]) >= set(items), name
+            assert set(today[name]) >= set(items) - CHANGED.get(name, set()), name
 
 
 def test_a_stored_run_whose_outputs_overlap_still_opens(tmp_path):

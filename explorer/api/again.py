@@ -14,6 +14,7 @@ from explorer.model.errors import InputError
 from explorer.model.grid import Grid
 from explorer.model.run import Run
 from explorer.model.spec import Points
+from explorer.runs.folder import HEADER, read_run
 from explorer.sweep.options import parse_options
 
 _KEPT = ("cache", "convention", "pivot", "cap", "host", "bits", "trace")
@@ -46,7 +47,14 @@ def _open(run: PathArg | Analysis, out: PathArg | None) -> Run:
         raise InputError(f"{analysis.folder} has no timed point to measure again")
     if out is not None and Path(out).resolve() == analysis.folder.resolve():
         raise InputError(f"{out} is the run to be measured again: give another --out")
+    # Even trying its lost points again would leave a gate to judge old times.
+    if out is not None and Path(out, HEADER).is_file() and _is_complete(read_run(Path(out))):
+        raise InputError(f"{out} holds a finished run, whose times would be kept as they are: give another --out")
     return analysis.run
+
+
+def _is_complete(run: Run) -> bool:
+    return run.finished and not run.out_of_budget
 
 
 def _timed(run: Run) -> Points:

@@ -11,10 +11,10 @@ from explorer.model.axis import AxisLike, parse_axis
 from explorer.model.errors import InputError, unknown
 from explorer.model.grid import Axis, Grid
 from explorer.model.problem import Problem
-from explorer.model.rules import DEFAULT_SCRATCH, Rules
+from explorer.model.rules import Rules
 from explorer.model.span import AxisName
 from explorer.model.spec import CACHES
-from explorer.model.workload import ReadOptions, Shapes, Use
+from explorer.model.workload import ReadOptions, Shapes, Use, Varying, costliest
 from explorer.plans.values import Entry
 from explorer.runs.folder import BUNDLED, HEADER, read_header
 from explorer.sweep.options import check_convention
@@ -27,18 +27,28 @@ MOST_TOKENS_READ = 256
 
 
 def rules_of(
-    cache: str, min_gain: float, only: str | None, scratch: int | str = DEFAULT_SCRATCH, **switches: bool
+    base: Rules,
+    cache: str | None = None,
+    min_gain: float | None = None,
+    only: str | None = None,
+    scratch: int | str | None = None,
+    **switches: bool | None,
 ) -> Rules:
-    if cache not in CACHES:
+    """Return `base` with the rules that are given. `min_gain` is in percent."""
+    if cache not in (None, *CACHES):
         raise unknown("cache state", cache, CACHES)
     if only not in (None, "cublas"):
         raise unknown("kind of candidate", only, ["cublas"])
-    if not 0 <= min_gain < math.inf:
-        raise InputError(f"the least gain is {min_gain:g}%, but must be 0 or more")
-    limits = parse_axis(scratch, "--scratch", least=0, units=True)
-    if len(limits) != 1:
-        raise InputError("--scratch takes one size, as in 512MiB")
-    return Rules(cache, min_gain / 100, only=only or "", scratch=limits[0], **switches)
+    given: dict[str, Any] = {"cache": cache, "only": only, **switches}
+    if min_gain is not None:
+        if not 0 <= min_gain < math.inf:
+            raise InputError(f"the least gain is {min_gain:g}%, but must be 0 or more")
+        given["min_gain"] = min_gain / 100
+    if scratch is not None:
+        given["scratch"], *more = parse_axis(scratch, "--scratch", least=0, units=True)
+        if more:
+            raise InputError("--scratch takes one size, as in 512MiB")
+    return replace(base, **{name: value for name, value in given.items() if value is not None})
 
 
 def work_of(
@@ -48,9 +58,11 @@ def work_of(
     tokens: AxisLike | None,
     reading: ReadOptions,
     options: dict[str, Any],
-    earlier: Sequence[Entry] | None,
+    planned: Sequence[Entry],
+    has_ranges: bool,
 ) -> Work:
-    """With `earlier`, the entries that the plan has so far, sizes may become ranges."""
+    """`planned` are the entries that the plan has so far."""
+    earlier = planned if has_ranges else None
     shapes, convention = [shape] if isinstance(shape, str) else list(shape), reading.convention
     paths = [BUNDLED if x == Path("bundled") and not x.exists() else x for x in paths_of(files)] if files else []
     if not paths and not shapes:
@@ -65,9 +77,24 @@ def work_of(
         read = gather(others, _thinned(widths) if widths and earlier is not None else widths, reading)
         parts.append(_work_of_files(read, overridden(read.uses, options, convention), widths, batch, earlier))
     work = joined(parts)
-    if not 0 < (count := len(work.uses) + len(work.axes)) <= MAX_PROBLEMS:
-        raise InputError(f"there are {count:,} distinct problems, and a plan has 1 to {MAX_PROBLEMS:,}")
-    return work
+    if not work.uses and not work.axes:
+        raise InputError("there is no problem to tune")
+    return _costliest(work, [entry for entry in planned if entry.is_finished])
+
+
+def _costliest(work: Work, finished: Sequence[Entry]) -> Work:
+    """Return the work without its cheapest part, if there is more than one command takes on.
+
+    What the plan has finished does not count, so the same command goes on with the next.
+    """
+    done = {entry.problem for entry in finished if not entry.span}
+    items: list[Use | Varying] = [*(use for use in work.uses if use.problem not in done), *work.axes]
+    if len(items) <= MAX_PROBLEMS:
+        return work
+    kept, note = costliest(items, MAX_PROBLEMS)
+    uses = [*(use for use in work.uses if use.problem in done), *(x for x in kept if isinstance(x, Use))]
+    more = f"{note} The same command goes on with those once these are tuned."
+    return Work(uses, [x for x in kept if isinstance(x, Varying)], [*work.notes, more])
 
 
 def _work_of_files(

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
@@ -47,10 +47,13 @@ def own_environment() -> dict[str, str]:
     return environment
 
 
-def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Its exit status, or minus the signal that ended it. It inherits every stream and open file."""
+def run_child(command: Sequence[str], environment: Mapping[str, str], afterwards: ExitStack) -> int:
+    """Run the program, which inherits every stream and open file. Return its status, or minus the signal that ended it.
+
+    A signal that comes after its end is held until `afterwards` closes, so that its counts are written first.
+    """
     started: list[subprocess.Popen[bytes]] = []
-    with _passing_signals(started):
+    with _passing_signals(started, afterwards):
         try:
             started.append(subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_ending_with_us()))
         except OSError as error:
@@ -113,12 +116,12 @@ class _Witness:
 
 
 @contextmanager
-def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[None]:
+def _passing_signals(children: list[subprocess.Popen[bytes]], afterwards: ExitStack) -> Iterator[None]:
     """The program gets each signal once: a second would break into its clean-up."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    witnesses, turn = [_Witness()], threading.Lock()
+    witnesses, turn, held = [_Witness()], threading.Lock(), list[int]()
 
     def pass_on(number: int) -> None:
         with turn:
@@ -130,15 +133,23 @@ def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[None]:
                     child.send_signal(number)
 
     def handle(number: int, _: object) -> None:
+        if not witnesses:
+            held.append(number)
+            return
         timer = threading.Timer(SETTLE_S, pass_on, [number])
         timer.daemon = True
         timer.start()
 
+    def release() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
     before = {each: signal.signal(each, handle) for each in PASSED_ON if signal.getsignal(each) != signal.SIG_IGN}
+    afterwards.callback(release)
     try:
         yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
         with turn:
             witnesses.pop().close()

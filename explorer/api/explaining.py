@@ -12,6 +12,7 @@ from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
 from explorer.model.problem import Problem
+from explorer.model.rules import Rules
 from explorer.tune import explain as explaining
 from explorer.tune.tuner import Tuner
 
@@ -41,7 +42,7 @@ def explain(
     **options: Any,
 ) -> Explanation:
     """One problem's kernel, floor and nearest switches, and measured remedies."""
-    rules = rules_of(cache, 2.0, only)
+    rules = rules_of(Rules(), cache, only=only)
     problems = problems_of(shape, batch, convention, options)
     if len(problems) != 1:
         raise InputError("explain takes one problem, so each option takes one value")

@@ -5,18 +5,18 @@ import sys
 from pathlib import Path
 
 from explorer.api.devices import PathArg
-from explorer.apply.loading import loadable
+from explorer.apply.loading import loadable, verified
 from explorer.apply.plan import Plan
-from explorer.export import cpp, preload, tunableop
-from explorer.export.validators import find_validators
+from explorer.export import cpp, preload
 from explorer.model.errors import InputError, unknown
 from explorer.plans.file import read_plan, write_atomically
+from explorer.plans.guards import served_by
 from explorer.plans.table import plan_table
 from explorer.plans.values import StoredPlan
 from explorer.report.tables import write_csv
 from explorer.report.text import printable
 
-TARGETS = ("cpp", "tunableop", "csv", "preload")
+TARGETS = ("cpp", "csv", "preload")
 
 
 def export_plan(
@@ -25,24 +25,20 @@ def export_plan(
     out: PathArg | None = None,
     *,
     overwrite: bool = False,
-    validators: PathArg | None = None,
 ) -> str:
-    """The plan as `cpp`, `tunableop` or `csv` text, also written to `out` if given. Notes go to standard error.
+    """The plan as `cpp` or `csv` text, also written to `out` if given. Notes go to standard error.
 
     `preload` writes the folder `out`, and gives the variables that serve it.
-    `validators` is a TunableOp file whose Validator rows are taken; without it the installed PyTorch is asked.
     """
     if to not in TARGETS:
         raise unknown("export format", to, TARGETS)
-    if validators is not None and to != "tunableop":
-        raise InputError("--validators belongs to --to tunableop")
     stored, source = (plan.stored, plan.path) if isinstance(plan, Plan) else (read_plan(Path(plan)), Path(plan))
     if to == "preload":
         text, notes = _preload(stored, source, out, overwrite)
     else:
         if out is not None:
             _check_target(Path(out), source, overwrite)
-        text, notes = _render(stored, to, None if validators is None else Path(validators))
+        text, notes = _render(stored, to)
         if out is not None:
             write_atomically(Path(out).resolve(), text)
     for note in notes:
@@ -70,13 +66,11 @@ def _check_target(out: Path, source: Path, overwrite: bool) -> None:
         raise InputError(f"{out} exists: give --overwrite to replace it")
 
 
-def _render(plan: StoredPlan, to: str, validators: Path | None) -> tuple[str, list[str]]:
+def _render(plan: StoredPlan, to: str) -> tuple[str, list[str]]:
     if to == "cpp":
-        return cpp.header(plan)
-    if to == "tunableop":
-        rows, about_rows = find_validators(validators, plan.environment)
-        text, notes = tunableop.results(plan, rows)
-        return text, notes + about_rows
+        served, left_out = verified(plan, list(served_by(plan)))
+        text, notes = cpp.header(plan, served)
+        return text, [*(f"{note}." for note in left_out), *notes]
     file = io.StringIO()
     write_csv(plan_table(plan), file)
     return file.getvalue(), []

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from explorer.api.devices import PathArg
-from explorer.api.recordings import SHAPES
+from explorer.api.recordings import SHAPES, read_unfinished
 from explorer.api.settings import Settings
 from explorer.api.sweeps import run_sweep
 from explorer.cliffs.analysis import Analysis
@@ -17,10 +17,10 @@ from explorer.cliffs.profiles import kernel_flags, kernels_table
 from explorer.cliffs.workload import shapes_table
 from explorer.model.axis import AxisLike, parse_axis
 from explorer.model.errors import InputError
-from explorer.model.workload import ReadOptions, Shapes, merged
+from explorer.model.workload import ReadOptions, Shapes, costliest, merged
 from explorer.readers import formats
 from explorer.sweep.options import check_convention
-from explorer.sweep.specs import overridden, workload_grids
+from explorer.sweep.specs import MAX_PROBLEMS, overridden, workload_grids
 
 Files = PathArg | Iterable[PathArg]
 
@@ -69,6 +69,9 @@ def sweep_workload(
     """Probe and time the problems of these files. `.workload` ranks them by count × time."""
     settings, options = Settings.split(keywords)
     shapes = gather(files, tokens, ReadOptions(settings.convention, (), tp, fused, as_run))
+    if len(shapes.uses) > MAX_PROBLEMS:
+        shapes.uses, note = costliest(shapes.uses, MAX_PROBLEMS)
+        shapes.notes.append(note)
     analysis = run_sweep("workload", workload_grids(shapes.uses, options, settings.convention), settings)
     analysis.notes += shapes.notes
     return analysis
@@ -85,10 +88,11 @@ def gather(files: Files, tokens: AxisLike | None, options: ReadOptions) -> Shape
     if options.as_run and options.fused:
         raise InputError("--as-run joins only what the model's code joins: leave it or --fused out")
     options = replace(options, tokens=() if tokens is None else parse_axis(tokens, "--tokens"))
-    paths = [path / SHAPES if (path / SHAPES).is_file() else path for path in paths_of(files)]  # a recording's folder
-    if not paths:
+    if not (given := paths_of(files)):
         raise InputError("no file is given")
-    each = list(formats.read_all_shapes(paths, options))
+    unfinished = {path: shapes for path in given if path.is_dir() and (shapes := read_unfinished(path))}
+    paths = [path / SHAPES if (path / SHAPES).is_file() else path for path in given if path not in unfinished]
+    each = [*formats.read_all_shapes(paths, options), *((path.name, shapes) for path, shapes in unfinished.items())]
     notes = [f"{name}: {note}" for name, shapes in each for note in shapes.notes]
     return Shapes(
         merged(use for _, shapes in each for use in shapes.uses), notes, any(x.follow_tokens for _, x in each)

@@ -4,29 +4,35 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from explorer.api.child import own_environment, run_child, shell_status, survivors_note, words_of
 from explorer.api.devices import PathArg
-from explorer.api.recordings import SHAPES, joined
+from explorer.api.recordings import SHAPES, UNREAD, RecordingFile, numbered_folder
+from explorer.api.shared_output import remove_if_empty
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import ExplorerError, InputError
-from explorer.model.problem import Problem
-from explorer.model.workload import Shapes, merged
+from explorer.model.workload import Use
+from explorer.native.collector import Collector
 from explorer.native.library import library_file
-from explorer.native.preload import QUIET_LOGS, SITES, TALLY, preloading, without_interposer
-from explorer.readers import tallies
-from explorer.readers.logs.reader import read_logs
-from explorer.readers.source import Source
+from explorer.native.preload import LOGS, PLAN, QUIET_LOGS, SITES, preloading
+from explorer.native.tally import chunk_files
+from explorer.readers.counts import read_counts
 
 _GRAPHS = "Calls replayed from a CUDA graph are counted once, when they were captured."
 _NO_GEMM = (
     "No GEMM was seen. Check that the program reached its GPU work; that its GEMMs go to cuBLAS 11 or later, and not "
     "to kernels of Triton, CUTLASS or TensorRT; and that its environment variables reach it, which "
     "a container, sudo, ssh or a job scheduler can prevent."
+)
+_FOLDER_GONE = (
+    "No GEMM was counted. The folder for cuBLAS's logs was removed while the program ran, so if the program links "
+    "cuBLAS statically its calls were lost: give an --out that it leaves alone."
 )
 
 
@@ -53,38 +59,69 @@ def record(
     words = words_of(command, "record")
     if "%i" in str(Path(out or "").resolve()):
         raise InputError("the folder's path holds %i, which cuBLAS would replace by a process id: give another --out")
-    with joined(None if out is None else Path(out), overwrite, began or time.time()) as folder:
+    file = RecordingFile((numbered_folder() if out is None else Path(out)) / SHAPES, overwrite, began or time.time())
+    with ExitStack() as late, ExitStack() as stack:
+        if out is None:
+            stack.callback(remove_if_empty, file.path.parent)
+        stack.enter_context(file.joined())
+        logs = file.counts_folder()
+        collector = stack.enter_context(Collector(logs))
         try:
-            logs = Path(tempfile.mkdtemp(prefix="logs-", dir=folder.path)).resolve()
-        except OSError as error:
-            raise InputError(f"cannot write to {folder.path}: {error.strerror}") from error
-        try:
-            environment, notes = _environment(logs, keep_logs)
-            status = shell_status(run_child(words, environment))
+            environment, notes = _environment(collector, logs, keep_logs)
+            status = shell_status(run_child(words, environment, late))
         except InputError:
-            logs.rmdir()
+            shutil.rmtree(logs)
             raise
-        notes += survivors_note(str(logs))
-        shapes = _read(logs)
-        notes += [*shapes.notes, _GRAPHS if shapes.uses else _NO_GEMM]
+        notes += survivors_note(collector.address)
+        collector.stop()
+        shapes = read_counts(chain(collector.rows(False), collector.rows(True)), collector.processes(), [logs])
+        notes += [*collector.notes(), *shapes.notes]
+        if shapes.uses:
+            notes.append(_GRAPHS)
+        elif not (collector.notes() or shapes.notes):
+            notes.append(_NO_GEMM if logs.exists() else _FOLDER_GONE)
+        if not shapes.uses and file.holds_data():
+            notes.append(f"{file.path} is left as it was.")
+        path, uses = _write(file, shapes.uses, notes) if shapes.uses or not status else (file.path, [])
+        _clear(logs, keep_logs, notes)
+    return Recording(status, path, shapes_table(uses), notes)
+
+
+def _write(file: RecordingFile, own: list[Use], notes: list[str]) -> tuple[Path, list[Use]]:
+    """Write the calls, to a temporary file if their own cannot be written. Return the path and all that it holds."""
+    try:
+        uses = file.add(own)
+    except ExplorerError as error:
         try:
-            uses = folder.add(shapes.uses) if shapes.uses or not status else []
-        except ExplorerError as error:
-            raise ExplorerError(f"{error}; what was seen is still in {logs}") from error
-        if sum(use.count for use in uses) > sum(use.count for use in shapes.uses):
-            notes.append("These are merged with the calls of the other recordings that ran into this folder meanwhile.")
-        if keep_logs:
-            notes.append(f"The logs are in {logs}.")
-            for path in tallies.tally_files(logs):
-                path.unlink()
-        else:
-            shutil.rmtree(logs, ignore_errors=True)
-    return Recording(status, folder.path / SHAPES, shapes_table(uses), notes)
+            with tempfile.NamedTemporaryFile(prefix="shapes-", suffix=".csv", delete=False) as spare:
+                spare.write(file.encode(own))
+        except OSError:
+            raise ExplorerError(
+                f"{error}. Counts that fitted on the disk are read from {file.path.parent}; the rest are lost"
+            ) from error
+        notes.append(f"explorer {error}, so the recording is in {spare.name}.")
+        return Path(spare.name), own
+    if sum(use.count for use in uses) > sum(use.count for use in own):
+        notes.append("These are merged with the calls of the other recordings that ran into this folder meanwhile.")
+    return file.path, uses
 
 
-def _environment(logs: Path, keep_logs: bool) -> tuple[dict[str, str], list[str]]:
+def _clear(logs: Path, keep_logs: bool, notes: list[str]) -> None:
+    """The mark goes first, or counts that are in shapes.csv could be read a second time."""
+    with suppress(OSError):
+        (logs / UNREAD).unlink()
+    if keep_logs and logs.exists():
+        notes.append(f"The logs are in {logs}.")
+        for path in chunk_files(logs):
+            path.unlink()
+    else:
+        shutil.rmtree(logs, ignore_errors=True)
+
+
+def _environment(collector: Collector, logs: Path, keep_logs: bool) -> tuple[dict[str, str], list[str]]:
     """Both logs: only Lt's has direct Lt calls and the algos, and only the other has a handle's workspace limit."""
-    environment = {name: x for name, x in without_interposer(own_environment()).items() if name != "CUBLASLT_LOG_MASK"}
+    left_out = (PLAN, QUIET_LOGS, "CUBLASLT_LOG_MASK")
+    environment = {name: x for name, x in collector.environment(own_environment()).items() if name not in left_out}
     environment |= {
         "CUBLAS_LOGINFO_DBG": "1",
         "CUBLAS_LOGDEST_DBG": str(logs / "cublas_%i.log"),
@@ -95,20 +132,4 @@ def _environment(logs: Path, keep_logs: bool) -> tuple[dict[str, str], list[str]
         environment |= preloading(library_file(), environment)
     except ExplorerError as error:
         return environment, [f"Only the logs were read: {error}."]
-    return environment | {TALLY: str(logs), SITES: "1"} | ({} if keep_logs else {QUIET_LOGS: "1"}), []
-
-
-def _read(logs: Path) -> Shapes:
-    """Of a process that was counted, the logs add only the algos."""
-    counted = set(tallies.tally_files(logs).values())
-    files = {path: path.stem.rpartition("_")[2] in counted for path in sorted(logs.glob("*.log"))}
-    logged = read_logs(Source(path) for path, is_counted in files.items() if not is_counted)
-    beside = read_logs(Source(path) for path, is_counted in files.items() if is_counted and "cublaslt" in path.name)
-    algos = {_as_logged(use.problem): use.algo for use in beside.uses}
-    shapes = tallies.shapes_of(tallies.rows_in(logs))
-    uses = [replace(use, algo=algos.get(_as_logged(use.problem))) for use in shapes.uses]
-    return Shapes(merged([*uses, *logged.uses]), [*shapes.notes, *logged.notes])
-
-
-def _as_logged(problem: Problem) -> tuple[object, ...]:
-    return problem.apart_from("api", "alpha", "beta", "workspace", "sm_count"), problem.beta == 0
+    return environment | {LOGS: str(logs), SITES: "1"} | ({} if keep_logs else {QUIET_LOGS: "1"}), []

@@ -1,105 +1,124 @@
-"""A recording's folder, which the ranks of one job may fill side by side."""
+"""A recording's folder: its shapes.csv, and the counts of a `record` that has not written them there."""
 
-import fcntl
 import io
 import itertools
+import json
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
+import pandas as pd
+
+from explorer.api.shared_output import SharedOutput
 from explorer.cliffs.workload import shapes_table
-from explorer.model.errors import ExplorerError, InputError
-from explorer.model.files import lock_file, replace_file
-from explorer.model.workload import ReadOptions, Use, merged
+from explorer.model.errors import NONSENSE, InputError
+from explorer.model.workload import ReadOptions, Shapes, Use, merged
+from explorer.native.tally import chunk_files, process_of, read_rows
+from explorer.readers import counts
 from explorer.readers.formats import read_shapes
 from explorer.report.tables import write_csv
 
 SHAPES = "shapes.csv"
-_TURN = ".turn"
-# Each member of a job holds a shared lock on this file. It is empty until one of them has written the shapes.
-_JOB = ".job"
+# In a folder of counts until they are in shapes.csv. docs/formats.md describes it.
+UNREAD, COUNTS_FORMAT = "unread.json", 1
 
 
-class Folder:
-    def __init__(self, path: Path, job: BinaryIO) -> None:
-        self.path, self._job = path, job
+class ShapesFile(SharedOutput[Use]):
+    def table(self, rows: list[Use]) -> pd.DataFrame:
+        return shapes_table(rows)
 
-    def add(self, uses: list[Use]) -> list[Use]:
-        """All that the job has recorded so far. An earlier job's recording gives way only to a whole new one."""
-        path = self.path / SHAPES
+    def encode(self, rows: list[Use]) -> bytes:
+        write_csv(self.table(rows), text := io.StringIO())
+        return text.getvalue().encode(errors="replace")
+
+    def is_own(self, data: bytes) -> bool:
+        return data.startswith(self.encode([]))
+
+    def merged_with_stored(self, rows: list[Use]) -> list[Use]:
+        return merged([*read_shapes(self.path, ReadOptions()).uses, *rows])
+
+
+class MissesFile(ShapesFile):
+    what = "the calls that missed"
+
+    def table(self, rows: list[Use]) -> pd.DataFrame:
+        """The last column tells it from a whole recording, which it must not replace."""
+        return shapes_table(rows).assign(missed=True)
+
+
+class RecordingFile(ShapesFile):
+    """A recording takes a run of the program to make again, so even an earlier one is replaced only when asked."""
+
+    what = "a recording"
+    _outdated: tuple[Path, ...] = ()
+
+    def check_earlier(self) -> None:
+        self._outdated = tuple(folder for folder, _ in _unread_folders(self.path.parent))
+        if not self._overwrite and (self._outdated or (self.path.is_file() and self.holds_data())):
+            raise InputError(f"{self.path.parent} already holds a recording: give another --out, or --overwrite")
+        super().check_earlier()
+
+    def add(self, rows: list[Use]) -> list[Use]:
+        written = super().add(rows)
+        for folder in self._outdated if rows else ():
+            shutil.rmtree(folder, ignore_errors=True)
+        return written
+
+    def counts_folder(self) -> Path:
+        """Make a folder for this command's counts and logs, which `read_unfinished` reads if the command is killed."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)  # the program may have cleared its output folder
-            with lock_file(self.path / _TURN, wait=True):
-                if self._job.seek(0, io.SEEK_END) and _holds_shapes(path):
-                    uses = merged([*read_shapes(path, ReadOptions()).uses, *uses])
-                write_csv(shapes_table(uses), text := io.StringIO())
-                replace_file(path, text.getvalue().encode(errors="replace"), durable=True)
-                self._job.write(b"written")
+            folder = Path(tempfile.mkdtemp(prefix="logs-", dir=self.path.parent)).resolve()
         except OSError as error:
-            raise ExplorerError(f"cannot write {path}: {error.strerror}") from error
-        return uses
+            raise InputError(f"cannot write to {self.path.parent}: {error.strerror}") from error
+        # A shapes.csv that is dated later than this is of the same job.
+        since = 0 if self.holds_data() and self._is_of_this_job() else self._began
+        with suppress(OSError):  # on a full disk the counts are not kept here either
+            (folder / UNREAD).write_text(json.dumps({"format": COUNTS_FORMAT, "since": since}))
+        return folder
 
 
-@contextmanager
-def joined(out: Path | None, overwrite: bool, began: float) -> Iterator[Folder]:
-    """Those that overlap in time are one job. `began` is when this one was started, by time.time()."""
-    with ExitStack() as stack:
+def read_unfinished(folder: Path) -> Shapes | None:
+    """Read the calls of a recording whose command was killed or still runs. Return None if there is none."""
+    if not (unread := dict(_unread_folders(folder))):
+        return None
+    chunks = [path for each in unread for path in chunk_files(each)]
+    rows = (row for path in chunks for row in read_rows(path.read_bytes()))
+    shapes = counts.read_counts(rows, {process_of(path.name) for path in chunks}, list(unread))
+    if not shapes.uses:
+        return None
+    shapes.notes.insert(0, "The recording was killed or is still running; these are the calls that it has counted.")
+    with suppress(InputError, FileNotFoundError):
+        if (path := folder / SHAPES).stat().st_mtime > min(unread.values()):
+            shapes.uses = merged([*read_shapes(path, ReadOptions()).uses, *shapes.uses])
+        else:
+            shapes.notes.append(f"{path} is the earlier recording that it was to replace, and is left out.")
+    return shapes
+
+
+def _unread_folders(folder: Path) -> Iterator[tuple[Path, float]]:
+    """Yield each that holds any count or log, with the time from which on a shapes.csv belongs to it."""
+    for mark in sorted(folder.glob(f"logs-*/{UNREAD}")):
         try:
-            is_new = out is None or not out.exists()
-            path = _numbered_folder() if out is None else out
-            path.mkdir(parents=True, exist_ok=True)
-            if is_new:
-                stack.callback(_remove_if_empty, path)
-            with lock_file(path / _TURN, wait=True):
-                job = stack.enter_context((path / _JOB).open("a+b", buffering=0))
-                stack.callback(_leave, path, job)
-                if _is_alone(job):
-                    _begin_job(path, job, overwrite, began)
-                fcntl.flock(job, fcntl.LOCK_SH)
-        except OSError as error:
-            raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from error
-        yield Folder(path, job)
+            facts = json.loads(mark.read_bytes())
+            is_later, since = facts["format"] > COUNTS_FORMAT, float(facts["since"])
+            holds_any = any(path != mark for path in mark.parent.iterdir())
+        except (OSError, *NONSENSE):  # its command has just ended, or was killed as it began
+            continue
+        if is_later:
+            raise InputError(f"{mark.parent} holds the counts of a later release of explorer: read them with that one")
+        if holds_any:
+            yield mark.parent, since
 
 
-def _begin_job(path: Path, job: BinaryIO, overwrite: bool, began: float) -> None:
-    job.truncate(0)
-    if _holds_shapes(path / SHAPES):
-        if (path / SHAPES).stat().st_mtime > began:  # by a rank that was quicker than this one's start
-            job.write(b"written")
-        elif not overwrite:
-            raise InputError(f"{path} already holds a recording: give another --out, or --overwrite")
-
-
-def _leave(path: Path, job: BinaryIO) -> None:
-    with suppress(OSError), lock_file(path / _TURN, wait=True):
-        if _is_alone(job):
-            (path / _JOB).unlink(missing_ok=True)
-        fcntl.flock(job, fcntl.LOCK_UN)
-
-
-def _is_alone(job: BinaryIO) -> bool:
+def numbered_folder() -> Path:
     try:
-        fcntl.flock(job, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _holds_shapes(path: Path) -> bool:
-    """More than its heading."""
-    return path.exists() and len(path.read_bytes().strip().splitlines()) > 1
-
-
-def _remove_if_empty(path: Path) -> None:
-    with suppress(OSError):
-        path.rmdir()
-
-
-def _numbered_folder() -> Path:
-    Path("runs").mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        with suppress(FileExistsError):
-            (folder := Path("runs", f"record-{number}")).mkdir()
-            break
+        Path("runs").mkdir(exist_ok=True)
+        for number in itertools.count(1):
+            with suppress(FileExistsError):
+                (folder := Path("runs", f"record-{number}")).mkdir()
+                break
+    except OSError as error:
+        raise InputError(f"cannot write to runs: {error.strerror}") from error
     return folder

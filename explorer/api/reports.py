@@ -35,26 +35,28 @@ def find_cliffs(run: PathArg, *, all: bool = False, threshold: float = 10.0) -> 
     return analysis.switches if all else analysis.cliffs
 
 
-def write_report(run: PathArg | Analysis, *, out: PathArg | None = None, threshold: float = 10.0) -> list[Path]:
-    """Write the run's figures and report.html, into its folder or into `out`, and return their paths."""
+def write_report(
+    run: PathArg | Analysis, *, out: PathArg | None = None, threshold: float = 10.0, overwrite: bool = False
+) -> list[Path]:
+    """Write the run's figures and report.html, into its folder or into `out`, and return their paths.
+
+    They replace files that are not explorer's own only with `overwrite`.
+    """
+    from explorer.report.page import PAGE, check_page, write_page  # no other command needs plotly or jinja2
+
     check_out(out)
     analysis = run if isinstance(run, Analysis) else open_run(run, threshold=threshold)
     if out is None and analysis.folder == BUNDLED:
         raise InputError("the bundled recording is part of the package: give --out for its figures")
     folder = analysis.folder if out is None else Path(out)
-    return [*write_figures(analysis, folder), _write_page(analysis, folder)]
-
-
-def _write_page(analysis: Analysis, folder: Path) -> Path:
-    from explorer.report.page import write_page  # no other command needs plotly or jinja2
-
     try:
-        return write_page(analysis, folder)
+        check_page(folder / PAGE, overwrite)
+        return [*write_figures(analysis, folder, overwrite), write_page(analysis, folder)]
     except OSError as error:
         raise ExplorerError(f"cannot write the page to {folder}: {error.strerror}") from error
 
 
-def write_figures(analysis: Analysis, folder: Path) -> list[Path]:
+def write_figures(analysis: Analysis, folder: Path, overwrite: bool = False) -> list[Path]:
     from explorer.report.figures import draw_all  # seaborn takes a second to import
 
     try:
@@ -62,6 +64,6 @@ def write_figures(analysis: Analysis, folder: Path) -> list[Path]:
     except OSError as error:
         raise InputError(f"cannot write figures to {folder}: {error.strerror}") from error
     try:
-        return draw_all(analysis, folder)
+        return draw_all(analysis, folder, overwrite)
     except OSError as error:
         raise ExplorerError(f"cannot write figures to {folder}: {error.strerror}") from error

@@ -1,7 +1,6 @@
 """Any program under a plan, with no change to its code."""
 
 import hashlib
-import json
 import os
 import tempfile
 import time
@@ -10,34 +9,25 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from explorer.api.child import own_environment, run_child, survivors_note, words_of
+from explorer.api.shared_output import R, SharedOutput
+from explorer.api.stats import StatsFile, StatsRow, stats_row
 from explorer.apply.loading import Loadable, loadable
 from explorer.apply.outcome import Met, problems_met
+from explorer.apply.strict import staleness_for
 from explorer.gpu.driver import has_driver
 from explorer.gpu.visible import visible_gpus
 from explorer.model.cache import cache_folder
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.files import replace_file
-from explorer.model.problem import FIELDS
 from explorer.model.workload import Use
+from explorer.native.collector import Collector
 from explorer.native.library import library_file
-from explorer.native.preload import (
-    PLAN,
-    SAID,
-    SERVE_WITHOUT_WORKSPACE,
-    SITES,
-    TALLY,
-    plan_file,
-    preloading,
-    without_interposer,
-)
-from explorer.plans.file import read_plan, write_atomically
+from explorer.native.preload import PLAN, SERVE_WITHOUT_WORKSPACE, SITES, plan_file, preloading, without_interposer
+from explorer.plans.file import read_plan
 from explorer.plans.values import StoredPlan
-from explorer.readers.tallies import rows_in, with_problems
-
-KEPT_S = 7 * 24 * 3600  # for which a compiled plan stays in the cache after its last use
+from explorer.readers.counts import with_problems
 
 
 @dataclass(frozen=True)
@@ -46,11 +36,12 @@ class PlannedRun:
     met: list[Met] | None  # None if the program ran without the plan
     notes: list[str]
     was_stale: bool = False
+    is_complete: bool = True  # whether `met` has all of the program's calls
 
     @property
-    def stats(self) -> list[dict[str, Any]]:
+    def stats(self) -> list[StatsRow]:
         """A row for each problem met."""
-        return [_row(each) for each in self.met or ()]
+        return [stats_row(each) for each in self.met or ()]
 
 
 def run_with_plan(
@@ -59,99 +50,114 @@ def run_with_plan(
     *,
     stats: str | PathLike[str] | None = None,
     misses: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    strict: bool = False,
     serve_without_workspace: bool = False,
     tell: Callable[[str], None] | None = None,
 ) -> PlannedRun:
     """Run a program, without a shell, so that it and its children get the plan's picks.
 
-    `stats` is a JSON file to write, and `misses` a folder for a recording of the calls that missed. What is known
-    before the program starts goes to `tell`, if that is given, and else into the notes. A call that gives cuBLAS no
-    workspace keeps the default's bits, unless `serve_without_workspace` says that the program does not count on them.
+    `stats` is a JSON file to write, and `misses` a folder for a recording of the calls that missed. They replace only
+    an earlier output of their own kind, unless `overwrite` is set. With `strict`, a plan that does not hold here is an
+    error. A call that gives cuBLAS no workspace keeps the default's bits, unless `serve_without_workspace` is set.
+    What is known before the program starts goes to `tell`, if that is given, and else into the notes.
     """
-    began, words, stored, notes = (
-        time.time(),
-        words_of(command, "run --plan plan.json"),
-        read_plan(Path(plan)),
-        list[str](),
-    )
-    if stats is not None:
-        _check_stats_file(Path(stats), Path(plan))
-    with ExitStack() as stack:
+    began, notes = time.time(), list[str]()
+    words, stored = words_of(command, "run --plan plan.json"), read_plan(Path(plan))
+    if stats is not None and Path(stats).exists() and Path(stats).samefile(plan):
+        raise InputError(f"{stats} is the plan itself: give --stats another name")
+    with ExitStack() as late, ExitStack() as stack:
+        stats_file = None if stats is None else stack.enter_context(StatsFile(Path(stats), overwrite, began).joined())
         if misses is not None:
-            from explorer.api.recordings import joined  # imports pandas, which would delay every other program
+            from explorer.api.recordings import SHAPES, MissesFile  # imports pandas, which would delay other programs
 
-            folder = stack.enter_context(joined(Path(misses), True, began))
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True)))
-        environment = without_interposer(own_environment())
-        loaded, variables = _prepare(stored, environment, scratch, tell or notes.append)
-        if loaded and (stats is not None or misses is not None):
-            variables[SITES] = "1"
-        if loaded and serve_without_workspace:
-            variables[SERVE_WITHOUT_WORKSPACE] = "1"
-        status = run_child(words, environment | variables)
-        met = None
+            misses_file = stack.enter_context(MissesFile(Path(misses, SHAPES), overwrite, began).joined())
+        collector = stack.enter_context(Collector(_temporary_folder(stack)))
+        environment = {name: value for name, value in own_environment().items() if name != PLAN}
+        loaded = _load(stored, words[0], environment, strict, tell or notes.append)
         if loaded:
-            notes += survivors_note(str(scratch))
-            met = problems_met(with_problems(rows_in(scratch)), loaded.served)
-            if not met and not visible_gpus():
-                met, notes = None, ["No GPU is visible, so the program ran on its defaults.", *notes]
-        done = PlannedRun(status, met, notes, (scratch / SAID).exists())
-        try:  # the program's status must not be lost to a file of explorer's
-            if stats is not None:
-                write_atomically(Path(stats), json.dumps(done.stats, indent=1) + "\n")
-            if misses is not None and met is not None:
-                tunable = (x for x in met if x.missed and x.can_be_tuned)
-                folder.add([Use(x.problem, x.missed, ", ".join(x.sites)) for x in tunable if x.problem])
-        except ExplorerError as error:
-            notes.append(f"explorer {error}.")
+            environment = collector.environment(environment) | preloading(library_file(), environment)
+            environment[PLAN] = _stored(plan_file(loaded.words), stack)
+            switches = {
+                SITES: stats is not None or misses is not None,
+                SERVE_WITHOUT_WORKSPACE: serve_without_workspace,
+            }
+            environment |= {name: "1" for name, is_on in switches.items() if is_on}
+        status = run_child(words, environment, late)
+        done = _outcome(status, loaded, collector, notes) if loaded else PlannedRun(status, None, notes)
+        if stats_file:
+            _add(stats_file, done.stats, notes)
+        if misses is not None and done.met is not None:
+            tunable = (x for x in done.met if x.missed and x.can_be_tuned)
+            _add(misses_file, [Use(x.problem, x.missed, ", ".join(x.sites)) for x in tunable if x.problem], notes)
+    if strict and done.was_stale and not status:
+        raise InputError("the plan did not hold on the GPU or the cuBLAS that the program used, and --strict is given")
     return done
 
 
-def _check_stats_file(stats: Path, plan: Path) -> None:
-    if stats.exists() and not stats.is_file():
-        raise InputError(f"{stats} is not a regular file: give --stats a file's name")
-    if stats.exists() and stats.samefile(plan):
-        raise InputError(f"{stats} is the plan itself: give --stats another name")
-    nearest = next(folder for folder in stats.absolute().parents if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"cannot write {stats}: {nearest} is no folder that can be written to")
+def _temporary_folder(stack: ExitStack) -> Path | None:
+    with suppress(OSError):  # the counts then lie in memory
+        return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True)))
+    return None
 
 
-def _prepare(
-    plan: StoredPlan, environment: dict[str, str], scratch: Path, tell: Callable[[str], None]
-) -> tuple[Loadable | None, dict[str, str]]:
-    """The plan as the runtime gets it, and the variables to set; or nothing, if the program is to run without it."""
+def _load(
+    plan: StoredPlan, program: str, environment: dict[str, str], strict: bool, tell: Callable[[str], None]
+) -> Loadable | None:
+    """Return the plan as the runtime gets it, or None if the program is to run without it."""
     try:
         if not has_driver():
             raise ExplorerError("there is no NVIDIA driver")
-        variables = preloading(library_file(), environment)
+        preloading(library_file(), environment)
+        if strict and (stale := staleness_for(plan.environment, program, without_interposer(environment))):
+            raise ExplorerError(f"the plan was tuned elsewhere (this is {stale})")
+        loaded = loadable(plan)
+        if strict and loaded.notes:
+            raise ExplorerError(loaded.notes[0])
     except ExplorerError as error:
+        if strict:
+            raise InputError(f"{error}, so under --strict the program is not started") from error
         tell(f"{error}, so the program runs on its defaults")
-        return None, {}
-    loaded = loadable(plan)
+        return None
     for note in loaded.notes:
         tell(note)
-    return loaded, variables | {PLAN: str(_stored(plan_file(loaded.words), scratch)), TALLY: str(scratch)}
+    return loaded
 
 
-def _stored(data: bytes, scratch: Path) -> Path:
-    """In the cache, where a child that outlives the program still finds it."""
+def _stored(data: bytes, stack: ExitStack) -> str:
+    """Keep the plan in the cache and never remove it: a server may start new workers long after `run` has ended."""
     try:
         cache_folder("plans").mkdir(parents=True, exist_ok=True)
-        for old in cache_folder("plans").iterdir():
-            with suppress(OSError):
-                if old.stat().st_mtime < time.time() - KEPT_S:
-                    old.unlink()
-        return replace_file(cache_folder("plans") / hashlib.sha256(data).hexdigest()[:32], data)
-    except OSError:
-        return replace_file(scratch / "plan", data)
+        return str(replace_file(cache_folder("plans") / hashlib.sha256(data).hexdigest()[:32], data))
+    except OSError:  # then in memory, for as long as this command runs
+        try:
+            file = stack.enter_context(os.fdopen(os.memfd_create("plan"), "wb", buffering=0))
+            file.write(data)
+        except OSError as error:
+            raise ExplorerError(
+                f"there is no room for the compiled plan in {cache_folder('plans')}, nor in memory"
+            ) from error
+        return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
 
-def _row(met: Met) -> dict[str, Any]:
-    return (met.problem.as_dict() if met.problem else dict.fromkeys(FIELDS)) | {
-        "calls": met.calls,
-        "served": met.served,
-        "saved_us": round(met.saved_us, 3) if met.weighed or not met.served else None,
-        "reason": met.reason,
-        "sites": list(met.sites),
-    }
+def _outcome(status: int, loaded: Loadable, collector: Collector, notes: list[str]) -> PlannedRun:
+    notes += survivors_note(collector.address)
+    collector.stop()
+    met, missing = problems_met(with_problems(collector.rows(nested=False)), loaded.served), collector.notes()
+    if nested := sum(row.calls for row in collector.rows(nested=True)):
+        missing.append(f"GEMM calls that ran under another explorer command, and not under this plan: {nested:,}.")
+    notes += missing
+    if not (met or missing or visible_gpus()):
+        notes.insert(0, "No GPU is visible, so the program ran on its defaults.")
+        return PlannedRun(status, None, notes)
+    return PlannedRun(status, met, notes, collector.plan_was_unusable, is_complete=not missing)
+
+
+def _add(file: SharedOutput[R], rows: list[R], notes: list[str]) -> None:
+    """The program's status must not be lost to a file of explorer's, so a failure is a note."""
+    try:
+        if not rows and file.holds_data():
+            notes.append(f"There is nothing to write, so {file.path} is left as it was.")
+        file.add(rows)
+    except ExplorerError as error:
+        notes.append(f"explorer could not write {file.what}: {error}.")

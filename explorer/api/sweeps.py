@@ -124,16 +124,22 @@ def run_sweep(
     if settings.out is not None:
         check_destination(Path(settings.out), spec)
     words = under.words if under else b""
-    with _drawing(settings) as draw, _open(grids, settings, words) as (environment, replayed, sweep):
+    notes = list(under.notes if under else ())
+    with _drawing(settings, notes) as draw, _open(grids, settings, words) as (environment, replayed, sweep):
         if under:
             under.check(environment)
         place = (spec, environment, replayed)
         folder = default_folder(*place) if settings.out is None else Path(settings.out)
         with writing(folder, *place) as writer:
+            earlier = dict(writer.run.timings) if writer.run.finished else None
             loop = sweep(writer, budget, settings.progress)
             loop.run(partial(draw, writer.run, folder))
     analysis = _analysis(writer.run, folder, settings)
-    analysis.notes += under.notes if under else []
+    analysis.notes += notes
+    if earlier == writer.run.timings and not replayed:
+        analysis.notes.append(
+            f"{folder} already held this sweep, so nothing was timed. It was begun on {writer.run.environment.date}."
+        )
     if points_kept := loop.remembered.points:
         analysis.notes.append(
             f"The kernels at {points_kept:,} points are remembered from an earlier sweep with this GPU and library; "
@@ -149,7 +155,7 @@ def _analysis(run: Run, folder: Path, settings: Settings) -> Analysis:
 
 
 @contextmanager
-def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
+def _drawing(settings: Settings, notes: list[str]) -> Iterator[Callable[[Run, Path], None]]:
     """No figure shows a trace, so they are drawn while the GPU's kernels are traced."""
     begun: list[Future[list[Path]]] = []
 
@@ -169,7 +175,10 @@ def _drawing(settings: Settings) -> Iterator[Callable[[Run, Path], None]]:
         for figures in begun:
             if settings.progress:
                 settings.progress("draw", 0, 1)
-            figures.result()
+            try:
+                figures.result()
+            except InputError as error:  # the measurements are stored, and must still be shown
+                notes.append(f"Not all figures were written, which explorer report can do: {error}.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,8 +20,10 @@ from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.axis import AxisLike
 from explorer.model.environment import Environment
 from explorer.model.errors import InputError
-from explorer.model.rules import DEFAULT_SCRATCH, Rules
-from explorer.model.workload import ReadOptions, Varying
+from explorer.model.problem import Problem
+from explorer.model.rules import Rules
+from explorer.model.span import Line, Span
+from explorer.model.workload import ReadOptions
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.lock import locked
 from explorer.plans.staleness import differences
@@ -46,14 +49,14 @@ def tune_plan(
     as_run: bool = False,
     out: PathArg = "plan.json",
     budget: float = DEFAULT_BUDGET_S,
-    min_gain: float = 2.0,
-    split_k: bool = True,
-    exhaustive: bool = False,
-    one_algo: bool = False,
+    min_gain: float | None = None,
+    split_k: bool | None = None,
+    exhaustive: bool | None = None,
+    one_algo: bool | None = None,
     ranges: bool = True,
     only: str | None = None,
-    scratch: int | str = DEFAULT_SCRATCH,
-    cache: str = "cold",
+    scratch: int | str | None = None,
+    cache: str | None = None,
     convention: str = "blas",
     cublas: PathArg | None = None,
     timeout: float = TIMEOUT_S,
@@ -64,21 +67,23 @@ def tune_plan(
 ) -> Plan:
     """Find the fastest right way to run each problem, and write the plan to `out`. `min_gain` is in percent.
 
-    A plan that is already there is resumed: what it holds is kept, and new problems are added. `files` may name
+    A plan that is already there is resumed: what it holds is kept, and new problems are added under its own
+    rules. `files` may name
     a sweep's run folder. Without `ranges`, each size is tuned by itself and none between them.
     """
-    rules = rules_of(cache, min_gain, only, scratch, split_k=split_k, exhaustive=exhaustive, one_algo=one_algo)
     if not budget >= 0:
         raise InputError(f"the budget is {budget:g} s, but must be 0 or more")
     path = Path(out)
     with locked(path):
         earlier = read_plan(path) if path.exists() else None
         entries = earlier.entries if earlier else ()
+        switches = {"split_k": split_k, "exhaustive": exhaustive, "one_algo": one_algo}
+        rules = rules_of(earlier.rules if earlier else Rules(), cache, min_gain, only, scratch, **switches)
         given = (files, shape, batch, tokens, ReadOptions(convention, (), tp, fused, as_run), options)
-        uses, axes, notes = work_of(*given, entries if ranges and not one_algo else None)
+        uses, axes, notes = work_of(*given, entries, ranges and not rules.one_algo)
         if earlier and earlier.rules != rules:
             raise InputError(
-                f"{path} was tuned under other rules: repeat its command to resume it, or give another --out"
+                f"{path} was tuned under other rules: leave those flags out to resume it, or give another --out"
             )
         with _open(rules, gpus, cluster, cublas, timeout) as search:
             if earlier and (elsewhere := differences(earlier, search.environment)):
@@ -86,7 +91,7 @@ def tune_plan(
             with _saving(earlier or StoredPlan(search.environment, rules), path) as draft:
                 for tuned in search.tune_all(uses, axes, entries, budget, progress or (lambda *_: None)):
                     draft.add(tuned)
-                if one_algo:
+                if rules.one_algo:
                     _share_algos(search, draft)
         plan = Plan(read_plan(path), path)
     plan.notes += notes
@@ -124,15 +129,24 @@ class _Draft:
         self._plan, self._path, self._saved_at = plan, path, -math.inf
         self.entries = {entry.key: entry for entry in plan.entries}
         self.notes = list(plan.notes)
+        self._ranges = defaultdict[Line, set[tuple[Problem, Span | None]]](set)  # the keys that have been on each line
+        self._index(plan.entries)
+
+    def _index(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            if entry.line:
+                self._ranges[entry.line].add(entry.key)
 
     def add(self, entries: list[Entry]) -> None:
         """Tuned ranges replace those that they overlap. One that waits leaves them, since their picks still serve."""
-        overlapped = [old for entry in entries if entry.span for old in self.entries.values() if _overlap(entry, old)]
+        alike = [(x, self.entries.get(key)) for x in entries if x.line for key in self._ranges[x.line]]
+        overlapped = [old for entry, old in alike if old and _overlap(entry, old)]
         if entries[0].verdict == NOT_TUNED and len(entries) == 1 and any(old.pick for old in overlapped):
             return
         for old in overlapped:
             self.entries.pop(old.key, None)
         self.entries |= {entry.key: entry for entry in entries}
+        self._index(entries)
         if time.monotonic() - self._saved_at > SAVE_EVERY_S:
             self.save()
 
@@ -144,9 +158,7 @@ class _Draft:
 
 def _overlap(one: Entry, other: Entry) -> bool:
     x, y = one.span, other.span
-    if not (x and y and x.axis == y.axis and x.first <= y.last and y.first <= x.last):
-        return False
-    return Varying(one.problem, x).has(other.problem)
+    return bool(x and y and x.first <= y.last and y.first <= x.last)
 
 
 @contextmanager

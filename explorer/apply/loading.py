@@ -28,13 +28,17 @@ def loadable(plan: StoredPlan, *, is_measured: bool = False) -> Loadable:
     compiled = [x for x in served if all(step.kernel.name in images for step in x.guarded.program.launches)]
     if len(compiled) < len(served):
         notes.append(f"{_picks(len(served) - len(compiled))} not used, since {why}")
-    unverified, why = _unverified(plan, [x for x in compiled if x.is_doubtful(plan)])
-    if unverified:
-        notes.append(f"{_picks(len(unverified))} not used: this release generates other code, and {why}")
-    left_out = set(map(id, unverified))
-    served = [each for each in compiled if id(each) not in left_out]
+    served, more = verified(plan, compiled)
     words = encode([each.guarded for each in served], plan.environment, images, is_measured=is_measured)
-    return Loadable(words.tobytes(), served, notes)
+    return Loadable(words.tobytes(), served, notes + more)
+
+
+def verified(plan: StoredPlan, served: list[Served]) -> tuple[list[Served], list[str]]:
+    """Keep the picks whose code has passed the verifier, at tuning or now, and give a note on the others."""
+    unverified, why = _unverified(plan, [each for each in served if each.is_doubtful(plan)])
+    left_out = set(map(id, unverified))
+    note = f"{_picks(len(unverified))} not used: this release generates other code, and {why}"
+    return [each for each in served if id(each) not in left_out], [note] if unverified else []
 
 
 def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import explorer
-from explorer.cli.options import Format, FormatFlag
+from explorer.cli.options import Format, FormatFlag, OverwriteFlag
 
 REGRESSION = 3
 
@@ -18,6 +18,7 @@ def compare(
     ] = False,
     threshold: Annotated[float, typer.Option(metavar="PERCENT", help="The least change of time that counts.")] = 5.0,
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the heatmap and compare.html here.")] = None,
+    overwrite: OverwriteFlag = False,
     format: FormatFlag = Format.TABLE,
 ) -> None:
     """Show which points got slower or faster from one run to another, and their kernels. Needs no GPU."""
@@ -25,7 +26,7 @@ def compare(
     from explorer.report.changes.terminal import print_comparison
     from explorer.report.text import printable
 
-    comparison = explorer.compare_runs(a, b, threshold=threshold, out=out)
+    comparison = explorer.compare_runs(a, b, threshold=threshold, out=out, overwrite=overwrite)
     screen = output.console(stderr=format != Format.TABLE)
     print_comparison(screen, comparison, points=format == Format.TABLE)
     if format != Format.TABLE:

@@ -12,20 +12,14 @@ from explorer.report.text import printable
 
 def export(
     plan: PlanArgument,
-    to: Annotated[str, typer.Option(metavar="cpp|preload|tunableop|csv", help="What to write.", show_default=False)],
+    to: Annotated[str, typer.Option(metavar="cpp|preload|csv", help="What to write.", show_default=False)],
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Default: standard output. For preload, a folder.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
-    validators: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="A TunableOp file to take the Validator rows from. Default: ask the installed PyTorch."
-        ),
-    ] = None,
 ) -> None:
-    """Write a plan as a C++ header, a folder to preload, a TunableOp file for PyTorch, or CSV. Needs no GPU."""
-    text = explorer.export_plan(plan, to, out, overwrite=overwrite, validators=validators)
+    """Write a plan as a C++ header, a folder to preload, or CSV. Needs no GPU."""
+    text = explorer.export_plan(plan, to, out, overwrite=overwrite)
     if out is None or to == "preload":
         from explorer.cli.output import data_stream
 

@@ -50,6 +50,7 @@ RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A run folder, an nsys profile, or 'bundled'.", show_default=False)
 ]
 FilesArgument = Annotated[list[str], typer.Argument(metavar="FILE...", show_default=False)]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace files there that are not explorer's own.")]
 ThresholdFlag = Annotated[float, typer.Option(metavar="PERCENT", help="The least jump in time that is a cliff.")]
 
 _PROBLEM = "Problem (in a sweep, each takes a list)"

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import explorer
+from explorer.model.workload import rough_us
 from explorer.report.text import counted, durations, printable
 
 if TYPE_CHECKING:
     from explorer.apply.outcome import Met
 
 MOST_MISSES = 3
-# Only for ranking misses, whose time is not known: roughly the bytes and operations of one µs, and a launch.
-_BYTES_A_US, _FLOPS_A_US, _LAUNCH_US = 3e6, 3e8, 2
 
 
 class ProgramEnded(Exception):
@@ -30,17 +29,28 @@ def run(
     plan: Annotated[str, typer.Option(metavar="PLAN.json", show_default=False)],
     stats: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JSON row for each problem met.")] = None,
     misses: Annotated[str | None, typer.Option(metavar="DIR", help="Record the calls that missed, for tune.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Let --stats and --misses replace files of another kind.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Do not start the program if the plan is stale.")] = False,
     serve_without_workspace: Annotated[
         bool, typer.Option("--serve-without-workspace", help="Serve calls that give no workspace too, as JAX's do.")
     ] = False,
 ) -> None:
     """Run a program so that its GEMMs get a plan's picks."""
     done = explorer.run_with_plan(
-        plan, command, stats=stats, misses=misses, serve_without_workspace=serve_without_workspace, tell=_tell
+        plan,
+        command,
+        stats=stats,
+        misses=misses,
+        overwrite=overwrite,
+        strict=strict,
+        serve_without_workspace=serve_without_workspace,
+        tell=_tell,
     )
     met = done.met or []
     is_all_stale = done.was_stale and not any(each.served for each in met)  # the interposer has said so
-    lines = [] if done.met is None or is_all_stale else _summary(met)
+    lines = [] if done.met is None or is_all_stale or not (met or done.is_complete) else _summary(met)
     if not done.was_stale and any(each.missed and each.can_be_tuned for each in met):
         if misses is None:
             lines.append("--misses DIR records those for explorer tune.")
@@ -79,8 +89,7 @@ def _summary(met: list["Met"]) -> list[str]:
 
 
 def _cost(met: "Met") -> float:
-    problem = met.problem
-    return met.missed * (_LAUNCH_US + (max(problem.bytes / _BYTES_A_US, problem.flops / _FLOPS_A_US) if problem else 0))
+    return met.missed * (rough_us(met.problem) if met.problem else 2)
 
 
 def _what(met: "Met") -> str:

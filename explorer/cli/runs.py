@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import explorer
-from explorer.cli.options import Format, FormatFlag, RunArgument, ThresholdFlag
+from explorer.cli.options import Format, FormatFlag, OverwriteFlag, RunArgument, ThresholdFlag
 from explorer.model.problem import SIZES
 
 _KERNELS = ("kernel_before", "kernel_after")
@@ -53,6 +53,7 @@ def report(
         str | None,
         typer.Option(metavar="DIR", help="Default: the run folder, or one beside a profile.", show_default=False),
     ] = None,
+    overwrite: OverwriteFlag = False,
     threshold: ThresholdFlag = 10.0,
 ) -> None:
     """Draw a run's figures again, and write report.html, a page that works offline. Needs no GPU."""
@@ -60,7 +61,7 @@ def report(
     from explorer.report.text import printable, say
 
     analysis = explorer.open_run(run, threshold=threshold)
-    paths = explorer.write_report(analysis, out=out)
+    paths = explorer.write_report(analysis, out=out, overwrite=overwrite)
     screen = output.console()
     say(screen, analysis.run.source, "bold")
     for path in paths:

@@ -18,8 +18,10 @@ def check_choice(gpus: Gpus | None, cluster: str | None) -> None:
         raise InputError("give --gpus or --cluster, not both: on a cluster, each worker uses the GPU that it sees")
     if cluster is not None and not re.fullmatch(r"((tcp|tls)://)?[^\s/]+:[0-9]{1,5}", cluster):
         raise InputError(f"--cluster is {cluster!r}, but must be a Dask scheduler's address, as in tcp://HOST:8786")
-    if not find_spec("distributed"):
-        raise ExplorerError("--gpus and --cluster need Dask: install the cluster extra, as in pip install '.[cluster]'")
+    if not (find_spec("distributed") and find_spec("cryptography")):
+        raise ExplorerError(
+            "--gpus and --cluster need Dask and cryptography: install the cluster extra, as in pip install '.[cluster]'"
+        )
 
 
 def parse_gpus(gpus: Gpus) -> list[int] | None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from explorer.cluster.node import LOOPBACK
 from explorer.model.errors import ExplorerError
@@ -39,15 +40,21 @@ def remote_client(address: str) -> Iterator[Client]:
 
 @contextmanager
 def local_client(cuda_names: Sequence[str]) -> Iterator[Client]:
-    """With one worker for each value of CUDA_VISIBLE_DEVICES. Everything listens on loopback alone."""
+    """With one worker for each value of CUDA_VISIBLE_DEVICES. Everything listens on loopback alone.
+
+    A scheduler and its workers run whatever they are sent, and other users of the machine can reach loopback. So they
+    talk only to holders of a key that is made here.
+    """
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True))
         stack.enter_context(dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": folder}))
+        security = Security.temporary()
         cluster = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
-            protocol="tcp://",
+            protocol="tls://",
+            security=security,
             scheduler_port=0,
             dashboard_address=None,
             silence_logs=logging.CRITICAL,
@@ -55,14 +62,18 @@ def local_client(cuda_names: Sequence[str]) -> Iterator[Client]:
         )
         stack.enter_context(cluster)
         log = stack.enter_context(tempfile.TemporaryFile())
-        nodes = [stack.enter_context(_node(cluster.scheduler_address, folder, name, log)) for name in cuda_names]
-        client = stack.enter_context(Client(cluster.scheduler_address, set_as_default=False))
+        nodes = [
+            stack.enter_context(_node(cluster.scheduler_address, folder, name, log, security)) for name in cuda_names
+        ]
+        client = stack.enter_context(Client(cluster.scheduler_address, security=security, set_as_default=False))
         _await_nodes(client, nodes, log)
         yield client
 
 
 @contextmanager
-def _node(scheduler: str, folder: str, cuda_name: str, log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+def _node(
+    scheduler: str, folder: str, cuda_name: str, log: IO[bytes], security: Security
+) -> Iterator[subprocess.Popen[bytes]]:
     # Not by Dask's nanny, whose multiprocessing runs the user's script again. In a process group of its own, so that
     # Ctrl-C reaches the coordinator alone.
     with subprocess.Popen(
@@ -75,6 +86,9 @@ def _node(scheduler: str, folder: str, cuda_name: str, log: IO[bytes]) -> Iterat
         | {"CUDA_VISIBLE_DEVICES": cuda_name, "PYTHONPATH": os.pathsep.join(path or "." for path in sys.path)},
     ) as process:
         try:
+            assert process.stdin
+            pickle.dump(security, process.stdin)  # not in its arguments, which every user can read
+            process.stdin.flush()
             yield process
         finally:
             process.kill()

@@ -10,7 +10,7 @@ from explorer.model.environment import Environment
 from explorer.model.measurements import signature
 from explorer.model.steps import KernelSource
 from explorer.native.encoding import encode, kernels_of
-from explorer.plans.guards import Served, served_by
+from explorer.plans.guards import Served
 from explorer.plans.values import StoredPlan
 
 FOLDER = Path(__file__).parent
@@ -18,9 +18,9 @@ WORDS_A_LINE = 32
 _OWN_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 
 
-def header(plan: StoredPlan) -> tuple[str, list[str]]:
-    """Its text, and notes on it."""
-    served = [each for each in served_by(plan) if not each.entry.problem.groups]
+def header(plan: StoredPlan, verified: list[Served]) -> tuple[str, list[str]]:
+    """Give the text of a header that serves the verified picks, and notes on it."""
+    served = [each for each in verified if not each.entry.problem.groups]
     return _text(plan.environment, served), _notes(plan, served)
 
 
@@ -52,9 +52,6 @@ def _notes(plan: StoredPlan, served: list[Served]) -> list[str]:
         ),
         "Grouped calls, which the header does not make": sum(bool(entry.problem.groups) for entry in plan.entries),
         "Picks that are generated kernels, and are used only where nvcc compiles the header": len(generated),
-        "Picks whose code has changed since it was verified, so that explorer check should run first": sum(
-            each.is_doubtful(plan) for each in generated
-        ),
     }
     return [f"{text}: {count} of {len(plan.entries)}." for text, count in found.items() if count]
 

@@ -53,6 +53,7 @@ class Run:
     peaks: dict[str, Peak] = field(default_factory=dict)
     finished: bool = False
     out_of_budget: bool = False
+    timed_at_end: int = 0  # as its last record says; more than it has if records were lost
 
     def __post_init__(self) -> None:
         self.maps = [np.full(grid.size, UNPROBED, np.int32) for grid in self.spec.grids]

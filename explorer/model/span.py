@@ -31,3 +31,10 @@ class Span:
         shape = f"{problem.m}×n×{problem.k}" if self.axis == "n" else problem.shape
         batch = f" batch {problem.batch}" if self.axis == "n" and problem.batch > 1 else ""
         return f"{shape} {problem.dtype} {problem.layout}{batch}, {self.axis} {self.first} to {self.last}"
+
+
+Line = tuple[AxisName, object]  # an axis, and all else about the problems along it
+
+
+def line_of(problem: Problem, axis: AxisName) -> Line:
+    return axis, problem.apart_from(axis)

@@ -8,6 +8,7 @@ from explorer.model.axis import format_axis, parse_axis
 from explorer.model.errors import unknown
 from explorer.model.grid import OPTION_AXES, Grid
 
+SMALL_GRID = 1024  # one this small is timed at every point
 CACHES = ("cold", "hot")
 TRACES = ("auto", "regions", "none")
 CONVENTIONS = ("blas", "torch")

@@ -1,12 +1,12 @@
 """What is read from a user's files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from explorer.model.algo import Algo
 from explorer.model.problem import Problem
-from explorer.model.span import Span
+from explorer.model.span import Line, Span, line_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Varying:
     counts: Mapping[int, int] = field(default_factory=dict)  # its calls by size, but for those that are a Use too
     name: str = ""
 
+    @property
+    def line(self) -> Line:
+        return line_of(self.problem, self.span.axis)
+
     def has(self, problem: Problem) -> bool:
         """Whether it is this problem at some size, within the span or beyond."""
         is_alike = (problem.m, problem.k) == (self.problem.m, self.problem.k)
@@ -37,6 +41,9 @@ class Varying:
 
     def calls_in(self, span: Span) -> int:
         return sum(count for size, count in self.counts.items() if span.first <= size <= span.last)
+
+
+W = TypeVar("W", bound=Use | Varying)
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,21 @@ class KernelTotal(NamedTuple):
 class Kernels:
     totals: list[KernelTotal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+def rough_us(problem: Problem) -> float:
+    """Estimate one call's time from its bytes and operations alone. It is good only for ranking."""
+    launch_us, bytes_a_us, flops_a_us = 2, 3e6, 3e8
+    return launch_us + max(problem.bytes / bytes_a_us, problem.flops / flops_a_us)
+
+
+def costliest(items: Sequence[W], limit: int) -> tuple[list[W], str]:
+    """Return the items with the most calls × estimated time, in that order, and a note on the rest."""
+    costs = [(x.count if isinstance(x, Use) else sum(x.counts.values())) * rough_us(x.problem) for x in items]
+    order = sorted(range(len(items)), key=lambda index: -costs[index])
+    share = sum(costs[index] for index in order[limit:]) / (sum(costs) or 1)
+    note = f"The {limit:,} costliest of {len(items):,} problems are taken; the rest have about {share:.1%} of the time."
+    return [items[index] for index in order[:limit]], note
 
 
 def merged(uses: Iterable[Use]) -> list[Use]:

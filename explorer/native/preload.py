@@ -6,9 +6,13 @@ from pathlib import Path
 
 from explorer.model.errors import ExplorerError
 
-PLAN, TALLY, SITES, QUIET_LOGS = "EXPLORER_PLAN", "EXPLORER_TALLY", "EXPLORER_SITES", "EXPLORER_QUIET_LOGS"
+PLAN = "EXPLORER_PLAN"  # the file of the serialized plan
 SERVE_WITHOUT_WORKSPACE = "EXPLORER_SERVE_WITHOUT_WORKSPACE"
-SAID = "said"  # a file among the tallies, once a process has told the user why the plan does not hold
+COLLECTORS = "EXPLORER_COLLECTORS"  # the commands that want the counts, the innermost first
+TALLY = "EXPLORER_TALLY"  # a folder for the counts
+SITES = "EXPLORER_SITES"  # whether call sites are noted
+LOGS = "EXPLORER_LOGS"  # the folder in which `record` has the libraries write their logs
+QUIET_LOGS = "EXPLORER_QUIET_LOGS"  # whether those are switched off in a process that counts
 
 
 def plan_file(words: bytes) -> bytes:
@@ -17,7 +21,9 @@ def plan_file(words: bytes) -> bytes:
 
 def without_interposer(environment: Mapping[str, str]) -> dict[str, str]:
     """The library may stay preloaded: without these it passes every call on."""
-    return {name: value for name, value in environment.items() if name not in (PLAN, TALLY, SITES, QUIET_LOGS)}
+    return {
+        name: value for name, value in environment.items() if name not in (PLAN, COLLECTORS, TALLY, SITES, QUIET_LOGS)
+    }
 
 
 def preloading(library: Path, environment: Mapping[str, str]) -> dict[str, str]:

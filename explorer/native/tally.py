@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.native.calls import QUERY_WORDS, Query, Shape
@@ -24,6 +25,15 @@ class Row(NamedTuple):
     why: str
     sites: tuple[str, ...]
     groups: str = ""  # of a grouped call, its members' n
+
+
+def chunk_files(folder: Path) -> list[Path]:
+    """Return the files of counters in a folder, each process's in their order."""
+    return sorted(folder.glob("tally_*"))
+
+
+def process_of(chunk_name: str) -> str:
+    return chunk_name.split("_")[1]
 
 
 def read_rows(data: bytes) -> Iterator[Row]:

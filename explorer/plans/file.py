@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,10 +56,9 @@ def write_plan(plan: StoredPlan, path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    target = Path(os.path.realpath(path))  # a link stays a link
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(target, text.encode(), durable=True)
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, text.encode(), durable=True)
     except OSError as error:
         raise ExplorerError(f"cannot write {path}: {error.strerror}. What it held before is kept") from error
 

@@ -19,7 +19,7 @@ from explorer.model.kernels import kernels_of, short_label
 from explorer.model.measurements import PASSING, noise
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
-from explorer.model.span import Span
+from explorer.model.span import Line, Span, line_of
 from explorer.model.trial import Candidate
 
 LENDS_ALGO = "the program runs other sizes with its algo, and their bits must agree"
@@ -121,6 +121,11 @@ class Entry:
     @property
     def key(self) -> tuple[Problem, Span | None]:
         return self.problem, self.span
+
+    @property
+    def line(self) -> Line | None:
+        """The line that a range lies on."""
+        return line_of(self.problem, self.span.axis) if self.span else None
 
     @property
     def best_us(self) -> float:

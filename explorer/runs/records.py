@@ -61,6 +61,7 @@ def apply(run: Run, record: Mapping[str, Any]) -> None:
     run.finished = kind == "end"
     if kind == "end":
         run.out_of_budget = values["out_of_budget"]
+        run.timed_at_end = operator.index(values.get("timed", 0))
     elif kind == "selection":
         run.selections.append(_decode(Selection, values))
     elif kind == "probe":

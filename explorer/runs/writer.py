@@ -49,7 +49,7 @@ class Writer:
 
     def finish(self, out_of_budget: bool) -> None:
         if not self.run.finished or self.run.out_of_budget != out_of_budget:
-            self._append({"record": "end", "out_of_budget": out_of_budget})
+            self._append({"record": "end", "out_of_budget": out_of_budget, "timed": len(self.run.timings)})
 
     def _append(self, record: records.Record) -> None:
         line = json.dumps(record, separators=(",", ":")).encode() + b"\n"

@@ -13,13 +13,12 @@ from explorer.model.environment import Environment
 from explorer.model.grid import GRID_MARK, Grid, Indices
 from explorer.model.measurements import Timing
 from explorer.model.run import Key
-from explorer.model.spec import Spec
+from explorer.model.spec import SMALL_GRID, Spec
 
 # Each level's points a decade along a lone axis, and its intervals along each of two.
 PER_DECADE = (2, 4, 20)
 INTERVALS = (8, 32, 64)
 LEADING_SWITCHES = 512
-SMALL_GRID = 1024  # one this small is timed at every point
 VERIFY_BYTES = 2 << 30
 
 _NONE: Indices = np.zeros(0, np.int64)

@@ -1,13 +1,14 @@
 """Tunes a workload, first what loses the most time."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
 from explorer.model.problem import Problem
-from explorer.model.span import Span
+from explorer.model.span import AXES, Line, Span, line_of
 from explorer.model.workload import Use, Varying
 from explorer.plans.values import KEEP_DEFAULT, LENDS_ALGO, NOT_TUNED, Entry
 from explorer.tune.axis.tuner import AxisTuner, Seed, axis_baseline
@@ -50,8 +51,9 @@ def tune_all(
     done = {x.problem: x for x in earlier if not x.span and (x.is_finished or _only_waits(x))}
     entries = [replace(done[x.problem], count=x.count, name=x.name) for x in uses if x.problem in done]
     new = [Entry(use.problem, use.count, use.name) for use in uses if use.problem not in done]
+    lines, planned = {axis.line: axis for axis in axes}, _by_line(earlier)
     for axis in axes:
-        kept = [x for x in _along(axis, earlier) if x.span and x.is_finished]
+        kept = [x for x in planned[axis.line] if x.span and x.is_finished]
         entries += [_counted(x, axis) for x in kept]
         new += [_counted(_untuned(axis, span), axis) for span in _gaps(axis.span, [x.span for x in kept if x.span])]
     lenders = {use.problem for use in uses if use.lends_algo}
@@ -70,15 +72,17 @@ def tune_all(
     for some, before in ((first, 0), (between, len(first))):
         lost_us = math.fsum(entry.lost_us for entry in some) or math.inf
         shares = [max(entry.lost_us / lost_us, 1 / len(some)) for entry in some]
+        along = _by_line(known)
         tasks = [
-            Task(x, _seeds(x, axes, known), (budget_s - spent_s) * share) for x, share in zip(some, shares, strict=True)
+            Task(x, _seeds(x, lines, along), (budget_s - spent_s) * share)
+            for x, share in zip(some, shares, strict=True)
         ]
         results = tunings(tasks)
         for number, task in enumerate(tasks):
             if spent_s >= budget_s:
                 return
             progress("tune", before + number, len(waiting))
-            own = _axis_of(task.entry, axes)
+            own = lines.get(task.entry.line) if task.entry.line else None
             known += (tuned := [_counted(entry, own) if own else entry for entry in next(results)])
             spent_s += math.fsum(entry.seconds for entry in tuned)
             yield tuned
@@ -96,14 +100,13 @@ def _only_waits(entry: Entry) -> bool:
     return entry.verdict == NOT_TUNED and not entry.reason
 
 
-def _along(axis: Varying, entries: Sequence[Entry]) -> list[Entry]:
-    """The problems and ranges that lie on the axis, within its span or beyond."""
-    name = axis.span.axis
-    return [x for x in entries if (not x.span or x.span.axis == name) and axis.has(x.problem)]
-
-
-def _axis_of(entry: Entry, axes: Sequence[Varying]) -> Varying | None:
-    return next((axis for axis in axes if entry.span and _along(axis, [entry])), None)
+def _by_line(entries: Sequence[Entry]) -> dict[Line, list[Entry]]:
+    """Return the problems and ranges that lie on each line."""
+    found = defaultdict[Line, list[Entry]](list)
+    for entry in entries:
+        for axis in [entry.span.axis] if entry.span else AXES:
+            found[line_of(entry.problem, axis)].append(entry)
+    return found
 
 
 def _gaps(span: Span, covered: list[Span]) -> Iterator[Span]:
@@ -128,11 +131,11 @@ def _counted(entry: Entry, axis: Varying) -> Entry:
     return replace(entry, count=axis.calls_in(entry.span))
 
 
-def _seeds(entry: Entry, axes: Sequence[Varying], known: Sequence[Entry]) -> tuple[Seed, ...]:
-    if (axis := _axis_of(entry, axes)) is None:
+def _seeds(entry: Entry, axes: dict[Line, Varying], known: dict[Line, list[Entry]]) -> tuple[Seed, ...]:
+    if not entry.line or (axis := axes.get(entry.line)) is None:
         return ()
     return tuple(
         (axis.span.size_of(each.problem), pick.candidate)
-        for each in _along(axis, known)
+        for each in known[axis.line]
         for pick in filter(None, (each.best, each.best_cublas))
     )

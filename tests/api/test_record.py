@@ -83,7 +83,9 @@ def test_an_earlier_recording_is_replaced_only_when_asked():
         explorer.record(nothing, first.path.parent)
     assert len(pd.read_csv(first.path)) == 2
     explorer.record(nothing, first.path.parent, overwrite=True)
-    assert pd.read_csv(first.path).empty
+    assert len(pd.read_csv(first.path)) == 2  # an empty result replaces no data
+    explorer.record(logging_one(8), first.path.parent, overwrite=True)
+    assert len(pd.read_csv(first.path)) == 1
 
 
 def test_a_signal_to_explorer_alone_is_passed_on():

@@ -1,14 +1,20 @@
+import asyncio
 import os
+import pickle
 import socket
+import ssl
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
 
+import dask
 import psutil
 import pytest
-from distributed import Client
+from distributed import Client, Security
+from distributed.comm import connect
+from distributed.comm.core import FatalCommClosedError
 
 import explorer
 from explorer import ExplorerError, InputError
@@ -36,7 +42,10 @@ def client():
 
 @pytest.fixture
 def address(client):
-    return client.scheduler.address
+    """With the cluster's credentials in Dask's settings, where a user of --cluster puts them."""
+    keys = {"ca-file": "ca_file", "client.cert": "client_cert", "client.key": "client_key"}
+    with dask.config.set({f"distributed.comm.tls.{x}": getattr(client.security, f"tls_{y}") for x, y in keys.items()}):
+        yield client.scheduler.address
 
 
 def contents(folder):
@@ -55,7 +64,9 @@ def joining(client: Client, gpu, folder):
     """One more worker."""
     count, command = len(client.nthreads()), [sys.executable, "-m", "explorer.cluster.node"]
     env = os.environ | {"CUDA_VISIBLE_DEVICES": gpu, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([*command, client.scheduler.address, folder], stdin=subprocess.PIPE, env=env):
+    with subprocess.Popen([*command, client.scheduler.address, folder], stdin=subprocess.PIPE, env=env) as node:
+        pickle.dump(client.security, node.stdin)
+        node.stdin.flush()
         client.wait_for_workers(count + 1, timeout=60)
         yield
     while len(client.nthreads()) > count:
@@ -128,7 +139,7 @@ def test_an_unlike_worker_stops_the_sweep_whether_it_joins_late_or_is_there(monk
             joined.append(late.__enter__())
 
     try:
-        with pytest.raises(ExplorerError, match=r"unlike.*tcp://127.0.0.1:\d+ has gpu Other GPU, not Fake GPU"):
+        with pytest.raises(ExplorerError, match=r"unlike.*tls://127.0.0.1:\d+ has gpu Other GPU, not Fake GPU"):
             explorer.sweep_batched(**LINE, out="late", cluster=address, progress=join)
         with pytest.raises(ExplorerError, match="unlike"):
             explorer.sweep_batched(**LINE, out="early", cluster=address)
@@ -167,6 +178,28 @@ def test_two_processes_cannot_write_one_plan(monkeypatch, tmp_path):
 def test_a_local_cluster_listens_on_loopback_only():
     for process in (psutil.Process(), *nodes()):
         assert {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_a_local_cluster_refuses_whoever_lacks_its_key(client):
+    """The scheduler and each worker, which are the ports that this test's own cluster has opened."""
+
+    async def ask(address, **options):
+        comm = await connect(address, timeout=2, **options)
+        await comm.write({"op": "identity", "reply": True})
+        answer = await comm.read()
+        await comm.close()
+        return answer
+
+    anonymous = ssl.create_default_context()
+    anonymous.check_hostname, anonymous.verify_mode = False, ssl.CERT_NONE
+    stranger = Security.temporary().get_connection_args("client")["ssl_context"]
+    stranger.verify_mode = ssl.CERT_NONE
+    for address in (client.scheduler.address, *client.nthreads()):
+        assert asyncio.run(ask(address, **client.security.get_connection_args("client")))["type"]
+        place = address.partition("://")[2]
+        for scheme, options in [("tcp", {}), *(("tls", {"ssl_context": each}) for each in (anonymous, stranger))]:
+            with pytest.raises((OSError, FatalCommClosedError)):
+                asyncio.run(ask(f"{scheme}://{place}", **options))
 
 
 def test_gpus_are_counted_among_those_that_the_user_left_visible(monkeypatch):

@@ -7,6 +7,7 @@ from explorer import Problem
 from explorer.candidates.small.settings import first_settings
 from explorer.export import cpp
 from explorer.native.calls import Shape, shape_of
+from explorer.plans.guards import served_by
 from tests import cxx
 from tests.fakes.libraries import built
 
@@ -28,7 +29,7 @@ class Shim:
 
     def __init__(self, stored, folder, fake=False):
         folder.mkdir(exist_ok=True)
-        (folder / "plan.hpp").write_text(cpp.header(stored)[0])
+        (folder / "plan.hpp").write_text(cpp.header(stored, list(served_by(stored)))[0])
         common = ["-shared", f"-I{folder}", "-o", folder / "shim.so"]
         if fake:
             linking = [built() / "libfake.so", f"-Wl,-rpath,{built()},-Bsymbolic"]

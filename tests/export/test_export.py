@@ -12,16 +12,13 @@ from explorer import InputError, Problem
 from explorer.apply import arrays
 from explorer.candidates.small.source import launch
 from explorer.cli.main import run
-from explorer.export import validators
 from explorer.model.algo import Algo
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import Environment
 from explorer.model.problem import EPILOGUES
 from explorer.model.rules import Rules
-from explorer.model.workload import ReadOptions
 from explorer.plans.file import write_plan
-from explorer.plans.values import FASTER, KEEP_DEFAULT, Entry, Pick, StoredPlan
-from explorer.readers import formats
+from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 from tests import cxx
 from tests.export import header, near
 from tests.export.header import LINEAR, SMALL, SMALL_KERNEL
@@ -30,21 +27,12 @@ from tests.paths import DATA
 
 HOSTILE = '=1+1"; */ ??/\n#error $picks \\\u202eµ7\\'
 ALGO = Algo(66, tile=312, splitk=2, reduction=4, swizzle=1, custom=3, stages=35, inner=0, cluster=7)
-SOLUTION = "Gemm_Cublaslt_id_66_tile_312_stages_35_splitk_2_red_4_swizzle_1_custom_3_inner_0_cluster_7"
-VALIDATORS = "Validator,PT_VERSION,2.14.1\nValidator,CUBLASLT_VERSION,130100\n"
 PICK = Pick(ALGO, HOSTILE, 1 << 20, (12.5,), (25.0,))
-GENERATED = Entry(
-    SMALL, verdict=FASTER, best=replace(PICK, candidate=SMALL_KERNEL), best_cublas=PICK, batches=(1000, 1_000_000)
-)
+GENERATED = replace(entry(SMALL, SMALL_KERNEL, batches=(1000, 1_000_000)), best_cublas=PICK)
 
 
 def picked(problem, **more):
     return Entry(problem, name=HOSTILE, verdict=FASTER, best=PICK, **more)
-
-
-@pytest.fixture(autouse=True)
-def _no_torch(monkeypatch):
-    monkeypatch.setattr(validators, "find_spec", lambda name: None)
 
 
 @pytest.fixture
@@ -55,79 +43,6 @@ def plan_of(tmp_path):
         return tmp_path / "plan.json"
 
     return write
-
-
-def test_tunableop_rows_are_exact_and_read_back(plan_of, tmp_path):
-    problems = [
-        replace(LINEAR, api="gemm"),
-        Problem(8, 16, 32, dtype="f16", layout="TN", epilogue="bias", ldb=64),
-        Problem(8, 16, 32, layout="NT", compute="tf32", api="gemm"),
-        Problem(8, 16, 32, 3, dtype="c128"),
-    ]
-    (tmp_path / "theirs.csv").write_text(f"{VALIDATORS}GemmTunableOp_float_NN,nn_1_1_1_ld_1_1_1,Default,1\n")
-    plan, out = plan_of(*map(picked, problems), GENERATED), tmp_path / "out.csv"
-    keys = [
-        "GemmTunableOp_BFloat16_TN,tn_4096_16_4096_ld_4096_4096_4096",
-        "GemmAndBiasTunableOp_Half_TN,tn_8_16_32_ld_32_64_8",
-        "GemmTunableOp_tf32_NT,nt_8_16_32_ld_8_16_8",
-        "GemmStridedBatchedTunableOp_c10::complex<double>_NN,nn_8_16_32_B_3_ld_8_32_8",
-        "GemmStridedBatchedTunableOp_float_NN,nn_5_5_5_B_100000_ld_5_5_5",
-    ]
-    text = explorer.export_plan(plan, "tunableop", out, validators=tmp_path / "theirs.csv")
-    assert text == out.read_text() == VALIDATORS + "".join(f"{key},{SOLUTION},0.0125\n" for key in keys)
-    uses = formats.read_shapes(out, ReadOptions()).uses
-    assert {use.problem: use.algo for use in uses} == dict.fromkeys([*problems, SMALL], ALGO)
-
-
-@pytest.mark.parametrize(
-    ("entry", "cause"),
-    [
-        (picked(Problem(16, 16, 16, dtype="e4m3")), "types"),
-        (picked(replace(LINEAR, out_dtype="f32")), "types"),
-        (picked(replace(SMALL, compute="fast-bf16")), "compute type"),
-        (picked(replace(SMALL, api="pointer-array")), "no such call"),
-        (picked(Problem(8, 8, 8, dtype="c64", layout="CN")), "conjugated"),
-        (picked(Problem(8, 8, 8, epilogue="gelu-bias")), "activation"),
-        (picked(replace(SMALL, beta=1)), "alpha or beta"),
-        (picked(replace(SMALL, stride_a=0)), "strides"),
-        (picked(replace(SMALL, align=4)), "alignment"),
-        (replace(GENERATED, best_cublas=replace(PICK, samples_us=(24.9,))), "only a generated kernel"),
-        (replace(picked(SMALL), best=replace(PICK, workspace=(1 << 20) + 1)), "more workspace"),
-        (Entry(SMALL, verdict=KEEP_DEFAULT, best=PICK), "no pick"),
-    ],
-)
-def test_what_a_row_cannot_say_is_left_out_with_a_note(plan_of, capsys, entry, cause):
-    assert explorer.export_plan(plan_of(entry), "tunableop") == ""
-    assert cause in capsys.readouterr().err.splitlines()[0]
-
-
-def test_of_two_problems_with_one_row_the_weightier_gets_it(plan_of, capsys):
-    heavy = replace(picked(replace(LINEAR, api="lt"), count=9), best=replace(PICK, candidate=Algo(21)))
-    (row,) = explorer.export_plan(plan_of(picked(LINEAR), heavy), "tunableop").splitlines()
-    assert "_id_21_" in row
-    assert "same row" in capsys.readouterr().err
-
-
-def test_no_row_is_written_that_a_misaligned_call_of_the_plan_would_meet(plan_of, capsys):
-    assert explorer.export_plan(plan_of(picked(LINEAR), Entry(replace(LINEAR, align=2))), "tunableop") == ""
-    assert "misaligned pointers" in capsys.readouterr().err
-
-
-def test_validators_are_not_guessed_and_the_notes_say_what_pytorch_needs(plan_of, capsys):
-    assert "Validator" not in explorer.export_plan(plan_of(picked(LINEAR)), "tunableop")
-    notes = capsys.readouterr().err
-    assert all(words in notes for words in ("--validators", "1024 KiB", "unwritten", "split k"))
-
-
-def test_the_installed_torch_is_asked_and_held_against_the_plan(plan_of, tmp_path, monkeypatch, capsys):
-    rows = (("PT_VERSION", "2.11.0"), ("CUBLASLT_VERSION", "120900"))
-    (tmp_path / "torch.py").write_text(f"class cuda:\n class tunable:\n  get_validators = lambda: {rows}\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(validators, "find_spec", lambda name: True)
-    assert explorer.export_plan(plan_of(picked(LINEAR)), "tunableop").startswith("Validator,PT_VERSION,2.11.0\n")
-    notes = capsys.readouterr().err
-    assert "2.14 or later" in notes
-    assert "120900, not the plan's 13.1.0" in notes
 
 
 def test_csv_goes_to_standard_output_with_formulas_defused(plan_of, capsys):
@@ -147,11 +62,10 @@ def test_a_file_is_replaced_only_when_asked_and_the_plan_never(plan_of, tmp_path
 
 
 def test_bad_arguments_are_named(plan_of):
-    plan = plan_of()
-    with pytest.raises(InputError, match="did you mean tunableop"):
-        explorer.export_plan(plan, "tunable")
-    with pytest.raises(InputError, match="no row Validator,PT_VERSION"):
-        explorer.export_plan(plan, "tunableop", validators=plan)
+    with pytest.raises(InputError, match="did you mean preload"):
+        explorer.export_plan(plan_of(), "preloaded")
+    with pytest.raises(InputError, match="unknown export format 'tunableop'"):
+        explorer.export_plan(plan_of(), "tunableop")
 
 
 def test_names_cannot_leave_their_string_literals(plan_of):
@@ -224,9 +138,9 @@ def test_a_program_for_the_first_releases_header_still_compiles(plan_of, tmp_pat
     assert header.build_use_plan(tmp_path, "sm_90").exists()
 
 
-def test_a_pick_whose_code_has_changed_is_noted(capsys):
-    assert "explorer_small_f32_m5n5k5" in explorer.export_plan(DATA / "plan-format-1.json", "cpp")
-    assert "so that explorer check should run first: 1 of 6." in capsys.readouterr().err
+def test_a_pick_whose_code_has_changed_is_left_out(capsys):
+    assert "explorer_small_f32_m5n5k5" not in explorer.export_plan(DATA / "plan-format-1.json", "cpp")
+    assert "not used: this release generates other code, and " in capsys.readouterr().err
 
 
 def test_python_and_the_header_choose_alike_near_a_plans_problems(fake, monkeypatch, tmp_path):

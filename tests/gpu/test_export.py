@@ -7,6 +7,7 @@ import pytest
 
 import explorer
 from explorer import Problem
+from explorer.candidates.kinds import program_of
 from explorer.candidates.small.settings import first_settings
 from explorer.model.measurements import SIGNATURE_JOIN
 from explorer.model.rules import Rules
@@ -35,7 +36,8 @@ def stored(device):
 
     def entry(problem, way, **more):
         (found,) = device.inspect([Trial(problem, way)])
-        return Entry(problem, verdict=FASTER, best=Pick(way, found.signature, found.workspace, (1,), (2,)), **more)
+        pick = Pick(way, found.signature, found.workspace, (1,), (2,), template=program_of(problem, way).template)
+        return Entry(problem, verdict=FASTER, best=pick, **more)
 
     linear = entry(header.LINEAR, device.offer(header.LINEAR).suggested[-1])
     return StoredPlan(

@@ -153,8 +153,8 @@ def test_configs_that_no_table_reads(read, name, tokens, right):
     config = sample(f"cases/{name}.json")
     found = calls(read(config, (tokens,)))
     assert {(m, k): found[m, tokens, k] for m, k in right} == right
-    if name == "mlp-ratio":
-        assert found.total() == 60
+    assert name != "mlp-ratio" or found.total() == 60
+    if name in ("mlp-ratio", "layer-pattern"):
         with pytest.raises(InputError, match="install the models extra"):
             read(config, extra=False)
     else:
@@ -278,7 +278,7 @@ def test_what_is_not_the_codes_own_is_told(read, config, words):
         (DENSE | {"intermediate_size": 0}, {}, "intermediate_size"),
         (DENSE | {"num_hidden_layers": 0}, {}, "num_hidden_layers is 0"),
         ({"model_type": "llava", "vision_config": {"num_hidden_layers": 10**9}}, {}, "num_hidden_layers is 1000000000"),
-        (HYBRID | {"num_experts_per_tok": 9}, {}, "only 8 experts"),
+        (HYBRID | {"model_type": "qwen3_moe", "num_experts_per_tok": 9}, {}, "only 8 experts"),
         (DENSE | {"model_type": "home-made"}, {"as_run": True}, "--as-run needs transformers.*know the model_type"),
     ],
 )
@@ -355,7 +355,7 @@ def test_nothing_is_fetched_and_no_code_beside_the_config_runs(tmp_path, monkeyp
 
 def test_the_collector_is_on_again_after_a_model_that_builds_and_one_that_does_not(read):
     assert not warning(read(HYBRID))
-    assert warning(read(HYBRID | {"hidden_act": "SILU"}))
+    assert warning(read(DENSE | {"hidden_act": "SILU"}))
     assert gc.isenabled()
 
 
@@ -388,7 +388,21 @@ def test_a_depth_written_with_a_point_is_limited_too(read):
 
 
 def test_a_name_that_transformers_lacks_is_told(read):
-    assert "transformers cannot build it (it does not know 'SILU')" in read(HYBRID | {"hidden_act": "SILU"}).notes[0]
+    assert "transformers cannot build it (it does not know 'SILU')" in read(DENSE | {"hidden_act": "SILU"}).notes[0]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        HYBRID,
+        DENSE | {"model_type": "nemotron_h", "hybrid_override_pattern": "M*"},
+        DENSE | {"model_type": "home-made", "layer_types": ["conv", "full_attention"]},
+        DENSE | {"model_type": "jamba", "attn_layer_period": 2},
+    ],
+)
+def test_the_table_does_not_guess_at_a_hybrid(read, config):
+    with pytest.raises(InputError, match=r"layers that the table of families cannot read; .* install the models extra"):
+        read(config, extra=False)
 
 
 @pytest.mark.parametrize("before", ["```json\n", "// from the hub\n"])

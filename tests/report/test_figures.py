@@ -191,15 +191,15 @@ def test_a_character_that_the_font_lacks_is_drawn_by_another_or_spelled_out(tmp_
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
-    def full(path, data):
-        path.touch()
+    def full(*_):
         raise OSError("no space")
 
-    (tmp_path / "kernels.png").write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", full)
+    draw_all(analysis_of([1]), tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    monkeypatch.setattr(Path, "replace", full)
     with pytest.raises(OSError, match="no space"):
-        draw_all(analysis_of([1]), tmp_path)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"kernels.png": "old"}
+        draw_all(analysis_of([1, 2]), tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_kernel_keeps_its_colour():

@@ -7,7 +7,6 @@ import pytest
 
 from explorer import InputError, check_plan, load_plan, tune_plan
 from explorer.cli.main import run
-from explorer.export.tunableop import results
 from explorer.model.algo import Algo
 from explorer.plans.values import CUT_SHORT
 from tests.fakes.tuning import FakeTuningDevice
@@ -199,8 +198,3 @@ def test_a_damaged_range_is_named(old, new, words):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=words):
         load_plan(path)
-
-
-def test_tunableop_gets_no_row_for_a_range():
-    plan = tune_plan(**WEIGHTS, tokens="1:512").stored
-    assert "a row cannot name a range of sizes" in " ".join(results(plan, {})[1])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.compare.coverage import shortfall
 from explorer.cliffs.compare.fates import fates_table
 from explorer.cliffs.compare.matching import LIMITS, match_points
 from explorer.cliffs.compare.moves import comparable_grids, moves_table
@@ -54,10 +55,15 @@ class Comparison:
         a, b = (float((self.compared["count"] * self.compared[name]).sum()) for name in ("us_a", "us_b"))
         return a, b
 
+    @cached_property
+    def shortfall(self) -> str:
+        """Why too little was compared for the gate to pass, or nothing."""
+        return shortfall(self.a, self.points)
+
     def passes(self) -> bool:
-        """The gate. Raises InputError where it would pass only because no two times could be compared."""
-        if self.regressions.empty and self.compared.empty:
-            raise InputError(f"the gate has no times to judge: {self.points['reason'].mode()[0]}")
+        """The gate. Raises InputError where it would pass only because too little was compared."""
+        if self.regressions.empty and self.shortfall:
+            raise InputError(f"the gate fails, since {self.shortfall}")
         return self.regressions.empty
 
     @cached_property

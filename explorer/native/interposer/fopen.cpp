@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <cstdio>
 
@@ -17,7 +18,10 @@ namespace {
 // What cannot be written is dropped: the libraries' logs must not trouble the program.
 ssize_t append(void *path, const char *data, std::size_t bytes) {
     const int file = open(static_cast<const char *>(path), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
-    const ssize_t written = file >= 0 ? write(file, data, bytes) : -1;
+    rlimit limit{};  // writing past it would end the program with a signal
+    const bool has_room = file >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+                          static_cast<rlim_t>(lseek(file, 0, SEEK_END)) + bytes <= limit.rlim_cur;
+    const ssize_t written = has_room ? write(file, data, bytes) : -1;
     if (file >= 0) close(file);
     return written > 0 ? written : static_cast<ssize_t>(bytes);
 }

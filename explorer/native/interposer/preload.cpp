@@ -1,6 +1,9 @@
 #include "preload.hpp"
 
+#include "collectors.hpp"
+
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <cerrno>
@@ -11,8 +14,9 @@ namespace explorer_runtime {
 namespace {
 
 // Read when the library is loaded, since a program may change its environment or its folder. Never freed.
-const char *plan_file = nullptr, *tally_folder = nullptr;
-bool wants_sites = false, quiets_logs = false, serves_without_workspace = false;
+const char *plan_file = nullptr, *tally_folder = nullptr, *log_folder = nullptr;
+std::string_view first_plan;
+bool is_collected = false, wants_sites = false, quiets_logs = false, serves_without_workspace = false;
 
 // The file that standard error is; zeros if it is closed.
 std::pair<dev_t, ino_t> error_stream() {
@@ -29,10 +33,26 @@ const char *path_in(const char *variable) {
     return whole != nullptr ? whole : strdup(value);
 }
 
+// A plan is read at the first call. By then the process may have changed its user, or the file may be gone, so it is
+// mapped now, which reads nothing.
+std::string_view mapped(const char *path) {
+    struct stat facts{};
+    const int file = path != nullptr ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (file < 0) return {};
+    const auto bytes = static_cast<std::size_t>(fstat(file, &facts) == 0 ? facts.st_size : 0);
+    void *data = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    return data != MAP_FAILED ? std::string_view(static_cast<char *>(data), bytes) : std::string_view();
+}
+
 __attribute__((constructor)) void read_environment() {
     const int error = errno;
     plan_file = path_in("EXPLORER_PLAN");
     tally_folder = path_in("EXPLORER_TALLY");
+    log_folder = path_in("EXPLORER_LOGS");
+    first_plan = mapped(plan_file);
+    is_collected = std::getenv("EXPLORER_COLLECTORS") != nullptr;
+    find_collectors();
     wants_sites = std::getenv("EXPLORER_SITES") != nullptr;
     quiets_logs = std::getenv("EXPLORER_QUIET_LOGS") != nullptr;
     serves_without_workspace = std::getenv("EXPLORER_SERVE_WITHOUT_WORKSPACE") != nullptr;
@@ -57,14 +77,14 @@ std::uint32_t crc32(const char *data, std::size_t bytes) {
 // The file is a plan's words and then their checksum.
 std::shared_ptr<Runtime> read_plan(const std::string &path) {
     const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-    if (!file) {
+    if (!file && first_plan.empty()) {
         say_once("cannot read " + path + " (" + std::strerror(errno) + "), so the default calls run");
         return nullptr;
     }
     constexpr std::size_t most_bytes = std::size_t{1} << 31;
-    std::string data;
+    std::string data(file ? std::string_view() : first_plan);
     std::array<char, 4096> block{};
-    while (data.size() < most_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+    while (file && data.size() < most_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
         data.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
     const std::size_t bytes = data.size() - std::min(data.size(), sizeof(Word));
     const bool is_whole = bytes > 0 && read_as<Word>(data.data() + bytes) == crc32(data.data(), bytes);
@@ -75,8 +95,10 @@ std::shared_ptr<Runtime> read_plan(const std::string &path) {
 
 Session *open_session() {
     auto runtime = plan_file != nullptr ? read_plan(plan_file) : nullptr;
-    if (!runtime && tally_folder == nullptr) return nullptr;
-    return new Session(std::move(runtime), {tally_folder, true, wants_sites, quiets_logs, serves_without_workspace});
+    if (!runtime && !is_collected) return nullptr;
+    const char *why_no_plan = plan_file != nullptr ? "its process could not read the plan" : "there is no plan";
+    return new Session(std::move(runtime), {is_collected, tally_folder, why_no_plan, true, wants_sites, quiets_logs,
+                                            serves_without_workspace});
 }
 
 }  // namespace
@@ -87,15 +109,16 @@ Session *preloaded_session() {
 }
 
 bool is_recorded_log(const char *path) {
-    const std::size_t length = tally_folder != nullptr ? std::strlen(tally_folder) : 0;
-    return length > 0 && std::strncmp(path, tally_folder, length) == 0 &&
-           std::strncmp(path + length, "/cublas", 7) == 0;
+    const std::size_t length = log_folder != nullptr ? std::strlen(log_folder) : 0;
+    return length > 0 && std::strncmp(path, log_folder, length) == 0 && std::strncmp(path + length, "/cublas", 7) == 0;
 }
 
 void say_once(const std::string &text) {
     static std::atomic<bool> has_said{false};
+    if (has_said.exchange(true)) return;
+    tell_collectors("unusable", text);
     // A program that has closed standard error may have a file of its own under that number.
-    if (has_said.exchange(true) || error_stream() != first_error_stream) return;
+    if (error_stream() != first_error_stream) return;
     if (tally_folder != nullptr) {
         const int mark = open((std::string(tally_folder) + "/said").c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (mark < 0 && errno == EEXIST) return;

@@ -11,7 +11,7 @@ Session *preloaded_session();
 // Whether the path is one of those at which `explorer record` has the libraries write their logs.
 bool is_recorded_log(const char *path);
 
-// Tells the user, once for all the processes of one `explorer run`.
+// Tells the user why the plan is not used, once for all the processes of one `explorer run`.
 void say_once(const std::string &text);
 
 }  // namespace explorer_runtime

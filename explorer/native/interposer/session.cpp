@@ -69,7 +69,7 @@ std::uint64_t context_of(int major) {
 }  // namespace
 
 Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
-    : runtime_(std::move(runtime)), options_(options), tally_(options.tally_folder) {
+    : runtime_(std::move(runtime)), options_(options), tally_(options.is_collected, options.tally_folder) {
     if (!runtime_) return;
     for (const Pick &pick : runtime_->plan->picks) groups_.insert(pick.guard.tuned.shape.groups);
 }
@@ -126,7 +126,7 @@ const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
 Session::Decision Session::decide(const Call &call) {
     if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {{}, {}, false};
     if (call.foreign != nullptr) return {{}, {call.foreign}};
-    if (!runtime_) return {{}, {"there is no plan"}};
+    if (!runtime_) return {{}, {options_.why_no_plan}};
     const Api *api = api_of(static_cast<int>(call.major));
     Device *device = api != nullptr ? Device::current(*api) : nullptr;
     if (device == nullptr) return {{nullptr, nullptr, 0}, {"its thread had no CUDA context yet"}};
@@ -150,11 +150,15 @@ Session::Met Session::add_row(const Call &call, const Decision &decision) {
         if (overflow_ == nullptr) overflow_ = &uncounted_;
         overflow_->is_foreign = 1;
         overflow_->pick = -1;
-        set_text(overflow_->why, "there are too many distinct calls to count each");
     }
-    met.row = tally_.add();
-    if (met.row == nullptr) return {overflow_, met.route, met.context};
-    tally_.append(joined(call.members));
+    const std::uint64_t kind = digest_of<Kind>(call);
+    if (const auto known = rows_.find(kind); known != rows_.end()) return {known->second, met.route, met.context};
+    met.row = tally_.add(joined(call.members));
+    if (met.row == nullptr) {
+        set_text(overflow_->why, tally_.why_full().c_str());
+        return {overflow_, met.route, met.context};
+    }
+    rows_.emplace(kind, met.row);
     Row &row = *met.row;
     const bool is_readable = call.foreign == nullptr && !call.scalars_on_device;
     row.query = call.query;
@@ -181,7 +185,7 @@ void Session::note_site(Row &row, const void *caller) {
 void Session::note_decline(Row &row, const char *why) {
     const std::lock_guard<std::mutex> held(lock_);
     add_to(row.served, -1);
-    set_text(row.why, why);
+    if (&row != overflow_) set_text(row.why, why);
 }
 
 std::size_t Session::copy_rows(char *into, std::size_t room) {

@@ -13,7 +13,9 @@ namespace explorer_runtime {
 class Session {
   public:
     struct Options {
+        bool is_collected = false;
         const char *tally_folder = nullptr;
+        const char *why_no_plan = "there is no plan";
         bool tells_staleness = false, notes_sites = false, quiets_logs = false, serves_without_workspace = false;
     };
 
@@ -27,7 +29,7 @@ class Session {
     Session(std::shared_ptr<Runtime> runtime, const Options &options);
 
     [[nodiscard]] bool has_plan() const { return runtime_ != nullptr; }
-    [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs && tally_.is_in_a_file(); }
+    [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs; }
 
     void load(Device &device, Handle lt_handle) { runtime_->load(device, lt_handle); }
     Verdict serve(int major, Call &call, const void *caller);
@@ -64,6 +66,7 @@ class Session {
     std::unordered_set<Word> groups_;
     std::size_t new_groups_ = 0;
     Tally tally_;
+    std::unordered_map<std::uint64_t, Row *> rows_;  // by a digest of the kind, since `met_` forgets
     Row uncounted_{};
     Row *overflow_ = nullptr;
 };

@@ -1,80 +1,81 @@
 #include "tally.hpp"
 
+#include "collectors.hpp"
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <cerrno>
 #include <cstdlib>
 
 namespace explorer_runtime {
 
-Tally::Tally(const char *folder) {
-    if (folder == nullptr) return;
-    std::string path = std::string(folder) + "/tally_" + std::to_string(getpid()) + "_XXXXXX";
-    const int file = mkostemp(path.data(), O_CLOEXEC);
-    if (file < 0) return;
-    Row *first = map_chunk(file);
-    close(file);
-    if (first == nullptr) {
-        unlink(path.c_str());
-        return;
-    }
-    chunks_.push_back(first);
-    path_ = path;
-}
-
 Tally::~Tally() {
-    for (Row *chunk : chunks_) munmap(chunk, rows_a_chunk * sizeof(Row));
-}
-
-Row *Tally::map_next_chunk() {
-    if (!is_in_a_file()) return map_chunk(-1);
-    const int file = open(path_.c_str(), O_RDWR | O_CLOEXEC);
-    if (file < 0) return nullptr;
-    Row *chunk = map_chunk(file);
-    close(file);
-    return chunk;
+    for (const Chunk &chunk : chunks_) munmap(chunk.rows, chunk.room * sizeof(Row));
 }
 
 // The space is claimed first, since a full disk or a limit on a file's size would else end the program with a signal.
-Row *Tally::map_chunk(int file) {
-    constexpr std::size_t bytes = rows_a_chunk * sizeof(Row);
-    const std::size_t first = file >= 0 ? chunks_.size() * bytes : 0;
+Row *Tally::share_chunk(int file, const std::string &name, std::size_t bytes) {
     rlimit limit{};
-    if (file >= 0 && (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < first + bytes ||
-                      posix_fallocate(file, static_cast<off_t>(first), bytes) != 0))
-        return nullptr;
-    const int sharing = file >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
-    void *chunk = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, sharing, file, static_cast<off_t>(first));
-    return chunk != MAP_FAILED ? static_cast<Row *>(chunk) : nullptr;
+    int error = file < 0 ? errno : getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < bytes ? EFBIG : 0;
+    if (error == 0) error = posix_fallocate(file, 0, static_cast<off_t>(bytes));
+    void *rows = error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (rows != MAP_FAILED) tell_collectors("counts", name, file);
+    else why_full_ = std::string("there was no room to count them (") + std::strerror(error != 0 ? error : errno) + ")";
+    if (file >= 0) close(file);
+    return rows != MAP_FAILED ? static_cast<Row *>(rows) : nullptr;
 }
 
-Row *Tally::add() {
-    if (used_ == most_rows) return nullptr;
-    if (used_ == chunks_.size() * rows_a_chunk) {
-        Row *chunk = map_next_chunk();
-        if (chunk == nullptr) return nullptr;
-        chunks_.push_back(chunk);
+Row *Tally::map_chunk(std::size_t bytes) {
+    if (!is_collected_) {
+        void *rows = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return rows != MAP_FAILED ? static_cast<Row *>(rows) : nullptr;
     }
-    return chunks_.back() + used_++ % rows_a_chunk;
+    // A process's chunks are in the order of their names.
+    const std::string name = "tally_" + std::to_string(getpid()) + "_" + std::to_string(1000 + chunks_.size()) + "_";
+    if (folder_ != nullptr) {
+        std::string path = folder_ + ("/" + name) + "XXXXXX";
+        if (const int file = mkostemp(path.data(), O_CLOEXEC); file >= 0) {
+            if (Row *rows = share_chunk(file, path.substr(path.rfind('/') + 1), bytes)) return rows;
+            unlink(path.c_str());
+        }
+    }
+    Row *rows = share_chunk(memfd_create(name.c_str(), MFD_CLOEXEC), name, bytes);
+    if (rows == nullptr && chunks_.empty()) tell_collectors("lost", why_full_);
+    return rows;
 }
 
-void Tally::append(const std::string &text) {
-    for (std::size_t at = 0; at < text.size(); at += sizeof Row::sites) {
-        Row *row = add();
-        if (row == nullptr) return;
-        std::memcpy(row->sites.data(), text.data() + at, std::min(sizeof Row::sites, text.size() - at));
+Row *Tally::add(const std::string &text) {
+    constexpr std::size_t text_a_row = sizeof Row::sites;
+    const std::size_t count = 1 + (text.size() + text_a_row - 1) / text_a_row;
+    if (used_ + count > max_rows) why_full_ = "one process made too many distinct calls to count each";
+    if (!why_full_.empty()) return nullptr;
+    if (chunks_.empty() || chunks_.back().used + count > chunks_.back().room) {
+        const std::size_t room = std::max(count, std::clamp(used_, min_chunk_rows, max_chunk_rows));
+        Row *rows = map_chunk(room * sizeof(Row));
+        if (rows == nullptr) return nullptr;
+        why_full_.clear();
+        chunks_.push_back({rows, room, 0});
     }
+    Row *const first = chunks_.back().rows + chunks_.back().used;
+    for (std::size_t i = 1; i < count; ++i)
+        text.copy(reinterpret_cast<char *>(&first[i].sites), text_a_row, (i - 1) * text_a_row);
+    chunks_.back().used += count;
+    used_ += count;
+    return first;
 }
 
 std::size_t Tally::copy(char *into, std::size_t room) const {
-    for (std::size_t at = 0; at < std::min(used_, room / sizeof(Row)); ++at) {
-        const Row &row = chunks_[at / rows_a_chunk][at % rows_a_chunk];
-        const Word calls = count_in(row.calls), served = count_in(row.served);
-        const Row whole{row.query,  row.alpha, row.beta, row.is_foreign, row.pick, row.got,
-                        row.wanted, row.algo,  calls,    served,         row.why,  row.sites};
-        std::memcpy(into + at * sizeof(Row), &whole, sizeof whole);
-    }
+    std::size_t bytes = 0;
+    for (const Chunk &chunk : chunks_)
+        for (std::size_t at = 0; at < chunk.used && bytes + sizeof(Row) <= room; ++at, bytes += sizeof(Row)) {
+            const Row &row = chunk.rows[at];
+            const Word calls = count_in(row.calls), served = count_in(row.served);
+            const Row whole{row.query,  row.alpha, row.beta, row.is_foreign, row.pick, row.got,
+                            row.wanted, row.algo,  calls,    served,         row.why,  row.sites};
+            std::memcpy(into + bytes, &whole, sizeof whole);
+        }
     return used_ * sizeof(Row);
 }
 

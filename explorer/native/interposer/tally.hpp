@@ -29,32 +29,39 @@ template <std::size_t Size> void set_text(std::array<char, Size> &field, const c
     std::strncpy(field.data(), text, Size - 1);
 }
 
+// The rows lie in chunks of memory. For a command that counts, each chunk is a file that is mapped, handed to the
+// command and closed. So the counts outlast the process however it ends, and the removal of the file too. And no
+// descriptor stays open, which the program might close and then get again for a file of its own.
 class Tally {
   public:
-    // With a folder the rows are a file's, so they outlast the process however it ends.
-    explicit Tally(const char *folder);
+    // Chunks are made in `folder` if possible, where they outlast the command too, and else in memory.
+    Tally(bool is_collected, const char *folder) : is_collected_(is_collected), folder_(folder) {}
     ~Tally();
     Tally(const Tally &) = delete;
     Tally &operator=(const Tally &) = delete;
 
-    // A row of zeros that stays where it is; null if there is no room for another.
-    Row *add();
-    // After the last row, in the sites of further rows that count no call. It is cut where the room ends.
-    void append(const std::string &text);
+    // A row of zeros that stays where it is, or null. `text` follows it, in the sites of rows that count no call.
+    Row *add(const std::string &text = {});
+    // Why `add` gave null.
+    [[nodiscard]] const std::string &why_full() const { return why_full_; }
     std::size_t copy(char *into, std::size_t room) const;
-    [[nodiscard]] bool is_in_a_file() const { return !path_.empty(); }
 
   private:
-    static constexpr std::size_t rows_a_chunk = 64, most_rows = 1 << 16;
+    static constexpr std::size_t min_chunk_rows = 64, max_chunk_rows = 8192, max_rows = 1 << 17;
 
-    Row *map_chunk(int file);
-    Row *map_next_chunk();
+    struct Chunk {
+        Row *rows;
+        std::size_t room, used;
+    };
 
-    // The file is opened anew for each chunk. A descriptor that stayed open could be closed by the program, which would
-    // then get its number for a file of its own.
-    std::string path_;
-    std::vector<Row *> chunks_;
+    Row *map_chunk(std::size_t bytes);
+    Row *share_chunk(int file, const std::string &name, std::size_t bytes);
+
+    bool is_collected_;
+    const char *folder_;
+    std::vector<Chunk> chunks_;
     std::size_t used_ = 0;
+    std::string why_full_;
 };
 
 }  // namespace explorer_runtime

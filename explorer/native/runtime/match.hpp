@@ -78,7 +78,7 @@ inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) 
     std::vector<const Pick *> found;
     if (!call.shape.is_valid() || call.needs_default_bits()) return found;
     for (const Word n : {call.shape.n, any_n}) {
-        const auto alike = plan.by_size.equal_range({call.shape.m, n, call.shape.k});
+        const auto alike = plan.by_size[0].equal_range({call.shape.m, n, call.shape.k});
         for (auto each = alike.first; each != alike.second; ++each) {
             const Pick &pick = *each->second;
             const Word size = pick.guard.sizes.of(call.shape);
@@ -98,16 +98,39 @@ inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) 
     return found;
 }
 
-// For a call that no guard admits. It reads the whole plan, so it is asked once for each distinct call.
+// The picks that share two of m, n and k with the call and are nearest in the third, in the plan's order. Their number
+// does not grow with the plan.
+inline std::vector<const Pick *> neighbours(const Plan &plan, const Shape &call) {
+    constexpr int max_each_way = 64;
+    std::vector<const Pick *> found;
+    for (std::size_t order = 0; order < plan.by_size.size(); ++order)
+        for (const Word n : {call.n, any_n}) {
+            const Plan::Index &index = plan.by_size[order];
+            const std::array<Word, 3> key = Plan::key({call.m, n, call.k}, order);
+            const auto take = [&](auto each, const auto &end) {
+                for (int left = max_each_way; left > 0 && each != end; --left, ++each) {
+                    if (each->first[0] != key[0] || each->first[1] != key[1]) break;
+                    found.push_back(each->second);
+                }
+            };
+            const auto middle = index.lower_bound(key);
+            take(middle, index.end());
+            take(std::make_reverse_iterator(middle), index.rend());
+        }
+    std::sort(found.begin(), found.end());
+    found.erase(std::unique(found.begin(), found.end()), found.end());
+    return found;
+}
+
+// For a call that no guard admits.
 inline Miss nearest_miss(const Plan &plan, const Query &call) {
     const Shape &x = call.shape;
     if (!x.is_valid()) return {"the call is empty or invalid"};
     if (call.needs_default_bits()) return {"traits", call.forbidden & changes_bits};
     Miss nearest{"the plan has nothing like it"};
     std::pair<int, double> least{4, 0};  // a pick that differs in more than three fields explains nothing
-    for (const Pick &pick : plan.picks) {
-        if (x.m != pick.guard.tuned.shape.m && x.k != pick.guard.tuned.shape.k) continue;
-        const Guard guard = pick.guard_for(x);
+    for (const Pick *pick : neighbours(plan, x)) {
+        const Guard guard = pick->guard_for(x);
         const Shape &y = guard.tuned.shape;
         if ((x.m != y.m ? 1 : 0) + (x.n != y.n ? 1 : 0) + (x.k != y.k ? 1 : 0) > 1) continue;
         Miss first;

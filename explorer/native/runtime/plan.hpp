@@ -140,7 +140,13 @@ struct Plan {
     bool is_being_measured = false;  // by explorer's worker, whose graphs must all get their scratch
     std::vector<Kernel> kernels;
     std::vector<Pick> picks;
-    std::multimap<std::array<Word, 3>, const Pick *> by_size;  // m, n and k; for a range along n, `any_n`
+    // Three orders of the picks: by m, n and k, by n, k and m, and by k, m and n. A range along n has `any_n`.
+    using Index = std::multimap<std::array<Word, 3>, const Pick *>;
+    std::array<Index, 3> by_size;
+
+    static std::array<Word, 3> key(std::array<Word, 3> sizes, std::size_t order) {
+        return {sizes[order], sizes[(order + 1) % 3], sizes[(order + 2) % 3]};
+    }
 
     [[nodiscard]] Word number_of(const Pick &pick) const { return &pick - picks.data(); }
 };
@@ -249,7 +255,8 @@ inline std::shared_ptr<const Plan> decode(const void *data, std::size_t bytes) {
         if (!pick.rises.empty()) pick.words = std::move(own);
         const Shape &shape = pick.guard.tuned.shape;
         const Word n = pick.guard.sizes.axis == along_n ? any_n : shape.n;
-        plan->by_size.emplace(std::array<Word, 3>{shape.m, n, shape.k}, &pick);
+        for (std::size_t order = 0; order < plan->by_size.size(); ++order)
+            plan->by_size[order].emplace(Plan::key({shape.m, n, shape.k}, order), &pick);
     }
     return words.is_finished() ? plan : nullptr;
 }

@@ -98,7 +98,8 @@ class WarmUp {
     bool make_room(std::size_t bytes) {
         if (!memory_ || memory_->data() == nullptr || memory_->bytes() < bytes) {
             if (api_.synchronize_stream(stream_) != 0) return false;
-            memory_.emplace(api_, device_.ordinal, bytes);
+            memory_.reset();
+            memory_ = std::make_unique<MappedMemory>(api_, device_.ordinal, bytes);
         }
         return memory_->data() != nullptr;
     }
@@ -107,7 +108,7 @@ class WarmUp {
     const Api &api_;
     Handle handle_, stream_ = nullptr;
     RelaxedCapture relaxed_;
-    std::optional<MappedMemory> memory_;
+    std::unique_ptr<MappedMemory> memory_;
 };
 
 }  // namespace explorer_runtime

@@ -12,12 +12,24 @@ from explorer.readers.models.projection import SAME_TOKENS, Projection, joined, 
 NO_HEAD = "The model has no lm_head; its pooler or classifier is left out."
 # ChatGLM's configs name its bare class, but load the one with a head.
 _OTHER_HEAD = re.compile(r"Classification|QuestionAnswering|MultipleChoice|^(?!.*(Head|MTModel|ChatGLM)).*Model$")
+_HYBRID_KEY = re.compile(r"mamba|ssm_|hybrid|linear_(key|value|conv|att)|full_attention_interval|attn_layer_")
+_HYBRID_LAYER = re.compile("linear|mamba|conv|recurrent|hybrid")
+
+
+def _hybrid_key(config: Config) -> str:
+    """The key which shows that some layers have a state-space scan, a recurrence or a convolution for attention."""
+    lists = ("layer_types", "layers_block_type", "block_types")
+    keys = [key for key in lists if any(_HYBRID_LAYER.search(str(kind)) for kind in config.items(key))]
+    keys += [key for key, value in config.values.items() if value and _HYBRID_KEY.match(key)]
+    return keys[0] if keys else "model_type" if config.word("model_type") == "qwen3_next" else ""
 
 
 class Transformer:
     """`notes` is complete once `projections` has run."""
 
     def __init__(self, config: Config, tp: int, fused: bool) -> None:
+        if key := _hybrid_key(config):
+            raise InputError(f"by its {key:.40}, this model has layers that the table of families cannot read")
         self.family, self.tp, self.fused = family_of(config), tp, fused
         defaults = {key: size for key, size in self.family.defaults.items() if not config.has(key)}
         self.config = config = Config({**config.values, **defaults})
@@ -42,16 +54,9 @@ class Transformer:
         return (joined(name, *parts),) if self.fused else parts
 
     def _attention_layers(self) -> int:
-        kinds = self.config.items("layer_types") or self.config.items("layers_block_type")
-        others = sum(bool(re.search("linear|mamba|conv|recurrent", str(kind))) for kind in kinds[: self.layers])
-        if not kinds:
-            period = self.config.size("full_attention_interval", self.config.size("attn_layer_period", 1))
-            others = self.layers - self.layers // period
-        if others:
-            self.notes.append(f"{others} layers have no ordinary attention; what they have in its place is left out.")
         if self.decoders:
             self.notes.append(SAME_TOKENS)
-        return self.layers - others + 2 * self.decoders
+        return self.layers + 2 * self.decoders
 
     def _attention(self, layers: int) -> Iterator[Projection]:
         heads = self.config.size("num_attention_heads")
@@ -59,7 +64,7 @@ class Transformer:
             raise InputError(f"the config has no head_dim, and {heads} heads do not divide hidden_size {self.hidden}")
         width = self.config.size("head_dim", self.hidden // heads)
         queries, keys = width * share("num_attention_heads", heads, self.tp), width * self._kv_heads(heads)
-        gate = self.config.flag("attn_output_gate", self.config.word("model_type") == "qwen3_next")
+        gate = self.config.flag("attn_output_gate")
         *names, out = self.family.attention
         sizes = zip(names, (queries * (1 + gate), keys, keys), strict=True)
         q, k, v = (Projection(name, size, self.hidden, layers, self.family.qkv_bias) for name, size in sizes)

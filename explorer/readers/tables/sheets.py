@@ -10,12 +10,14 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from explorer.model.errors import InputError
-from explorer.readers.source import MIB, Source
+from explorer.readers.source import GIB, MIB, Source
 from explorer.readers.tables.aligned import split_lines
 
 MOST_BYTES = 32 * MIB  # of a workbook, unpacked
 MOST_ROWS = 200_000
 MOST_CELLS = 10_000_000
+MAX_RECORDING_BYTES = 4 * GIB
+_RECORDING = b"m,n,k,batch,dtype,layout,count,api,dtype_b,out_dtype,compute,"
 _KIND = "a table"
 _MERGED = re.compile(rb"""[<:]mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _NUMERALS = re.compile(r"[(\[]?\d[\d\s.,x×*)\]]*")
@@ -42,11 +44,13 @@ def is_workbook(source: Source) -> bool:
 
 
 def read_text(source: Source, separator: str) -> Sheet:
-    with source.open_text(MOST_BYTES, _KIND) as file:
+    is_recording = source.head.startswith(_RECORDING)  # whatever `record` writes must be read
+    with source.open_text(MAX_RECORDING_BYTES if is_recording else MOST_BYTES, _KIND) as file:
         text = file.read()
     if "\0" in text:
         raise source.error("it holds NUL bytes, so it is damaged or not UTF-8: save it as CSV UTF-8")
-    _check_extent(source, text.count("\n"), text.count(separator))
+    if not is_recording:
+        _check_extent(source, text.count("\n"), text.count(separator))
     lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[Row] = []
     try:

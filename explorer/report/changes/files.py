@@ -11,11 +11,14 @@ from explorer.report.figures.canvas import theme
 from explorer.report.page import document
 
 
-def write_comparison(comparison: Comparison, folder: Path) -> list[Path]:
+def write_comparison(comparison: Comparison, folder: Path, overwrite: bool) -> list[Path]:
     """Write the figures and compare.html into a folder that exists, and return their paths."""
+    document.check_page(folder / "compare.html", overwrite)
     with theme():
-        ratio = saving.save(draw_ratio(comparison), folder / "ratio")
-        curves = saving.save(draw_curves(comparison), folder / "before-after") if line_pairs(comparison) else ()
+        ratio = saving.save(draw_ratio(comparison), folder / "ratio", overwrite)
+        curves = (
+            saving.save(draw_curves(comparison), folder / "before-after", overwrite) if line_pairs(comparison) else ()
+        )
     html = document.render(
         comparison_page(comparison, ratio[0].read_bytes(), curves[0].read_bytes() if curves else b"")
     )

@@ -52,7 +52,7 @@ def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes) -> Pa
     return Page(
         title=f"Comparison: {sentences.subject(comparison.a)}",
         sources=[
-            Note(words.gate(comparison), "plain" if comparison.regressions.empty else "fault"),
+            Note(words.gate(comparison), "fault" if len(comparison.regressions) or comparison.shortfall else "plain"),
             *(Note(source, "replay" if replayed else "plain") for source, replayed in words.sources(comparison)),
         ],
         notes=[Note(f"{words.differences(comparison)} Sizes are cuBLAS's m×n×k. {kernels}".strip())],

@@ -35,7 +35,9 @@ def gate(comparison: Comparison) -> str:
     """What --fail-on-regression would say."""
     if count := len(comparison.regressions):
         return f"The gate fails: {counted(count, 'point')} got worse."
-    return "The gate has no times to judge." if comparison.compared.empty else "The gate passes: no point got worse."
+    if comparison.shortfall:
+        return f"The gate fails, since {comparison.shortfall}."
+    return f"The gate passes: none of the {counted(len(comparison.compared), 'point')} compared got worse."
 
 
 def tally(comparison: Comparison) -> str:

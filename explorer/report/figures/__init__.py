@@ -18,10 +18,10 @@ __all__ = ["draw_all"]
 FIGURES = {"kernels": draw_kernels, "slowdown": draw_slowdown, "time": draw_times}
 
 
-def draw_all(analysis: Analysis, folder: Path) -> list[Path]:
+def draw_all(analysis: Analysis, folder: Path, overwrite: bool = False) -> list[Path]:
     """Write every figure into a folder that exists, and return the paths."""
     with theme():
-        return [path for name, figure in _figures(analysis) for path in save(figure, folder / name)]
+        return [path for name, figure in _figures(analysis) for path in save(figure, folder / name, overwrite)]
 
 
 def _figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:

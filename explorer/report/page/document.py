@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from explorer.model.files import replace_file
+from explorer.model.files import check_replaceable, replace_file
 from explorer.model.version import __version__
 from explorer.report.page.parts import Page
 from explorer.report.text import printable
@@ -30,6 +30,11 @@ def render(page: Page) -> str:
         style=Markup(_asset("page.css")),
         scripts=[Markup(script) for script in (get_plotlyjs(), *map(_asset, SCRIPTS))],
     )
+
+
+def check_page(path: Path, overwrite: bool) -> None:
+    """Raise InputError if a page may not be written there. An earlier page is told by its footer."""
+    check_replaceable(path, "the page", lambda data: b"<footer>Written by explorer " in data, overwrite)
 
 
 def save(html: str, path: Path) -> Path:

@@ -25,12 +25,11 @@ def joined(parts: Sequence[Work]) -> Work:
     """Each problem once, and each axis, over all that any part asks of it."""
     axes: dict[object, Varying] = {}
     for axis in (axis for part in parts for axis in part.axes):
-        key = axis.span.axis, axis.problem.apart_from(axis.span.axis)
-        if (first := axes.setdefault(key, axis)) is not axis:
+        if (first := axes.setdefault(axis.line, axis)) is not axis:
             span = replace(
                 axis.span, first=min(first.span.first, axis.span.first), last=max(first.span.last, axis.span.last)
             )
-            axes[key] = replace(first, span=span, counts=Counter(first.counts) + Counter(axis.counts))
+            axes[axis.line] = replace(first, span=span, counts=Counter(first.counts) + Counter(axis.counts))
     for axis in axes.values():
         for size in (axis.span.first, axis.span.last):
             axis.span.at(axis.problem, size)  # raises if a given leading dimension or stride is too small for it

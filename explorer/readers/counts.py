@@ -1,7 +1,7 @@
 """The interposer's counts, as problems."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,22 +10,29 @@ from explorer.model.errors import InputError
 from explorer.model.problem import FULL_ALIGNMENT, MOST_ALIGNMENT, OPERATIONS, Problem
 from explorer.model.workload import Shapes, Use, merged
 from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, FORMS, TYPE_NAMES, USUAL_TYPE, Beta, Trait, scalings_in
-from explorer.native.tally import Row, read_rows
+from explorer.native.tally import Row
+from explorer.readers.logs.reader import read_logs
 from explorer.readers.remarks import Remarks
+from explorer.readers.source import Source
 
 _DEFAULT_BITS = "the program rules out split-K or brings its own algo, so any plan leaves them to the default"
 _NO_WORKSPACE = "the program gives no workspace, so a plan serves them only under run --serve-without-workspace"
 _ON_DEVICE = "alpha and beta lie on the GPU: 1 and 1 are recorded, whose pick serves any values"
 
 
-def tally_files(folder: Path) -> dict[Path, str]:
-    """Each with its process's id."""
-    return {path: path.name.split("_")[1] for path in sorted(folder.glob("tally_*"))}
+def read_counts(rows: Iterable[Row], counted: Container[str], log_folders: Iterable[Path]) -> Shapes:
+    """Join the rows with the libraries' logs. Of a process whose id is in `counted`, the logs add only the algos."""
+    files = {x: x.stem.rpartition("_")[2] in counted for folder in log_folders for x in sorted(folder.glob("*.log"))}
+    logged = read_logs(Source(path) for path, is_counted in files.items() if not is_counted)
+    beside = read_logs(Source(path) for path, is_counted in files.items() if is_counted and "cublaslt" in path.name)
+    algos = {_as_logged(use.problem): use.algo for use in beside.uses}
+    shapes = shapes_of(rows)
+    uses = [replace(use, algo=algos.get(_as_logged(use.problem))) for use in shapes.uses] if algos else shapes.uses
+    return Shapes(merged([*uses, *logged.uses]), [*shapes.notes, *logged.notes])
 
 
-def rows_in(folder: Path) -> Iterator[Row]:
-    for path in tally_files(folder):
-        yield from read_rows(path.read_bytes())
+def _as_logged(problem: Problem) -> tuple[object, ...]:
+    return problem.apart_from("api", "alpha", "beta", "workspace", "sm_count"), problem.beta == 0
 
 
 def shapes_of(rows: Iterable[Row]) -> Shapes:
