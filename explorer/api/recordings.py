@@ -13,7 +13,7 @@ import pandas as pd
 
 from explorer.api.shared_output import SharedOutput
 from explorer.cliffs.workload import shapes_table
-from explorer.model.errors import NONSENSE, InputError
+from explorer.model.errors import NONSENSE, InputError, cause_of
 from explorer.model.workload import ReadOptions, Shapes, Use, merged
 from explorer.native.tally import chunk_files, process_of, read_rows
 from explorer.readers import counts
@@ -85,7 +85,10 @@ def read_unfinished(folder: Path) -> Shapes | None:
         return None
     chunks = [path for each in unread for path in chunk_files(each)]
     rows = (row for path in chunks for row in read_rows(path.read_bytes()))
-    shapes = counts.read_counts(rows, {process_of(path.name) for path in chunks}, list(unread))
+    try:
+        shapes = counts.read_counts(rows, {process_of(path.name) for path in chunks}, list(unread))
+    except NONSENSE as error:
+        raise InputError(f"the counts in {folder} are damaged: {cause_of(error)}") from error
     if not shapes.uses:
         return None
     shapes.notes.insert(0, "The recording was killed or is still running; these are the calls that it has counted.")

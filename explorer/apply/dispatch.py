@@ -12,7 +12,8 @@ from explorer.apply.engine import Engine, warn
 from explorer.apply.views import View, readings
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.problem import MOST_ALIGNMENT
-from explorer.native.calls import OPERANDS, Query
+from explorer.native.calls import Operands, Query
+from explorer.native.reasons import Reason
 from explorer.native.runtime import NoContextError, Route
 
 MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end
@@ -66,11 +67,13 @@ class Dispatcher:
             first, second, third = map(arrays.pointer, tables)
         if found.swapped:
             first, second = second, first
-        operands = OPERANDS.pack(first, second, third, third, 0, 0, 0, *found.scalars, 0, 0, arrays.stream(device))
-        outcome = found.route.launch(operands)
+        alpha, beta = found.scalars
+        outcome = found.route.launch(
+            Operands(first, second, third, third, alpha=alpha, beta=beta, stream=arrays.stream(device))
+        )
         if outcome.declined:  # with a beta of 0, every failure declines the call
-            why = outcome.declined.decode()
-            return self._miss(f"{found.label}, {_IN_PLACE if 'overlaps' in why else why}")
+            why = outcome.reason
+            return self._miss(f"{found.label}, {_IN_PLACE if why is Reason.OVERLAP else why.value}")
         with self._lock:
             self._used += 1
         return result
@@ -111,7 +114,7 @@ class Dispatcher:
                 addresses = (scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize)
                 return Resolved(label, route, shape, swapped, bool(call.indirect), addresses)
             if route.refusal:
-                warn(f"the pick for {label} is not used: {route.why_not} (status {route.refusal})")
+                warn(f"the pick for {label} is not used: {route.miss.text} (status {route.refusal})")
         return Resolved(label)
 
 

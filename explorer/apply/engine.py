@@ -59,9 +59,10 @@ class Engine:
                 self._failure = f"a plan needs the cu12 or cu13 extra ({error})" if is_missing else str(error)
                 warn(f"{self._failure}, so the default calls run")
                 return None
-            if stale and stale not in self._differences:
-                self._differences[stale] = None
-                warn(f"the plan was tuned elsewhere (this is {stale}), so {consequence(stale)}")
+            if stale and stale.text and stale.text not in self._differences:
+                self._differences[stale.text] = None
+                exception = ", but for generated kernels" if stale.is_library_alone else ""
+                warn(f"the plan was tuned elsewhere (this is {stale.text}), so the default calls run{exception}")
             return self._runtime
 
     def _load(self) -> Runtime:
@@ -69,11 +70,6 @@ class Engine:
         for note in notes:
             warn(note)
         return Runtime(words)
-
-
-def consequence(stale: str) -> str:
-    is_library_alone = stale.startswith("cublaslt_version") and ";" not in stale
-    return "the default calls run" + (", but for generated kernels" if is_library_alone else "")
 
 
 def warn(text: str) -> None:

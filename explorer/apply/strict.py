@@ -70,7 +70,7 @@ def _least_staleness(runtime: Runtime, program: str) -> str:
     driver, found = ctypes.CDLL("libcuda.so.1"), []
     apis = [Api(driver, lt) for lt in _libraries(program)]
     for _ in _each_gpu(driver) if apis else ():
-        found += [text for api in apis if (text := runtime.staleness(api)) is not None]
+        found += [stale.text for api in apis if (stale := runtime.staleness(api))]
         if "" in found:
             return ""
     if not found:

@@ -7,7 +7,6 @@ from pathlib import Path
 from string import Template
 
 from explorer.model.environment import Environment
-from explorer.model.measurements import signature
 from explorer.model.steps import KernelSource
 from explorer.native.encoding import encode, kernels_of
 from explorer.plans.guards import Served
@@ -78,11 +77,8 @@ def _kernels(kernels: Sequence[KernelSource]) -> str:
 
 
 def _label(served: Served) -> str:
-    entry, pick, (problem, program, *_), _ = served
-    kernel = pick.kernel if pick else entry.default_kernel
-    if pick and not program.matmuls:  # an earlier release had other names for the same settings
-        kernel = signature(step.kernel.name for step in program.launches)
-    return f"    {{{_literal(entry.name)}, {_literal(kernel)}, {problem.alpha!r}, {problem.beta!r}}},\n"
+    kernel = served.pick.kernel if served.pick else served.entry.default_kernel
+    return f"    {{{_literal(served.entry.name)}, {_literal(kernel)}}},\n"
 
 
 def _literal(text: str) -> str:

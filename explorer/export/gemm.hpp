@@ -92,7 +92,7 @@ class Gemm {
         const auto route = routes_.find({rt::alignment_of(shape_, call, beta, promised_), beta});
         if (route != routes_.end()) {
             const rt::Outcome outcome = route->second.route->launch(call);
-            if (outcome.declined == nullptr) return took(route->second.pick, outcome.status);
+            if (outcome.declined == rt::Reason::none) return took(route->second.pick, outcome.status);
         }
         const std::uintptr_t matrices =
             rt::address(call.a) | rt::address(call.b) | rt::address(call.c) | rt::address(call.d);
@@ -192,11 +192,9 @@ class Gemm {
         return rt::success;
     }
 
-    cublasStatus_t took(const Pick *pick, int status) {
+    cublasStatus_t took(const Pick *pick, Word status) {
         last_pick_ = pick;
-        last_source_ = pick == nullptr            ? Source::heuristic
-                       : pick->generated.function ? Source::generated
-                                                  : Source::algo;
+        last_source_ = pick != nullptr ? pick->source : Source::heuristic;
         return static_cast<cublasStatus_t>(status);
     }
 

@@ -37,37 +37,8 @@ inline rt::Query query_of(const Problem &p, rt::Word alignment, rt::Word beta) {
     return {shape_of(p), alignment, beta, p.workspace_limit <= rt::no_workspace_bytes ? rt::takes_memory : rt::Word{0}};
 }
 
-inline Problem problem_of(const rt::Query &query) {
-    const rt::Shape &x = query.shape;
-    const auto narrow = [](rt::Word value) { return static_cast<int>(value); };
-    const auto unless = [](rt::Word value, rt::Word packed) { return value == packed ? Problem::packed : value; };
-    Problem p(narrow(x.m), narrow(x.n), narrow(x.k), static_cast<cudaDataType_t>(x.type_a));
-    p.batch = narrow(x.batch);
-    p.type_b = static_cast<cudaDataType_t>(x.type_b);
-    p.type_c = static_cast<cudaDataType_t>(x.type_d);
-    p.compute = static_cast<cublasComputeType_t>(x.compute);
-    p.transa = static_cast<cublasOperation_t>(x.op_a);
-    p.transb = static_cast<cublasOperation_t>(x.op_b);
-    p.lda = unless(x.lda, x.a().rows);
-    p.ldb = unless(x.ldb, x.b().rows);
-    p.ldc = unless(x.ldd, x.m);
-    p.stride_a = unless(x.stride_a, x.lda * x.a().cols);
-    p.stride_b = unless(x.stride_b, x.ldb * x.b().cols);
-    p.stride_c = unless(x.stride_d, x.ldd * x.n);
-    p.epilogue = static_cast<cublasLtEpilogue_t>(x.epilogue);
-    p.scaling = static_cast<Scaling>(x.scaling_a());
-    p.scaling_b = static_cast<Scaling>(x.scaling / rt::scaling_base);
-    p.fast_accum = x.fast_accum != 0;
-    p.sm_count = narrow(x.sm_count);
-    p.pointer_array_alignment = x.indirect != 0 ? static_cast<unsigned>(query.alignment) : 0;
-    p.workspace_limit = static_cast<std::size_t>(query.workspace);
-    p.type_bias = narrow(x.bias_type);
-    return p;
-}
-
 struct Label {
     const char *name, *kernel;
-    double alpha, beta;
 };
 
 class Table {
@@ -80,9 +51,7 @@ class Table {
         picks.reserve(plan.picks.size());
         for (const rt::Pick &each : plan.picks) {
             const Pick pick = describe(each, labels[plan.number_of(each)]);
-            const auto is_launch = [](const rt::Step &step) { return step.is_launch; };
-            const bool can_run =
-                !each.steps.empty() && (count > 0 || std::none_of(each.steps.begin(), each.steps.end(), is_launch));
+            const bool can_run = !each.steps.empty() && (count > 0 || pick.source == Source::algo);
             described_.push_back(can_run ? &picks.emplace_back(pick) : nullptr);
         }
     }
@@ -122,38 +91,20 @@ class Table {
     }
 
   private:
-    [[nodiscard]] Pick describe(const rt::Pick &given, const Label &label) const {
+    static Pick describe(const rt::Pick &given, const Label &label) {
         const rt::Guard &guard = given.guard;
         const auto end = [&](rt::Axis axis, rt::Word of_range, rt::Word own) {
             return static_cast<int>(guard.sizes.axis == axis ? of_range : own);
         };
-        Pick pick{label.name,
-                  label.kernel,
-                  problem_of(guard.tuned),
-                  end(rt::along_batch, guard.sizes.first, guard.tuned.shape.batch),
-                  end(rt::along_batch, guard.sizes.last, guard.tuned.shape.batch),
-                  static_cast<unsigned>(guard.tuned.alignment),
-                  {},
-                  {},
-                  end(rt::along_n, guard.sizes.first, guard.tuned.shape.n),
-                  end(rt::along_n, guard.sizes.last, guard.tuned.shape.n),
-                  static_cast<int>(guard.sizes.step),
-                  0};
-        pick.problem.alpha = label.alpha;
-        pick.problem.beta = label.beta;
-        for (auto step = given.steps.rbegin(); step != given.steps.rend(); ++step) {
-            const rt::LaunchStep &launch = step->launch;
-            if (step->is_launch) {
-                pick.generated = {function(static_cast<std::size_t>(launch.kernel)),
-                                  static_cast<int>(launch.grid[0].per), static_cast<int>(launch.threads),
-                                  static_cast<int>(launch.shared_bytes)};
-                continue;
-            }
-            std::transform(step->matmul.algo.begin(), step->matmul.algo.end(), pick.algo,
-                           [](rt::Word field) { return static_cast<int>(field); });
-            pick.scheduling = static_cast<int>(step->matmul.scheduling);
-        }
-        return pick;
+        const auto is_launch = [](const rt::Step &step) { return step.is_launch; };
+        return {label.name,
+                label.kernel,
+                end(rt::along_batch, guard.sizes.first, guard.tuned.shape.batch),
+                end(rt::along_batch, guard.sizes.last, guard.tuned.shape.batch),
+                end(rt::along_n, guard.sizes.first, guard.tuned.shape.n),
+                end(rt::along_n, guard.sizes.last, guard.tuned.shape.n),
+                static_cast<int>(guard.sizes.step),
+                std::any_of(given.steps.begin(), given.steps.end(), is_launch) ? Source::generated : Source::algo};
     }
 
     std::vector<const void *> functions_;

@@ -58,21 +58,11 @@ struct Operands {
     const void *c_in = nullptr;      // what beta multiplies, if that is not `c` itself; it lies as `c` does
 };
 
-struct GeneratedKernel {
-    const void *function;
-    int matrices, threads, shared_bytes;  // of one block
-};
-
 struct Pick {
     const char *name, *kernel;
-    Problem problem;
-    int batch_from, batch_to;
-    unsigned alignment;         // that it needs of every pointer
-    int algo[9];                // of its call of cuBLASLt, in the order of cublasLtMatmulAlgoConfigAttributes_t
-    GeneratedKernel generated;  // its first; without a function, the pick is the algo
-    int n_from, n_to;
-    int step;        // of its range, it serves the first size and every so many after it
-    int scheduling;  // the algo's attribute 10, of 16 bits, which is to be set unless it is 0
+    int batch_from, batch_to, n_from, n_to;
+    int step;  // of its range, it serves the first size and every so many after it
+    Source source;
 };
 
 struct Machine {

@@ -16,17 +16,20 @@ from explorer.model.measurements import FAILED, REFUSED, SKIPPED
 from explorer.model.problem import Problem
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
-from explorer.native.calls import OPERANDS, Beta, query_of
+from explorer.native.calls import Beta, Operands, query_of
 from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of
+from explorer.native.reasons import Miss, Reason
 from explorer.native.runtime import Route, Runtime
 
 
 class PickError(ExplorerError):
     """The runtime did not run the candidate."""
 
-    def __init__(self, why: str, status: int) -> None:
+    def __init__(self, miss: Miss, status: int) -> None:
+        why = miss.text or Reason.STEP_FAILED.value
         super().__init__(f"{why}: {cublas.Status(status).name} ({status})" if status else why)
-        is_short_of_memory = "no memory" in why or status == cublas.Status.ALLOC_FAILED
+        lacks_memory = miss.reason in (Reason.NO_SCRATCH, Reason.NO_HOST_MEMORY)
+        is_short_of_memory = lacks_memory or status == cublas.Status.ALLOC_FAILED
         self.status = SKIPPED if is_short_of_memory else REFUSED if status in REFUSALS else FAILED
 
 
@@ -42,7 +45,7 @@ class PickCall:
         runtime = Runtime(encode(picks, ANYWHERE, images, is_measured=True).tobytes())
         self._route = Route(runtime, process_api(environment.cublaslt_version), query)
         if self._route.pick is None:
-            raise PickError(self._route.why_not, self._route.refusal)
+            raise PickError(self._route.miss, self._route.refusal)
         self.memory_needed = self._route.memory_needed
         self._extras, self._library, self._scalars = extras, library, scalars_of(problem)
         self._alpha = extras.scalars or self._scalars.ctypes.data
@@ -51,10 +54,9 @@ class PickCall:
         extras, library = self._extras, self._library
         scalars = (self._alpha, self._alpha + self._scalars.itemsize)
         memory = (library.workspace.ptr, library.workspace.size, library.stream)
-        operands = OPERANDS.pack(a, b, extras.old or c, c, extras.bias, *extras.scales, *scalars, *memory)
-        outcome = self._route.launch(operands)
+        outcome = self._route.launch(Operands(a, b, extras.old or c, c, extras.bias, *extras.scales, *scalars, *memory))
         if outcome.declined or outcome.status:
-            raise PickError(outcome.declined.decode() if outcome.declined else "a step failed", outcome.status)
+            raise PickError(Miss(outcome.declined), outcome.status)
 
 
 def refused_sizes(

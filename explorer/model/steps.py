@@ -63,7 +63,8 @@ class LaunchStep:
     threads: int
     shared_bytes: int
     arguments: tuple[Place | Count | Given, ...]  # a count is passed as a long long
-    awaits: bool = field(default=False, kw_only=True)  # it begins with await_previous_step, so it may start early
+    # Programmatic dependent launch (PDL) may start it early, since it begins with await_previous_step of common.cuh.
+    allows_pdl: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A call as the runtime describes it. runtime/call.hpp has the same structs."""
 
-import struct
 from collections.abc import Iterable
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
@@ -75,15 +74,22 @@ class Query(NamedTuple):
     def needs_default_bits(self) -> bool:
         return bool(self.forbidden & (Trait.SPLITS_K | Trait.TAKES_MEMORY | Trait.REPLACES_ALGO))
 
-    @property
-    def words(self) -> tuple[int, ...]:
-        return (*self.shape, *self[1:])
 
+class Operands(NamedTuple):
+    """The addresses of one call. Alpha and beta are in host memory unless the query says otherwise."""
 
-QUERY_WORDS = len(Shape._fields) + len(Query._fields) - 1
-
-# A, B, C, D, the bias, the scales of A and B, alpha, beta, the workspace, its size, and the stream.
-OPERANDS = struct.Struct("12Q")
+    a: int
+    b: int
+    c: int
+    d: int
+    bias: int = 0
+    scale_a: int = 0
+    scale_b: int = 0
+    alpha: int = 0
+    beta: int = 0
+    workspace: int = 0
+    workspace_bytes: int = 0
+    stream: int = 0
 
 
 def shape_of(problem: Problem) -> Shape:
@@ -107,7 +113,7 @@ def shape_of(problem: Problem) -> Shape:
 
 
 def digest_of(members: Iterable[int]) -> int:
-    """As interposer/grouped.cpp makes it."""
+    """Return the digest of a group's sizes, as interposer/hash.hpp computes it."""
     x = 0
     for n in members:
         x = (x + n + 0x9E3779B97F4A7C15) % 2**64

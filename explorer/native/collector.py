@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from explorer.native.preload import COLLECTORS, TALLY
+from explorer.native.reasons import Reason
 from explorer.native.tally import Row, chunk_files, process_of, read_rows
 
 _MAX_MESSAGE = 4096
@@ -96,7 +97,7 @@ class Collector(AbstractContextManager["Collector"]):
             elif kind == "unusable":
                 self.plan_was_unusable |= whose == "own"
             elif kind == "lost":
-                self._lost[text] += 1
+                self._lost[Reason.NO_ROOM_TO_COUNT.value.format(errno=os.strerror(int(text)))] += 1
             elif descriptors:
                 self._keep(_Chunk(text, descriptors[0], whose != "own"))
             elif not (self._folder and (self._folder / text).exists()):

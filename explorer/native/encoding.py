@@ -1,7 +1,7 @@
 """Guards and steps as the 64-bit words that runtime/plan.hpp reads."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from explorer.model.algo import Algo
@@ -9,14 +9,54 @@ from explorer.model.environment import Environment
 from explorer.model.problem import Problem
 from explorer.model.span import AxisName
 from explorer.model.steps import A, Count, Given, KernelSource, LaunchStep, MatmulStep, Place, Program
-from explorer.native.calls import Trait, query_of, shape_of
+from explorer.native.calls import Query, Shape, Trait, query_of, shape_of
+from explorer.native.layout import flat
 
 VERSION = 4
 ANYWHERE = Environment("")  # for a candidate that is being tuned
 DEFAULT = Program(())  # tuning kept the default call, which no neighbour's pick is then to replace
+AXES, ARGUMENT_KINDS = ("batch", "n"), (Place, Count, Given)  # in the order of the runtime's codes
 
 
-_AXES = ("batch", "n")  # as the runtime numbers them
+class Sizes(NamedTuple):
+    axis: int
+    first: int
+    last: int
+    step: int
+
+
+class Guard(NamedTuple):
+    tuned: Query
+    sizes: Sizes
+    traits: int
+
+
+class EncodedMatmul(NamedTuple):
+    shape: Shape
+    by_heuristic: int
+    algo: Algo
+    alignment: int
+    workspace_limit: int
+    scaled: int
+    a: Place
+    b: Place
+    c: Place
+    d: Place
+    bias: Place
+
+
+class EncodedLaunch(NamedTuple):
+    kernel: int
+    grid: tuple[Count, Count, Count]
+    threads: int
+    shared_bytes: int
+    allows_pdl: int
+
+
+class Argument(NamedTuple):
+    kind: int
+    place: Place
+    number: Count
 
 
 class Along(NamedTuple):
@@ -70,11 +110,9 @@ def own_words(pick: Guarded, numbers: Mapping[str, int]) -> list[int]:
     """One pick's guard and steps. `numbers` has each kernel's place in the plan."""
     program, query = pick.program, query_of(pick.problem)._replace(alignment=pick.alignment)
     axis, sizes, _ = pick.along or Along("batch", range(pick.problem.batch, pick.problem.batch + 1))
-    words = [*query.words, _AXES.index(axis), sizes[0], sizes[-1], sizes.step, _traits(pick)]
-    words += [program.scratch, len(program.steps)]
-    for step in program.steps:
-        words += _launch(step, numbers) if isinstance(step, LaunchStep) else _matmul(step)
-    return words
+    guard = Guard(tuned=query, sizes=Sizes(AXES.index(axis), sizes[0], sizes[-1], sizes.step), traits=_traits(pick))
+    steps = [_launch(x, numbers) if isinstance(x, LaunchStep) else _matmul(x) for x in program.steps]
+    return flat((guard, program.scratch, len(steps), *steps))
 
 
 def _traits(pick: Guarded) -> Trait:
@@ -82,19 +120,25 @@ def _traits(pick: Guarded) -> Trait:
     return pick.traits | (Trait.ROUNDS_PARTIAL_SUMS if rounds else Trait.NONE)
 
 
-def _matmul(step: MatmulStep) -> Iterator[int]:
-    yield from (False, *shape_of(step.problem), step.algo is None, *(step.algo or Algo(0)))
-    yield from (step.problem.align, step.problem.workspace, step.scaled, *step.a, *step.b, *step.c, *step.d, *step.bias)
+def _matmul(step: MatmulStep) -> tuple[object, ...]:
+    return False, EncodedMatmul(
+        shape=shape_of(step.problem),
+        by_heuristic=step.algo is None,
+        algo=step.algo or Algo(0),
+        alignment=step.problem.align,
+        workspace_limit=step.problem.workspace,
+        **{name: getattr(step, name) for name in ("scaled", "a", "b", "c", "d", "bias")},
+    )
 
 
-def _launch(step: LaunchStep, numbers: Mapping[str, int]) -> Iterator[int]:
-    yield from (True, numbers[step.kernel.name])
-    for count in (*step.grid, Count(1), Count(1))[:3]:
-        yield from count
-    yield from (step.threads, step.shared_bytes, step.awaits, len(step.arguments))
-    for each in step.arguments:
-        yield (Place, Count, Given).index(type(each))
-        yield from (*(each if isinstance(each, Place) else A), *(each if isinstance(each, Count) else Count(0)))
+def _launch(step: LaunchStep, numbers: Mapping[str, int]) -> tuple[object, ...]:
+    x, y, z, *_ = *step.grid, Count(1), Count(1)
+    same = {name: getattr(step, name) for name in ("threads", "shared_bytes", "allows_pdl")}
+    arguments = [
+        Argument(ARGUMENT_KINDS.index(type(x)), x if type(x) is Place else A, x if type(x) is Count else Count(0))
+        for x in step.arguments
+    ]
+    return True, EncodedLaunch(kernel=numbers[step.kernel.name], grid=(x, y, z), **same), len(arguments), *arguments
 
 
 def _text(text: str) -> "array[int]":

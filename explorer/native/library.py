@@ -11,15 +11,15 @@ from explorer.model.errors import ExplorerError
 from explorer.native import build
 
 # Those of library/python.cpp: the result, and then the parameters.
-_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "open_api": (c_void_p, c_void_p, c_void_p),
     "open_plan": (c_void_p, c_char_p, c_size_t),
     "close_plan": (None, c_void_p),
-    "staleness": (c_bool, c_void_p, c_void_p, c_char_p, c_size_t),
+    "staleness": (c_bool, c_void_p, c_void_p, c_void_p),
     "load": (None, c_void_p, c_void_p),
     "open_route": (c_void_p, c_void_p, c_void_p, c_char_p, c_void_p),
     "close_route": (None, c_void_p),
-    "describe_miss": (None, c_void_p, c_char_p, c_size_t),
+    "miss": (None, c_void_p, c_void_p),
     "launch": (None, c_void_p, c_char_p, c_void_p),
     "rebind": (c_int, c_char_p),
     "open_session": (c_void_p, c_void_p),
@@ -44,7 +44,7 @@ def library_file() -> Path:
 @cache
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(library_file()))
-    for name, (result, *parameters) in _FUNCTIONS.items():
+    for name, (result, *parameters) in FUNCTIONS.items():
         function = getattr(loaded, f"explorer_{name}")
         function.restype, function.argtypes = result, parameters
     return loaded

@@ -1,24 +1,45 @@
 """The runtime's objects in Python. Each is released with its last reference, and may be used from any thread."""
 
 import ctypes
-import struct
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, NamedTuple
 
 from explorer.model.errors import ExplorerError
-from explorer.native.calls import QUERY_WORDS, Query
+from explorer.native.calls import Operands, Query
+from explorer.native.layout import R, flat, struct_of, unpack
 from explorer.native.library import library
+from explorer.native.reasons import REASONS, Miss, Reason
 from explorer.native.tally import Row, read_rows
 
-_MOST_TEXT = 1024
+_OPERANDS = struct_of(Operands)
 
 
 class Outcome(ctypes.Structure):
-    """If it was `declined`, the default call is to run. Otherwise a `status` that is not 0 is the call's failure."""
+    """A call with a `reason` is left to cuBLAS. Otherwise a `status` that is not 0 is the call's failure."""
 
-    _fields_ = (("declined", ctypes.c_char_p), ("status", ctypes.c_int))
+    _fields_ = (("declined", ctypes.c_int64), ("status", ctypes.c_int64))
+
+    @property
+    def reason(self) -> Reason:
+        return REASONS[self.declined]
+
+
+class RouteFacts(NamedTuple):
+    pick: int
+    memory_needed: int
+    refusal: int
+
+
+class StalenessFacts(NamedTuple):
+    is_library_alone: int  # only cuBLASLt's version differs, so generated kernels still run
+    description: Annotated[bytes, 1024]
+
+    @property
+    def text(self) -> str:
+        return self.description.rstrip(b"\0").decode(errors="replace")
 
 
 class Api:
@@ -34,11 +55,10 @@ class Runtime:
     def __init__(self, words: bytes) -> None:
         self.pointer = _owned(self, library().explorer_open_plan(words, len(words)), "plan")
 
-    def staleness(self, api: Api) -> str | None:
-        """How the current device differs from the plan's; None if this thread has none yet."""
-        text = ctypes.create_string_buffer(_MOST_TEXT)
-        is_known = library().explorer_staleness(self.pointer, api.pointer, text, len(text))
-        return text.value.decode(errors="replace") if is_known else None
+    def staleness(self, api: Api) -> StalenessFacts | None:
+        """Return how the current device differs from the plan's, or None if this thread has no device yet."""
+        is_known, facts = _filled(StalenessFacts, partial(library().explorer_staleness, self.pointer, api.pointer))
+        return facts if is_known else None
 
     def load(self, api: Api) -> None:
         """Load all the plan's kernels on this thread's context, if it has one. The first time waits for the GPU."""
@@ -53,25 +73,22 @@ class Route:
     """What serves a query on the current device."""
 
     def __init__(self, runtime: Runtime, api: Api, query: Query) -> None:
-        facts, words = (ctypes.c_int64 * 4)(), struct.pack(f"{QUERY_WORDS}q", *query.words)
-        if not (pointer := library().explorer_open_route(runtime.pointer, api.pointer, words, facts)):
+        given = (runtime.pointer, api.pointer, struct_of(Query).pack(*flat(query)))
+        pointer, facts = _filled(RouteFacts, partial(library().explorer_open_route, *given))
+        if not pointer:
             raise NoContextError("this thread has no CUDA context")
         self._pointer, self._launch = _owned(self, pointer, "route"), library().explorer_launch
-        self.pick: int | None = facts[0] if facts[0] >= 0 else None  # its place among those that were encoded
-        self.memory_needed: int = facts[1]
-        self.was_admitted = bool(facts[2])  # where there is no pick: whether a guard admitted the query,
-        self.refusal: int = facts[3]  # and the status with which cuBLASLt refused its pick
+        self.pick = facts.pick if facts.pick >= 0 else None  # its place among those that were encoded
+        self.memory_needed = facts.memory_needed
+        self.refusal = facts.refusal  # the status with which cuBLASLt refused the pick, if it did
 
     @property
-    def why_not(self) -> str:
-        text = ctypes.create_string_buffer(_MOST_TEXT)
-        library().explorer_describe_miss(self._pointer, text, len(text))
-        return text.value.decode()
+    def miss(self) -> Miss:
+        return _filled(Miss, partial(library().explorer_miss, self._pointer))[1]
 
-    def launch(self, operands: bytes) -> Outcome:
-        """They are packed by calls.OPERANDS."""
+    def launch(self, operands: Operands) -> Outcome:
         outcome = Outcome()
-        self._launch(self._pointer, operands, ctypes.byref(outcome))
+        self._launch(self._pointer, _OPERANDS.pack(*operands), ctypes.byref(outcome))
         return outcome
 
 
@@ -99,6 +116,12 @@ class Session:
 def rebind(file_prefix: str) -> bool:
     """Put the stand-ins between cuBLAS and each loaded library whose name begins so. Whether any calls cuBLAS."""
     return bool(library().explorer_rebind(file_prefix.encode()))
+
+
+def _filled(kind: Callable[..., R], function: Callable[[Any], Any]) -> tuple[Any, R]:
+    """Call a function that fills in a struct, and return its result and the struct."""
+    buffer = (ctypes.c_int64 * (struct_of(kind).size // 8))()
+    return function(buffer), unpack(kind, bytes(buffer))
 
 
 def _owned(owner: Any, pointer: int | None, kind: str) -> int:

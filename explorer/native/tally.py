@@ -1,30 +1,34 @@
 """The rows in which the interposer counts calls. interposer/tally.hpp has the same struct."""
 
-import struct
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from explorer.native.calls import QUERY_WORDS, Query, Shape
+from explorer.native.calls import Query
+from explorer.native.layout import flat, struct_of, unpack
+from explorer.native.reasons import Miss
 
-_ROW = struct.Struct(f"{QUERY_WORDS}q 2d 7q 88s 160s 160s 160s 160s")
+SITE_BYTES = 178
 
 
 class Row(NamedTuple):
     query: Query
     alpha: float  # of its first call; NaN where they lie on the device
     beta: float
-    is_foreign: bool  # the runtime does not understand the call, so its query may be incomplete
-    pick: int | None
-    got: int  # the call's value and the plan's, where `why` is the name of a field
-    wanted: int
+    is_foreign: int  # the runtime does not understand the call, so its query may be incomplete
+    pick: int  # its number in the plan, or -1
+    miss: Miss
     algo: int  # a digest of the one that its first call brought, or 0
     calls: int
     served: int
-    why: str
-    sites: tuple[str, ...]
-    groups: str = ""  # of a grouped call, its members' n
+    sites: Annotated[bytes, 4 * SITE_BYTES]
+    groups: Annotated[bytes, 0]  # of a grouped call, its members' n. They are stored in the sites of the next rows
+
+    @property
+    def site_names(self) -> list[str]:
+        names = (self.sites[at : at + SITE_BYTES].partition(b"\0")[0] for at in range(0, len(self.sites), SITE_BYTES))
+        return [name.decode(errors="replace") for name in names if name]
 
 
 def chunk_files(folder: Path) -> list[Path]:
@@ -37,26 +41,11 @@ def process_of(chunk_name: str) -> str:
 
 
 def read_rows(data: bytes) -> Iterator[Row]:
-    """Those that have counted a call."""
-    rows = list(_ROW.iter_unpack(data[: len(data) - len(data) % _ROW.size]))
-    for number, values in enumerate(rows):
-        words, rest = values[:QUERY_WORDS], values[QUERY_WORDS:]
-        query = Query(Shape(*words[: len(Shape._fields)]), *words[len(Shape._fields) :])
-        alpha, beta, is_foreign, pick, got, wanted, algo, calls, served, *texts = rest
-        why, *sites = map(_text, texts)
-        if calls:
-            counts = (pick if pick >= 0 else None, got, wanted, algo, calls, served)
-            groups = _appended(rows, number) if query.shape.groups else ""
-            yield Row(query, alpha, beta, bool(is_foreign), *counts, why, tuple(filter(None, sites)), groups)
-
-
-def _appended(rows: list[tuple[Any, ...]], number: int) -> str:
-    """The text in the sites of the rows after this one, which have no query."""
-    following = takewhile(
-        lambda values: not any(values[:QUERY_WORDS]), map(rows.__getitem__, range(number + 1, len(rows)))
-    )
-    return _text(b"".join(part for values in following for part in values[-4:]))
-
-
-def _text(data: bytes) -> str:
-    return data.partition(b"\0")[0].decode(errors="replace")
+    """Yield the rows that have counted a call."""
+    size = struct_of(Row).size
+    rows = [unpack(Row, data[at : at + size]) for at in range(0, len(data) - size + 1, size)]
+    for number, row in enumerate(rows):
+        if row.calls:
+            following = map(rows.__getitem__, range(number + 1, len(rows)) if row.query.shape.groups else ())
+            text = b"".join(each.sites for each in takewhile(lambda x: not any(flat(x.query)), following))
+            yield row._replace(sites=row.sites.rstrip(b"\0"), groups=text.partition(b"\0")[0])

@@ -44,14 +44,14 @@ def shapes_of(rows: Iterable[Row]) -> Shapes:
             remarks.left_out[problem] += row.calls
             continue
         if row.is_foreign:
-            remarks.assumed[f"{row.why}, so no plan can serve it: the nearest problem is recorded"] += row.calls
+            remarks.assumed[f"{row.miss.text}, so no plan can serve it: the nearest problem is recorded"] += row.calls
         elif row.query.needs_default_bits:
             lacks_only_workspace = not row.query.forbidden & (Trait.SPLITS_K | Trait.REPLACES_ALGO)
             remarks.assumed[_NO_WORKSPACE if lacks_only_workspace else _DEFAULT_BITS] += row.calls
         elif row.query.beta == Beta.ON_DEVICE:
             remarks.assumed[_ON_DEVICE] += row.calls
         lends_algo = row.algo in borrowed and not row.query.forbidden & Trait.REPLACES_ALGO
-        uses.append(Use(problem, row.calls, ", ".join(row.sites), lends_algo=lends_algo))
+        uses.append(Use(problem, row.calls, ", ".join(row.site_names), lends_algo=lends_algo))
     return Shapes(merged(uses), remarks.notes())
 
 
@@ -63,7 +63,7 @@ def with_problems(rows: Iterable[Row]) -> Iterator[tuple[Row, Problem | str]]:
             problem = _problem(row)
             yield row, first.setdefault(replace(problem, alpha=1, beta=float(problem.beta != 0)), problem)
         except InputError as error:
-            yield row, row.why if row.is_foreign else str(error)
+            yield row, row.miss.text if row.is_foreign else str(error)
 
 
 def _problem(row: Row) -> Problem:
@@ -101,7 +101,7 @@ def _problem(row: Row) -> Problem:
         workspace=query.workspace,
         sm_count=x.sm_count,
         bias_dtype=None if x.bias_type == USUAL_TYPE else _named("data type", TYPE_NAMES, x.bias_type),
-        groups=row.groups or None,
+        groups=row.groups.decode(errors="replace") or None,
     )
 
 

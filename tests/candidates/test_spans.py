@@ -16,8 +16,9 @@ from explorer.candidates.spans import guards_over, left_out, telling_sizes
 from explorer.candidates.tiled.kinds import Deep, Medium, Tall
 from explorer.model.errors import InputError
 from explorer.model.span import Span
-from explorer.native.calls import OPERANDS, query_of
+from explorer.native.calls import Operands, query_of
 from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of, own_words
+from explorer.native.reasons import FIELDS
 from explorer.native.runtime import Route, Runtime
 from explorer.plans.guards import served_by
 from tests.candidates.random_trials import GENERATED, RECIPES, random_trials
@@ -107,8 +108,8 @@ def routed(fake, guards, problem):
 
 def launched(fake, route, memory):
     a, b, c, bias, workspace, one, zero = (each.ctypes.data for each in memory)
-    outcome = route.launch(OPERANDS.pack(a, b, c, c, bias, 0, 0, one, zero, workspace, memory[4].nbytes, 0))
-    assert (outcome.declined, outcome.status) == (None, 0)
+    outcome = route.launch(Operands(a, b, c, c, bias, 0, 0, one, zero, workspace, memory[4].nbytes, 0))
+    assert (outcome.declined, outcome.status) == (0, 0)
     return fake.take_log(), route.memory_needed
 
 
@@ -126,14 +127,14 @@ def test_the_runtime_runs_a_range_as_it_runs_one_size(memory, problem, candidate
         alone = [Guarded(other, program_of(other, candidate))]
         assert launched(fake, routed(fake, guards, other), memory) == launched(fake, routed(fake, alone, other), memory)
     beyond = routed(fake, guards, span.at(problem, span.last + 1))
-    assert (beyond.pick, beyond.why_not) == (None, span.axis)
+    assert (beyond.pick, FIELDS[beyond.miss.field]) == (None, span.axis)
 
 
 def test_a_range_does_not_serve_other_storage():
     problem, candidate, span, _ = RANGES[1]
     fake, guards = FakeLibraries(), guards_over(problem, candidate, span)
     assert routed(fake, guards, span.at(problem, 99)).pick == 0
-    assert routed(fake, guards, Problem(64, 99, 128, 7, "bf16", "NT", ldb=104)).why_not == "ldb"
+    assert routed(fake, guards, Problem(64, 99, 128, 7, "bf16", "NT", ldb=104)).miss.text.startswith("ldb is 104")
 
 
 def test_the_words_of_a_range_do_not_grow_with_its_width():
@@ -144,11 +145,11 @@ def test_the_words_of_a_range_do_not_grow_with_its_width():
 
 
 @pytest.mark.parametrize(("knobs", "early"), [({}, 1), ({"old_code": 1}, None), ({"old_driver": 1}, None)])
-def test_only_a_later_step_that_can_wait_starts_early(memory, knobs, early):
+def test_only_a_later_step_that_can_wait_uses_programmatic_dependent_launch(memory, knobs, early):
     fake, problem = FakeLibraries(), Problem(101, 50, 77, 1, "bf16", "TN")
     fake.set(**knobs)
     log, _ = launched(fake, routed(fake, [Guarded(problem, program_of(problem, Pad("mk")))], problem), memory)
-    assert [(line["call"], line.get("early")) for line in log] == [("kernel", None), ("lt", None), ("kernel", early)]
+    assert [(line["call"], line.get("pdl")) for line in log] == [("kernel", None), ("lt", None), ("kernel", early)]
 
 
 @pytest.mark.parametrize("batch", [50, 51])

@@ -11,7 +11,7 @@ import numpy as np
 
 from explorer.candidates.kinds import program_of
 from explorer.model.cache import cache_folder
-from explorer.native.calls import OPERANDS, query_of
+from explorer.native.calls import Operands, query_of
 from explorer.native.encoding import ANYWHERE, Guarded, encode
 from explorer.native.runtime import Api, Route, Runtime
 from tests import cxx
@@ -102,7 +102,7 @@ class FakeLibraries:
         route = Route(Runtime(encode(picks, ANYWHERE, {}).tobytes()), self.api, query_of(problem))
         alpha, beta = (np.array(x, problem.scale_type.aliases[0]) for x in (problem.alpha, problem.beta))
         a, b, c, at_alpha, at_beta = (x.ctypes.data for x in (a, b, c, alpha, beta))
-        return route.launch(OPERANDS.pack(a, b, c, c, 0, 0, 0, at_alpha, at_beta, 0, 0, 0))
+        return route.launch(Operands(a, b, c, c, 0, 0, 0, at_alpha, at_beta, 0, 0, 0))
 
     def algos_run(self):
         return [line.get("algo", "kernel") for line in self.take_log()]

@@ -19,7 +19,7 @@ from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.gpu.loaded import process_api
 from explorer.model.rules import Rules
 from explorer.model.trial import Trial
-from explorer.native.calls import OPERANDS, query_of
+from explorer.native.calls import Operands, query_of
 from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of
 from explorer.native.runtime import Route, Runtime
 from explorer.plans.file import write_plan
@@ -239,8 +239,8 @@ def test_a_graph_keeps_its_scratch_through_an_update_and_after_its_plan_is_gone(
         route = Route(Runtime(encode(picks, ANYWHERE, images).tobytes()), api, query_of(problem))
         if captured:
             driver.cuStreamBeginCapture(stream.ptr, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
-        outcome = route.launch(OPERANDS.pack(*pointers, 0, 0, stream.ptr))
-        assert (outcome.declined, outcome.status) == (None, 0)
+        outcome = route.launch(Operands(*pointers, 0, 0, stream.ptr))
+        assert (outcome.declined, outcome.status) == (0, 0)
         return driver.cuStreamEndCapture(stream.ptr)[1] if captured else None
 
     def scratch_of(graph):

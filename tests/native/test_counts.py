@@ -213,13 +213,16 @@ def test_run_around_another_command_says_whose_calls_they_were(inner):
     assert last == "explorer: GEMM calls that ran under another explorer command, and not under this plan: 1."
 
 
+FULL = "there was no room to count them (No space left on device)"
+
+
 def test_a_message_without_the_secret_is_ignored():
     with Collector(None) as collector, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         name = collector.address.partition(":")[0]
-        for message in (b"", f"{name}:guess own lost forged".encode(), f"{collector.address} own lost real".encode()):
+        for message in (b"", f"{name}:guess own lost 1".encode(), f"{collector.address} own lost 28".encode()):
             sender.sendto(message, f"\0{name}")
         collector.stop()
-        assert collector.notes() == ["The counts of 1 process were lost: real."]
+        assert collector.notes() == [f"The counts of 1 process were lost: {FULL}."]
 
 
 def test_an_old_compiled_plan_stays_in_the_cache_for_a_servers_new_workers():
@@ -252,7 +255,7 @@ def test_each_kept_shape_has_its_exact_count_and_the_rest_are_added_up():
         collector.stop()
         rest, *kept = collector.rows(nested=False)
     assert (len(kept), {row.calls for row in kept}) == (2**17 - 1, {3})
-    assert (rest.calls, "too many distinct calls" in rest.why) == (3 * (140_000 - len(kept)), True)
+    assert (rest.calls, "too many distinct calls" in rest.miss.text) == (3 * (140_000 - len(kept)), True)
 
 
 def test_a_recording_is_read_whatever_the_limits_on_a_table(monkeypatch):

@@ -80,7 +80,7 @@ def test_calls_that_differ_in_an_address_alone_each_get_their_own(problem, attri
         (FP8, OF_FP8 | {MODE_B: 6}, "its scales are of a kind that is not known"),
         (SUMS, OF_SUMS | {EPILOGUE: 256}, "epilogue is bgrada; the plan has bgradb"),
         (SUMS, OF_SUMS | {AUX_LD: 8}, "it has an attribute that is not known"),
-        (DGELU, OF_DGELU | {AUX_LD: 16}, "its auxiliary matrix lies otherwise than its D"),
+        (DGELU, OF_DGELU | {AUX_LD: 16}, "its auxiliary matrix has another layout than its D"),
         (DGELU, OF_DGELU | {AUX: "d"}, "the output overlaps an input"),
     ],
 )

@@ -68,7 +68,7 @@ def test_an_invalid_call_gets_the_librarys_status():
 
 def test_a_plain_call_of_the_same_sizes_is_not_taken_for_the_group():
     _, (row,) = under_plan(client_of("client.classic('cublasGemmBatchedEx', 'ex', 'f16', 'f16', n=18, batch=1)"))
-    assert (row["served"], row["reason"]) == (0, "it is no grouped call; the plan's is")
+    assert (row["served"], row["reason"]) == (0, "it is not a grouped call; the plan's is")
 
 
 def test_the_plans_group_is_served_after_any_number_of_others():

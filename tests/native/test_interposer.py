@@ -195,7 +195,7 @@ def setting(function, value):
         ("client.direct(attributes={20: c_int64(16)})", {}, "it has an attribute that is not known"),
         ("client.direct(attributes={2: c_int(2)})", {}, "its alpha is a vector"),
         ("client.direct(attributes={31: c_int(4)})", {}, "its scales are of a kind that is not known"),
-        ("client.direct(ldc=12)", {}, "its C lies otherwise than its D"),
+        ("client.direct(ldc=12)", {}, "its C has another layout than its D"),
         ("client.direct(reductions=0)", {}, NO_SPLIT_K),
         ("client.direct(workspace=0)", {}, NO_WORKSPACE),
         ("client.direct(workspace=1024)", {}, NO_WORKSPACE),

@@ -8,7 +8,6 @@ import pytest
 from explorer import Problem
 from explorer.apply.loading import loadable
 from explorer.model.algo import Algo
-from explorer.model.dtypes import DTYPES
 from explorer.native import build
 from explorer.native.library import library_file
 from explorer.plans.file import write_plan
@@ -61,12 +60,6 @@ def test_the_library_needs_only_the_c_library_and_exports_only_its_own():
     )
     assert len(symbols) > 100
     assert [name for kind, name in symbols if kind != "A" and not stand_in_or_ours.fullmatch(name)] == []
-
-
-def test_the_runtime_numbers_the_types_as_the_table_does():
-    text = (build.FOLDER / "runtime" / "cuda.hpp").read_text()
-    numbers = re.findall(r"(\w+) = (\d+)", re.search(r"enum Type : Word \{(.*?)\}", text, re.DOTALL)[1])
-    assert {name: int(number) for name, number in numbers} == {name: each.cuda for name, each in DTYPES.items()}
 
 
 FRAMEWORK = """

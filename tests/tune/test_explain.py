@@ -90,7 +90,7 @@ def test_a_fold_that_moves_no_data_computes_the_same_on_the_same_memory(fake, fi
         operands = [aligned(128) for _ in range(3)]
         for seed, operand in enumerate(operands):
             operand[:] = np.random.default_rng(seed).integers(-9, 10, 128)
-        assert fake.run(each, *operands).declined is None
+        assert not fake.run(each, *operands).declined
         results.append(operands[2].tolist())
     assert (results[0] == results[1], "No data moves" in remedy.asks) == (in_place, in_place)
 

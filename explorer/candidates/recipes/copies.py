@@ -54,7 +54,7 @@ def copy_step(copies: Sequence[Copy]) -> CopyStep:
     kernel = kernel_source(f"copy_{len(copies)}", "recipes/copy_matrices.cuh", members, (THREADS, 4), parameters)
     blocks = Count(words + (len(copies) - 1) * THREADS * each, THREADS * each)  # each copy begins a block of its own
     arguments = tuple(argument for copy in copies for argument in _arguments(copy))
-    return CopyStep(kernel, (blocks,), THREADS, 0, arguments, tuple(copies), awaits=True)
+    return CopyStep(kernel, (blocks,), THREADS, 0, arguments, tuple(copies), allows_pdl=True)
 
 
 def _type(copy: Copy) -> str:

@@ -52,4 +52,4 @@ def finish(problem: Problem, place: Place, product: Matrix, parts: int = 1, part
     count = out.elements // run
     arguments = (place, C, BIAS, D, Given.SCALARS, Count(count), Count(part_stride))
     places = tuple(place.past(part * part_stride * product.dtype.size) for part in range(parts))
-    return FinishStep(kernel, (Count(count * lanes, THREADS),), THREADS, 0, arguments, product, places, awaits=True)
+    return FinishStep(kernel, (Count(count * lanes, THREADS),), THREADS, 0, arguments, product, places, allows_pdl=True)

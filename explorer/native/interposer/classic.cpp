@@ -51,7 +51,7 @@ void describe(Call &call, int major, const Gemm &x, const Types &types, const Ba
     call.query.shape.indirect = batch.form == pointer_array_form ? 1 : 0;
     call.query.form = batch.form;
     call.operands = {x.a, x.b, x.c, x.c, nullptr, nullptr, nullptr, x.alpha, x.beta};
-    if (types.algo != default_algo && types.algo != default_tensor_algo) call.foreign = "it names an algo of its own";
+    if (types.algo != default_algo && types.algo != default_tensor_algo) call.foreign = Reason::classic_algo;
     follow_handle(call, major, x.handle);
 }
 
@@ -74,7 +74,7 @@ void describe(Call &call, int major, const Gemv &x, const Types &types, const Ba
                     x.y,
                     m};
     describe(call, major, gemm, types, batch);
-    if (x.incx < 1 || x.incy != 1) call.foreign = "its vectors run backwards, or its result has gaps";
+    if (x.incx < 1 || x.incy != 1) call.foreign = Reason::vector_strides;
 }
 
 }  // namespace

@@ -38,9 +38,9 @@ void send_to(const std::string &name, std::string message, int file) {
 
 }  // namespace
 
-void find_collectors() {
-    const char *value = std::getenv("EXPLORER_COLLECTORS");
-    if (const char *kept = value != nullptr ? strdup(value) : nullptr) collectors = kept;
+bool set_collectors(const char *addresses) {
+    if (const char *kept = addresses != nullptr ? strdup(addresses) : nullptr) collectors = kept;
+    return addresses != nullptr;
 }
 
 void tell_collectors(const char *kind, const std::string &text, int file) {

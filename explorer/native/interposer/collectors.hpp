@@ -5,8 +5,8 @@
 
 namespace explorer_runtime {
 
-// Reads their addresses from the environment. Call it when the library is loaded.
-void find_collectors();
+// Keeps a copy of their addresses, which may be null. Returns whether there are any.
+bool set_collectors(const char *addresses);
 
 // Sends `kind` and `text` to each, with a copy of the descriptor `file` unless that is -1. It never blocks.
 void tell_collectors(const char *kind, const std::string &text, int file = -1);

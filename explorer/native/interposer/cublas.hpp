@@ -43,7 +43,7 @@ template <typename... Parameters> class Original<int(Parameters...)> {
 // What tells one kind of call from another.
 struct Kind {
     Query query;
-    const char *foreign = nullptr;  // what in it the runtime does not understand
+    Reason foreign = Reason::none;  // what in it the runtime does not understand
     const void *caller = nullptr;
     Word major = 0;
     std::uint64_t context = 0;

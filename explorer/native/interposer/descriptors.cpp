@@ -13,8 +13,6 @@
 namespace explorer_runtime {
 namespace {
 
-constexpr const char *unknown_attribute = "it has an attribute that is not known";
-
 Schema::Getter get_operation("cublasLtMatmulDescGetAttribute"), get_layout("cublasLtMatrixLayoutGetAttribute");
 Schema::Setter set_operation("cublasLtMatmulDescSetAttribute"), set_layout("cublasLtMatrixLayoutSetAttribute");
 
@@ -86,17 +84,17 @@ Word column_major(Word operation, const Layout &x, const Layout &d) {
     return is_transposed ? transposed : as_stored;
 }
 
-const char *place_matrices(Described &into, Settings &settings, Layout a, Layout b, const Layout &d) {
+Reason place_matrices(Described &into, Settings &settings, Layout a, Layout b, const Layout &d) {
     Shape &shape = into.shape;
     const auto sizes = [](const Layout &x, Word operation) {
         return operation == as_stored ? std::pair{x.rows, x.cols} : std::pair{x.cols, x.rows};
     };
     const auto [m, k] = sizes(a, settings.op_a);
-    if (m != d.rows || sizes(b, settings.op_b) != std::pair{k, d.cols}) return "its sizes do not fit together";
+    if (m != d.rows || sizes(b, settings.op_b) != std::pair{k, d.cols}) return Reason::mismatched_sizes;
     if (std::tie(a.batch, a.indirect, b.batch, b.indirect) != std::tie(d.batch, d.indirect, d.batch, d.indirect))
-        return "its matrices are batched in different ways";
+        return Reason::mismatched_batches;
     if (std::max(settings.op_a, settings.op_b) > conjugated || std::min(settings.op_a, settings.op_b) < 0)
-        return unknown_attribute;
+        return Reason::unknown_attribute;
     into.is_turned = d.row_major != 0;
     if (into.is_turned) {
         std::swap(a, b);
@@ -112,11 +110,11 @@ const char *place_matrices(Described &into, Settings &settings, Layout a, Layout
     std::tie(shape.type_d, shape.ldd, shape.stride_d) = std::tie(d.type, d.ld, d.stride);
     shape.op_a = column_major(settings.op_a, a, d);
     shape.op_b = column_major(settings.op_b, b, d);
-    if (std::min(shape.op_a, shape.op_b) < 0) return "it conjugates without transposing";
-    return into.is_turned && shape.epilogue != no_epilogue ? "it has an epilogue on a row-major result" : nullptr;
+    if (std::min(shape.op_a, shape.op_b) < 0) return Reason::conjugate_alone;
+    return into.is_turned && shape.epilogue != no_epilogue ? Reason::row_major_epilogue : Reason::none;
 }
 
-const char *place_terms(Described &into, const Settings &x) {
+Reason place_terms(Described &into, const Settings &x) {
     Shape &shape = into.shape;
     const auto pointer = [](Word value) { return reinterpret_cast<const void *>(value); };
     into.scalars_on_device = x.pointer_mode != 0;
@@ -125,27 +123,27 @@ const char *place_terms(Described &into, const Settings &x) {
     into.scale_b = pointer(x.scale_b);
     shape.bias_type = shape.actual_bias_type() == shape.usual_bias_type() ? usual_type : shape.bias_type;
     shape.fast_accum = is_fp8(shape.type_a) && shape.fast_accum != 0 ? 1 : 0;
-    if ((x.pointer_mode | 1) != 1) return "its alpha is a vector";
-    if (x.scale_type != shape.scale_type()) return "its alpha has a type of its own";
-    if (shape.epilogue != gelu_gradient) return (x.aux | x.aux_ld | x.aux_stride) != 0 ? unknown_attribute : nullptr;
+    if ((x.pointer_mode | 1) != 1) return Reason::alpha_vector;
+    if (x.scale_type != shape.scale_type()) return Reason::alpha_type;
+    if (shape.epilogue != gelu_gradient)
+        return (x.aux | x.aux_ld | x.aux_stride) != 0 ? Reason::unknown_attribute : Reason::none;
     into.bias = pointer(x.aux);
     const bool lies_as_d = x.aux_ld == shape.ldd && (shape.batch == 1 || x.aux_stride == shape.stride_d);
-    return lies_as_d ? nullptr : "its auxiliary matrix lies otherwise than its D";
+    return lies_as_d ? Reason::none : Reason::aux_layout;
 }
 
 // One scale a tensor may be left out, and is then 1.
-const char *place_scales(Described &into, const Settings &x) {
-    constexpr const char *unknown_scales = "its scales are of a kind that is not known";
+Reason place_scales(Described &into, const Settings &x) {
     Shape &shape = into.shape;
     if (!is_fp8(shape.type_a))
-        return (x.scale_a | x.scale_b | x.scale_mode_a | x.scale_mode_b) != 0 ? unknown_scales : nullptr;
+        return (x.scale_a | x.scale_b | x.scale_mode_a | x.scale_mode_b) != 0 ? Reason::unknown_scales : Reason::none;
     const auto scaling = [](Word mode) -> Word {
         return std::find(scale_modes.begin() + by_tensor, scale_modes.end(), mode) - scale_modes.begin();
     };
     const Word of_a = scaling(x.scale_mode_a), of_b = scaling(x.scale_mode_b), finest = std::max(of_a, of_b);
-    if (finest > by_nvfp4) return unknown_scales;
+    if (finest > by_nvfp4) return Reason::unknown_scales;
     shape.scaling = scaling_of(of_a, of_b);
-    return into.is_turned && finest > by_vector ? "it has scales by blocks and a row-major result" : nullptr;
+    return into.is_turned && finest > by_vector ? Reason::row_major_scales : Reason::none;
 }
 
 class Reader {
@@ -161,10 +159,10 @@ class Reader {
     }
 
     Described read(const Descriptors &given) {
-        if (operation_.words == 0 || layout_.words == 0) return foreign("this cuBLASLt's descriptors cannot be read");
+        if (operation_.words == 0 || layout_.words == 0) return foreign(Reason::unreadable_descriptors);
         if (given.operation == nullptr || given.a == nullptr || given.b == nullptr || given.c == nullptr ||
             given.d == nullptr)
-            return foreign("a descriptor is null");
+            return foreign(Reason::null_descriptor);
         std::array<Word, 5 * Schema::most_words> key;  // NOLINT(*-member-init): only what is copied in is read
         Hash hash;
         operation_.copy<1>({given.operation}, key.data(), hash);
@@ -187,7 +185,7 @@ class Reader {
     }
 
   private:
-    [[gnu::cold]] static Described foreign(const char *why) {
+    [[gnu::cold]] static Described foreign(Reason why) {
         Described made;
         made.foreign = why;
         return made;
@@ -199,16 +197,16 @@ class Reader {
         Layout a, b, c, d;
         if (!read_layout(layout_, given.a, a) || !read_layout(layout_, given.b, b) ||
             !read_layout(layout_, given.c, c) || !read_layout(layout_, given.d, d))
-            return foreign(unknown_attribute);
+            return foreign(Reason::unknown_attribute);
         const bool is_known = read_operation(operation_, given.operation, made.shape, settings);
-        const char *about_matrices = place_matrices(made, settings, a, b, d),
-                   *about_terms = place_terms(made, settings), *about_scales = place_scales(made, settings);
+        const Reason about_matrices = place_matrices(made, settings, a, b, d),
+                     about_terms = place_terms(made, settings), about_scales = place_scales(made, settings);
         made.c_differs = c.storage() != d.storage();
         // C's type decides the bias's, even where C itself is never read.
-        const char *about_c = c.type != made.shape.type_c() ? "its C has a type of its own" : nullptr;
-        for (const char *why :
-             {about_c, about_scales, about_terms, about_matrices, is_known ? nullptr : unknown_attribute})
-            if (why != nullptr) made.foreign = why;
+        const Reason about_c = c.type != made.shape.type_c() ? Reason::c_type : Reason::none;
+        for (const Reason why :
+             {about_c, about_scales, about_terms, about_matrices, is_known ? Reason::none : Reason::unknown_attribute})
+            if (why != Reason::none) made.foreign = why;
         return made;
     }
 

@@ -11,8 +11,6 @@
 namespace explorer_runtime {
 namespace {
 
-constexpr Word most_members = 4096;
-
 // All but the operands lie on the host, with an element for each group.
 template <typename Int> struct Groups {
     Handle handle;
@@ -36,29 +34,21 @@ template <typename Int> struct Groups {
     [[nodiscard]] auto all_but_n(Int i) const { return std::tie(op_a[i], op_b[i], m[i], k[i], lda[i], ldb[i], ldc[i]); }
 };
 
-// native/calls.py has the same.
-Word digest_of_members(const std::vector<Word> &members) {
-    std::uint64_t x = 0;
-    for (const Word n : members) x = mixed(x, static_cast<std::uint64_t>(n));
-    return static_cast<Word>(x >> 1U | 1U);
-}
-
-// Why it is not understood, or null.
-template <typename Int> const char *read_members(Call &call, const Groups<Int> &x) {
-    if (call.scalars_on_device || x.count < 1 || x.has_null()) return "the call is empty or invalid";
+// Returns why the call is unsupported, if it is.
+template <typename Int> Reason read_members(Call &call, const Groups<Int> &x) {
+    if (call.scalars_on_device || x.count < 1 || x.has_null()) return Reason::invalid;
     const auto bytes = static_cast<std::size_t>(size_of(call.query.shape.scale_type()));
     const auto is_as_first = [&](const void *scalars, Int i) {
         return std::memcmp(scalars, static_cast<const char *>(scalars) + i * bytes, bytes) == 0;
     };
     for (Int i = 0; i < x.count; ++i) {
-        if (x.n[i] < 0 || x.n[i] > std::numeric_limits<int>::max() || x.sizes[i] < 0)
-            return "the call is empty or invalid";
+        if (x.n[i] < 0 || x.n[i] > std::numeric_limits<int>::max() || x.sizes[i] < 0) return Reason::invalid;
         if (x.all_but_n(i) != x.all_but_n(0) || !is_as_first(x.alpha, i) || !is_as_first(x.beta, i))
-            return "its members differ in more than n";
-        if (x.sizes[i] > most_members - static_cast<Word>(call.members.size())) return "it has too many members";
+            return Reason::unlike_members;
+        if (x.sizes[i] > most_members - static_cast<Word>(call.members.size())) return Reason::too_many_members;
         call.members.insert(call.members.end(), static_cast<std::size_t>(x.sizes[i]), x.n[i]);
     }
-    return nullptr;
+    return Reason::none;
 }
 
 template <typename Int> void describe(Call &call, int major, const Groups<Int> &x, const std::array<Word, 4> &types) {
@@ -68,7 +58,7 @@ template <typename Int> void describe(Call &call, int major, const Groups<Int> &
     call.query.form = grouped_form;
     call.operands = {x.a, x.b, x.c, x.c, nullptr, nullptr, nullptr, x.alpha, x.beta};
     follow_handle(call, major, x.handle);
-    if (const char *why = read_members(call, x)) {
+    if (const Reason why = read_members(call, x); why != Reason::none) {
         call.foreign = why;
         call.members.clear();
         return;
@@ -79,7 +69,7 @@ template <typename Int> void describe(Call &call, int major, const Groups<Int> &
     shape.groups = digest_of_members(call.members);
     // The host cannot see the pointers. cuBLAS's manual demands 16-byte alignment of these types, at such a k.
     if ((shape.type_a == f16 || shape.type_a == bf16) && shape.k % 8 == 0) call.promised_alignment = most_alignment;
-    else if (call.foreign == nullptr) call.foreign = "its members may lie at any address";
+    else if (call.foreign == Reason::none) call.foreign = Reason::unaligned_members;
 }
 
 }  // namespace

@@ -65,8 +65,7 @@ void follow_math_mode(Call &call, int mode) {
     mode &= ~keeps_partial_sums;
     if (mode == pedantic && is_plain) ++shape.compute;
     else if (mode == tf32 && is_single && shape.compute == in_f32) shape.compute = fast_tf32;
-    else if (mode > tf32 || mode == pedantic || (mode == tensor_op && is_single))
-        call.foreign = "its math mode is not known";
+    else if (mode > tf32 || mode == pedantic || (mode == tensor_op && is_single)) call.foreign = Reason::math_mode;
 }
 
 int note_workspace(int status, int major, Handle handle, std::size_t bytes) {
@@ -111,7 +110,7 @@ void follow_handle(Call &call, int major, Handle handle) {
     if (handle == nullptr || get_stream(major, handle, &call.operands.stream) != success ||
         get_pointer_mode(major, handle, &pointer_mode) != success ||
         get_math_mode(major, handle, &math_mode) != success || get_sm_count(major, handle, &sm_count) != success) {
-        call.foreign = "its handle is not valid";
+        call.foreign = Reason::invalid_handle;
         return;
     }
     call.handle = handle;

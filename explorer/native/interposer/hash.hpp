@@ -26,11 +26,17 @@ class Hash {
 };
 
 // Each step mixes all bits, so two different lists of words share a digest about once in 2^64.
-inline std::uint64_t mixed(std::uint64_t digest, std::uint64_t word) {
+constexpr std::uint64_t mixed(std::uint64_t digest, std::uint64_t word) {
     std::uint64_t x = digest + word + 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30U) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27U) * 0x94d049bb133111eb;
     return x ^ x >> 31U;
+}
+
+template <typename Sizes> constexpr Word digest_of_members(const Sizes &members) {
+    std::uint64_t x = 0;
+    for (const Word n : members) x = mixed(x, static_cast<std::uint64_t>(n));
+    return static_cast<Word>(x >> 1U | 1U);
 }
 
 template <typename Words> std::uint64_t digest_of(const Words &words) {

@@ -58,7 +58,7 @@ class Answers {
         const Api *api = api_of(major_);
         if (api == nullptr || preference_.words == 0 || preference_.words > made.preference.size()) return std::nullopt;
         const Described found = read_descriptors(major_, asked.descriptors);
-        if (found.foreign != nullptr) return std::nullopt;
+        if (found.foreign != Reason::none) return std::nullopt;
         const auto low = [](const void *pointer) { return static_cast<std::uint8_t>(address(pointer)); };
         made = {found.serial,
                 static_cast<Word>(api->context()),

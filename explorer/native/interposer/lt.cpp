@@ -16,7 +16,7 @@ void describe(Call &call, int major, Handle handle, const Descriptors &descripto
     call.scalars_on_device = found.scalars_on_device;
     call.foreign = found.foreign;
     call.handle = handle;
-    if (algo != nullptr && found.foreign == nullptr) {
+    if (algo != nullptr && found.foreign == Reason::none) {
         call.algo = digest_of(read_as<decltype(Choice::algo)>(algo));
         call.query.forbidden = offers().forbidden_with(found.problem, call.algo);
     }
@@ -26,10 +26,10 @@ void describe(Call &call, int major, Handle handle, const Descriptors &descripto
     call.operands.scale_a = found.scale_a;
     call.operands.scale_b = found.scale_b;
     if (found.is_turned) std::swap(call.operands.a, call.operands.b);
-    if (handle == nullptr) call.foreign = "its handle is not valid";
-    if (call.foreign == nullptr && found.c_differs && given.beta != nullptr &&
+    if (handle == nullptr) call.foreign = Reason::invalid_handle;
+    if (call.foreign == Reason::none && found.c_differs && given.beta != nullptr &&
         beta_of(call.query.shape, given, call.scalars_on_device) != beta_zero)
-        call.foreign = "its C lies otherwise than its D";
+        call.foreign = Reason::c_layout;
 }
 
 }  // namespace

@@ -47,15 +47,14 @@ std::string_view mapped(const char *path) {
 
 __attribute__((constructor)) void read_environment() {
     const int error = errno;
-    plan_file = path_in("EXPLORER_PLAN");
-    tally_folder = path_in("EXPLORER_TALLY");
-    log_folder = path_in("EXPLORER_LOGS");
+    plan_file = path_in(variable::plan);
+    tally_folder = path_in(variable::tally);
+    log_folder = path_in(variable::logs);
     first_plan = mapped(plan_file);
-    is_collected = std::getenv("EXPLORER_COLLECTORS") != nullptr;
-    find_collectors();
-    wants_sites = std::getenv("EXPLORER_SITES") != nullptr;
-    quiets_logs = std::getenv("EXPLORER_QUIET_LOGS") != nullptr;
-    serves_without_workspace = std::getenv("EXPLORER_SERVE_WITHOUT_WORKSPACE") != nullptr;
+    is_collected = set_collectors(std::getenv(variable::collectors));
+    wants_sites = std::getenv(variable::sites) != nullptr;
+    quiets_logs = std::getenv(variable::quiet_logs) != nullptr;
+    serves_without_workspace = std::getenv(variable::serve_without_workspace) != nullptr;
     first_error_stream = error_stream();
     errno = error;
 }
@@ -96,7 +95,7 @@ std::shared_ptr<Runtime> read_plan(const std::string &path) {
 Session *open_session() {
     auto runtime = plan_file != nullptr ? read_plan(plan_file) : nullptr;
     if (!runtime && !is_collected) return nullptr;
-    const char *why_no_plan = plan_file != nullptr ? "its process could not read the plan" : "there is no plan";
+    const Reason why_no_plan = plan_file != nullptr ? Reason::unreadable_plan : Reason::no_plan;
     return new Session(std::move(runtime), {is_collected, tally_folder, why_no_plan, true, wants_sites, quiets_logs,
                                             serves_without_workspace});
 }

@@ -5,6 +5,13 @@
 
 namespace explorer_runtime {
 
+// native/preload.py explains each.
+namespace variable {
+constexpr const char *plan = "EXPLORER_PLAN", *serve_without_workspace = "EXPLORER_SERVE_WITHOUT_WORKSPACE",
+                     *collectors = "EXPLORER_COLLECTORS", *tally = "EXPLORER_TALLY", *sites = "EXPLORER_SITES",
+                     *logs = "EXPLORER_LOGS", *quiet_logs = "EXPLORER_QUIET_LOGS";
+}
+
 // Null if the environment asks for nothing.
 Session *preloaded_session();
 

@@ -44,12 +44,12 @@ bool tf32_is_switched_off() {
 void complete(Call &call) {
     Query &query = call.query;
     Shape &shape = query.shape;
-    if (call.foreign == nullptr && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
-        call.foreign = "a pointer is null";
+    if (call.foreign == Reason::none && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
+        call.foreign = Reason::null_pointer;
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
     if (static_cast<std::size_t>(query.workspace) <= no_workspace_bytes) query.forbidden |= takes_memory;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
-    if (call.foreign == nullptr) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
+    if (call.foreign == Reason::none) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
     const Word promised =
         shape.indirect != 0 ? std::max({size_of(shape.type_a), size_of(shape.type_d), call.promised_alignment}) : 0;
     query.alignment = alignment_of(shape, call.operands, query.beta, promised);
@@ -83,7 +83,7 @@ void Session::limit_groups(Call &call) {
         return;
     }
     call = {};
-    call.foreign = "its members' sizes vary from call to call";
+    call.foreign = Reason::varying_members;
 }
 
 Session::Verdict Session::serve(int major, Call &call, const void *caller) {
@@ -110,7 +110,7 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(row, caller);
     if (!met->route) return {false, success, calls == 1 && quiets_logs()};
     const Outcome outcome = met->route->launch_in(call.context, call.handle, call.operands);
-    if (outcome.declined == nullptr) return {true, outcome.status};
+    if (outcome.declined == Reason::none) return {true, static_cast<int>(outcome.status)};
     note_decline(row, outcome.declined);
     return {};
 }
@@ -125,11 +125,11 @@ const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
 // No lock is held here, since the library may wait for the GPU.
 Session::Decision Session::decide(const Call &call) {
     if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {{}, {}, false};
-    if (call.foreign != nullptr) return {{}, {call.foreign}};
+    if (call.foreign != Reason::none) return {{}, {call.foreign}};
     if (!runtime_) return {{}, {options_.why_no_plan}};
     const Api *api = api_of(static_cast<int>(call.major));
     Device *device = api != nullptr ? Device::current(*api) : nullptr;
-    if (device == nullptr) return {{nullptr, nullptr, 0}, {"its thread had no CUDA context yet"}};
+    if (device == nullptr) return {{nullptr, nullptr, 0}, {Reason::no_context}};
     const Staleness stale = device->staleness(runtime_->plan->tuned_on);
     if (stale.what != nullptr && options_.tells_staleness)
         say_once("the plan was tuned elsewhere (this is " + stale.text + "), so the default calls run" +
@@ -155,37 +155,35 @@ Session::Met Session::add_row(const Call &call, const Decision &decision) {
     if (const auto known = rows_.find(kind); known != rows_.end()) return {known->second, met.route, met.context};
     met.row = tally_.add(joined(call.members));
     if (met.row == nullptr) {
-        set_text(overflow_->why, tally_.why_full().c_str());
+        overflow_->miss = tally_.why_full();
         return {overflow_, met.route, met.context};
     }
     rows_.emplace(kind, met.row);
     Row &row = *met.row;
-    const bool is_readable = call.foreign == nullptr && !call.scalars_on_device;
+    const bool is_readable = call.foreign == Reason::none && !call.scalars_on_device;
     row.query = call.query;
     row.alpha = is_readable ? value_of(call.operands.alpha, call.query.shape.scale_type()) : NAN;
     row.beta = is_readable ? value_of(call.operands.beta, call.query.shape.scale_type()) : NAN;
-    row.is_foreign = call.foreign != nullptr ? 1 : 0;
+    row.is_foreign = call.foreign != Reason::none ? 1 : 0;
     row.pick = met.route ? runtime_->plan->number_of(*met.route->pick()) : -1;
     row.algo = static_cast<Word>(call.algo);
-    set_text(row.why, decision.miss.why.c_str());
-    row.got = decision.miss.got;
-    row.wanted = decision.miss.wanted;
+    row.miss = decision.miss;
     return met;
 }
 
 void Session::note_site(Row &row, const void *caller) {
     decltype(row.sites)::value_type site{};
-    set_text(site, site_of(caller).c_str());
+    site_of(caller).copy(site.data(), site.size() - 1);
     const std::lock_guard<std::mutex> held(lock_);
     auto *const place = std::find_if(row.sites.begin(), row.sites.end(),
                                      [&](const auto &each) { return each == site || each[0] == 0; });
     if (place != row.sites.end()) *place = site;
 }
 
-void Session::note_decline(Row &row, const char *why) {
+void Session::note_decline(Row &row, Reason why) {
     const std::lock_guard<std::mutex> held(lock_);
     add_to(row.served, -1);
-    if (&row != overflow_) set_text(row.why, why);
+    if (&row != overflow_) row.miss = {why};
 }
 
 std::size_t Session::copy_rows(char *into, std::size_t room) {

@@ -15,7 +15,7 @@ class Session {
     struct Options {
         bool is_collected = false;
         const char *tally_folder = nullptr;
-        const char *why_no_plan = "there is no plan";
+        Reason why_no_plan = Reason::no_plan;
         bool tells_staleness = false, notes_sites = false, quiets_logs = false, serves_without_workspace = false;
     };
 
@@ -57,7 +57,7 @@ class Session {
     Decision decide(const Call &call);
     Met add_row(const Call &call, const Decision &decision);
     [[gnu::cold]] void note_site(Row &row, const void *caller);
-    [[gnu::cold]] void note_decline(Row &row, const char *why);
+    [[gnu::cold]] void note_decline(Row &row, Reason why);
 
     std::shared_ptr<Runtime> runtime_;
     Options options_;

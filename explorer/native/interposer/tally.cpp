@@ -22,7 +22,7 @@ Row *Tally::share_chunk(int file, const std::string &name, std::size_t bytes) {
     if (error == 0) error = posix_fallocate(file, 0, static_cast<off_t>(bytes));
     void *rows = error == 0 ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
     if (rows != MAP_FAILED) tell_collectors("counts", name, file);
-    else why_full_ = std::string("there was no room to count them (") + std::strerror(error != 0 ? error : errno) + ")";
+    else why_full_ = {Reason::no_room_to_count, error != 0 ? error : errno};
     if (file >= 0) close(file);
     return rows != MAP_FAILED ? static_cast<Row *>(rows) : nullptr;
 }
@@ -42,20 +42,20 @@ Row *Tally::map_chunk(std::size_t bytes) {
         }
     }
     Row *rows = share_chunk(memfd_create(name.c_str(), MFD_CLOEXEC), name, bytes);
-    if (rows == nullptr && chunks_.empty()) tell_collectors("lost", why_full_);
+    if (rows == nullptr && chunks_.empty()) tell_collectors("lost", std::to_string(why_full_.got));
     return rows;
 }
 
 Row *Tally::add(const std::string &text) {
     constexpr std::size_t text_a_row = sizeof Row::sites;
     const std::size_t count = 1 + (text.size() + text_a_row - 1) / text_a_row;
-    if (used_ + count > max_rows) why_full_ = "one process made too many distinct calls to count each";
-    if (!why_full_.empty()) return nullptr;
+    if (used_ + count > max_rows) why_full_ = {Reason::too_many_rows};
+    if (why_full_.code != Reason::none) return nullptr;
     if (chunks_.empty() || chunks_.back().used + count > chunks_.back().room) {
         const std::size_t room = std::max(count, std::clamp(used_, min_chunk_rows, max_chunk_rows));
         Row *rows = map_chunk(room * sizeof(Row));
         if (rows == nullptr) return nullptr;
-        why_full_.clear();
+        why_full_ = {};
         chunks_.push_back({rows, room, 0});
     }
     Row *const first = chunks_.back().rows + chunks_.back().used;
@@ -72,8 +72,8 @@ std::size_t Tally::copy(char *into, std::size_t room) const {
         for (std::size_t at = 0; at < chunk.used && bytes + sizeof(Row) <= room; ++at, bytes += sizeof(Row)) {
             const Row &row = chunk.rows[at];
             const Word calls = count_in(row.calls), served = count_in(row.served);
-            const Row whole{row.query,  row.alpha, row.beta, row.is_foreign, row.pick, row.got,
-                            row.wanted, row.algo,  calls,    served,         row.why,  row.sites};
+            const Row whole{row.query, row.alpha, row.beta, row.is_foreign, row.pick,
+                            row.miss,  row.algo,  calls,    served,         row.sites};
             std::memcpy(into + bytes, &whole, sizeof whole);
         }
     return used_ * sizeof(Row);

@@ -12,22 +12,17 @@ struct Row {
     Query query;
     double alpha, beta;  // of its first call; NaN where they lie on the device
     Word is_foreign;
-    Word pick;         // its number in the plan, or -1
-    Word got, wanted;  // where `why` is the name of a field
-    Word algo;         // a digest of the one that its first call brought, or 0
+    Word pick;  // its number in the plan, or -1
+    Miss miss;
+    Word algo;  // a digest of the one that its first call brought, or 0
     Word calls, served;
-    std::array<char, 88> why;
-    std::array<std::array<char, 160>, 4> sites;
+    std::array<std::array<char, 178>, 4> sites;
 };
 static_assert(sizeof(Row) == 1024);
 
 // Threads count without a lock. Gives the new count.
 inline Word add_to(Word &count, Word more) { return __atomic_add_fetch(&count, more, __ATOMIC_RELAXED); }
 inline Word count_in(const Word &count) { return __atomic_load_n(&count, __ATOMIC_RELAXED); }
-
-template <std::size_t Size> void set_text(std::array<char, Size> &field, const char *text) {
-    std::strncpy(field.data(), text, Size - 1);
-}
 
 // The rows lie in chunks of memory. For a command that counts, each chunk is a file that is mapped, handed to the
 // command and closed. So the counts outlast the process however it ends, and the removal of the file too. And no
@@ -43,7 +38,7 @@ class Tally {
     // A row of zeros that stays where it is, or null. `text` follows it, in the sites of rows that count no call.
     Row *add(const std::string &text = {});
     // Why `add` gave null.
-    [[nodiscard]] const std::string &why_full() const { return why_full_; }
+    [[nodiscard]] const Miss &why_full() const { return why_full_; }
     std::size_t copy(char *into, std::size_t room) const;
 
   private:
@@ -61,7 +56,7 @@ class Tally {
     const char *folder_;
     std::vector<Chunk> chunks_;
     std::size_t used_ = 0;
-    std::string why_full_;
+    Miss why_full_;
 };
 
 }  // namespace explorer_runtime

@@ -4,8 +4,6 @@
 #include "../interposer/rebind.hpp"
 #include "linker.hpp"
 
-#include <cstdio>
-
 using namespace explorer_runtime;
 
 namespace {
@@ -14,7 +12,12 @@ using SharedRuntime = std::shared_ptr<Runtime>;
 using SharedSession = std::shared_ptr<Session>;
 
 struct RouteFacts {
-    Word pick, memory_needed, was_admitted, refusal;
+    Word pick, memory_needed, refusal;
+};
+
+struct StalenessFacts {
+    Word is_library_alone;
+    std::array<char, 1024> description;
 };
 
 template <typename Work> auto or_nothing(Work work) noexcept -> decltype(work()) {
@@ -48,12 +51,13 @@ EXPLORER_EXPORT SharedRuntime *explorer_open_plan(const void *data, std::size_t 
 
 EXPLORER_EXPORT void explorer_close_plan(SharedRuntime *runtime) { delete runtime; }
 
-// Writes how the current device differs from the plan's. False if there is none.
-EXPLORER_EXPORT bool explorer_staleness(SharedRuntime *runtime, const Api *api, char *text, std::size_t room) {
+// Writes how the current device differs from the plan's. Returns false if this thread has no device.
+EXPLORER_EXPORT bool explorer_staleness(SharedRuntime *runtime, const Api *api, StalenessFacts *facts) {
     return or_nothing([&] {
         const Device *device = Device::current(*api);
-        if (device != nullptr)
-            std::snprintf(text, room, "%s", device->staleness((*runtime)->plan->tuned_on).text.c_str());
+        const Staleness found = device != nullptr ? device->staleness((*runtime)->plan->tuned_on) : Staleness();
+        found.text.copy(facts->description.data(), facts->description.size());
+        facts->is_library_alone = found.is_library_alone ? 1 : 0;
         return device != nullptr;
     });
 }
@@ -77,22 +81,22 @@ EXPLORER_EXPORT Route *explorer_open_route(SharedRuntime *runtime, const Api *ap
         if (device == nullptr) return nullptr;
         auto *route = new Route(*runtime, *device, read_as<Query>(query));
         *facts = {route->pick() != nullptr ? (*runtime)->plan->number_of(*route->pick()) : -1,
-                  static_cast<Word>(route->memory_needed()), route->was_admitted() ? 1 : 0, route->refusal()};
+                  static_cast<Word>(route->memory_needed()), route->refusal()};
         return route;
     });
 }
 
 EXPLORER_EXPORT void explorer_close_route(Route *route) { delete route; }
 
-EXPLORER_EXPORT void explorer_describe_miss(const Route *route, char *text, std::size_t room) {
-    or_nothing([&] { return std::snprintf(text, room, "%s", route->miss().why.c_str()); });
+EXPLORER_EXPORT void explorer_miss(const Route *route, Miss *miss) {
+    *miss = or_nothing([&] { return route->miss(); });
 }
 
 EXPLORER_EXPORT void explorer_launch(const Route *route, const void *operands, Outcome *outcome) {
     try {
         *outcome = route->launch(read_as<Operands>(operands));
     } catch (const std::exception &) {
-        *outcome = {"there was no memory on the host"};
+        *outcome = {Reason::no_host_memory};
     }
 }
 

@@ -2,7 +2,7 @@
 // native/calls.py has the same structs for Python.
 #pragma once
 
-#include "cuda.hpp"
+#include "reasons.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -29,6 +29,7 @@ inline constexpr std::size_t no_workspace_bytes = 1024;
 
 inline constexpr Word most_alignment = 16;  // no kernel asks for more
 inline constexpr Word usual_type = -1;
+inline constexpr Word most_members = 4096;  // of a grouped call
 
 constexpr bool is_complex(Word type) { return type == c64 || type == c128; }
 // Or narrower still: the types that come with scales.
@@ -81,20 +82,20 @@ struct Shape {
     [[nodiscard]] Matrix d() const { return {type_d, m, n, ldd, stride_d}; }
 
     // FP8 output has no C of its own type.
-    [[nodiscard]] Word type_c() const { return is_fp8(type_d) ? bf16 : type_d; }
-    [[nodiscard]] bool has_bias() const { return (epilogue & with_bias) != 0; }
-    [[nodiscard]] bool has_bias_gradient() const { return epilogue == sums_of_a || epilogue == sums_of_b; }
-    [[nodiscard]] bool has_bias_vector() const { return has_bias() || has_bias_gradient(); }
-    [[nodiscard]] bool has_epilogue_operand() const { return has_bias_vector() || epilogue == gelu_gradient; }
-    [[nodiscard]] Word scaling_a() const { return scaling % scaling_base; }
-    [[nodiscard]] Word scaling_b() const { return scaling < scaling_base ? scaling : scaling / scaling_base; }
-    [[nodiscard]] Word usual_bias_type() const { return is_fp8(type_a) && type_d != f16 ? bf16 : type_d; }
-    [[nodiscard]] Word actual_bias_type() const {
+    [[nodiscard]] constexpr Word type_c() const { return is_fp8(type_d) ? bf16 : type_d; }
+    [[nodiscard]] constexpr bool has_bias() const { return (epilogue & with_bias) != 0; }
+    [[nodiscard]] constexpr bool has_bias_gradient() const { return epilogue == sums_of_a || epilogue == sums_of_b; }
+    [[nodiscard]] constexpr bool has_bias_vector() const { return has_bias() || has_bias_gradient(); }
+    [[nodiscard]] constexpr bool has_epilogue_operand() const { return has_bias_vector() || epilogue == gelu_gradient; }
+    [[nodiscard]] constexpr Word scaling_a() const { return scaling % scaling_base; }
+    [[nodiscard]] constexpr Word scaling_b() const { return scaling < scaling_base ? scaling : scaling / scaling_base; }
+    [[nodiscard]] constexpr Word usual_bias_type() const { return is_fp8(type_a) && type_d != f16 ? bf16 : type_d; }
+    [[nodiscard]] constexpr Word actual_bias_type() const {
         return !has_bias_vector() || bias_type == usual_type ? usual_bias_type() : bias_type;
     }
 
     // Of alpha and beta.
-    [[nodiscard]] Word scale_type() const {
+    [[nodiscard]] constexpr Word scale_type() const {
         if (is_complex(type_a)) return type_a;
         const Word plain = compute - compute % 2;
         return plain == in_f16 ? f16 : plain == in_f64 ? f64 : plain == in_i32 ? i32 : f32;

@@ -69,8 +69,8 @@ struct Choice {
     std::array<int, 6> rest{};
 };
 
-// CUlaunchAttribute, which lets a kernel start before the previous one has ended
-struct EarlyStart {
+// The CUlaunchAttribute for programmatic dependent launch: the kernel may start before the previous one has ended.
+struct PdlAttribute {
     int id = 6, padding = 0;
     std::array<int, 16> value{1};
 };
@@ -80,7 +80,7 @@ struct LaunchConfig {
     std::array<unsigned, 3> grid, block;
     unsigned shared_bytes;
     Handle stream;
-    const EarlyStart *attributes;
+    const PdlAttribute *attributes;
     unsigned attribute_count;
 };
 

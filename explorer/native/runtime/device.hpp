@@ -24,12 +24,14 @@ struct Staleness {
     }
 };
 
-// Those that change what cuBLAS picks or computes, as model/environment.py spells them.
+// These variables change what cuBLAS chooses or computes.
+inline constexpr std::array cublas_variables{"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION",
+                                             "CUBLAS_EMULATE_DOUBLE_PRECISION", "CUBLAS_BATCH_INVARIANCE_FLAGS",
+                                             "CUBLASLT_HEURISTICS_LUT_FILE"};
+
 inline std::string variables_here() {
     std::string text;
-    for (const char *name :
-         {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION", "CUBLAS_EMULATE_DOUBLE_PRECISION",
-          "CUBLAS_BATCH_INVARIANCE_FLAGS", "CUBLASLT_HEURISTICS_LUT_FILE"})
+    for (const char *name : cublas_variables)
         if (const char *value = std::getenv(name); value != nullptr && *value != 0)
             text += (text.empty() ? "" : " ") + (name + ("=" + std::string(value)));
     return text.empty() ? "none" : text;
@@ -110,14 +112,6 @@ class Device {
             return nullptr;
         held.lock();
         return functions_.try_emplace(kernel.name, found).first->second;
-    }
-
-    // Code for an older GPU has no instruction to wait with, and an older driver cannot capture such a launch.
-    [[nodiscard]] bool can_start_early(Handle kernel) const {
-        constexpr int ptx_version = 5;  // CUfunction_attribute
-        int architecture = 0, driver = 0;
-        return api.function_attribute(&architecture, ptx_version, kernel) == 0 && architecture >= 90 &&
-               api.driver_version(&driver) == 0 && driver >= 12030;
     }
 
   private:

@@ -53,7 +53,7 @@ class GraphScratch {
 
     struct Grant {
         Buffer *buffer = nullptr;
-        const char *why_not = nullptr;
+        Reason why_not = Reason::none;
     };
 
     GraphScratch(const Api &api, int ordinal) : api_(api), ordinal_(ordinal) {}
@@ -64,11 +64,10 @@ class GraphScratch {
         if (Buffer *own = take_own(capture, need)) return {own};
         std::optional<Place> place = share(capture, need);
         if (!place) {
-            if (need.is_limited && !has_room(capture, need.bytes))
-                return {nullptr, "other live graphs hold too much scratch"};
+            if (need.is_limited && !has_room(capture, need.bytes)) return {nullptr, Reason::graph_scratch_limit};
             place = add(capture, need);
         }
-        if (!place || !attach(capture, *place)) return {nullptr, "there was no memory for its scratch"};
+        if (!place || !attach(capture, *place)) return {nullptr, Reason::no_scratch};
         return {&**place};
     }
 

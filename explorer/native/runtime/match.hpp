@@ -9,12 +9,6 @@
 
 namespace explorer_runtime {
 
-// Why a call is not served: a field with the call's value and the plan's, or else a phrase.
-struct Miss {
-    std::string why;
-    Word got = 0, wanted = 0;
-};
-
 // How op(X) is walked. A dimension of size 1 has no step, so layouts that differ only there are one.
 inline std::array<Word, 3> walk(const Matrix &x, Word operation) {
     const Word down = x.rows > 1 ? 1 : 0, across = x.cols > 1 ? x.ld : 0;
@@ -23,50 +17,51 @@ inline std::array<Word, 3> walk(const Matrix &x, Word operation) {
     return {across, down, conjugates};
 }
 
-// Calls `differs(field, got, wanted)` for each way in which the guard rules the call out, the plainest first.
-template <typename Differs> void compare(const Query &call, const Guard &guard, Differs differs) {
+// Calls `report(miss)` for each way in which the guard rules the call out, the plainest first.
+template <typename Report> void compare(const Query &call, const Guard &guard, Report report) {
     const Shape &x = call.shape, &y = guard.tuned.shape;
-    const auto same = [&](const char *field, Word got, Word wanted) {
+    const auto differs = [&](Field field, Word got, Word wanted) { report(Miss{Reason::differs, got, wanted, field}); };
+    const auto same = [&](Field field, Word got, Word wanted) {
         if (got != wanted) differs(field, got, wanted);
     };
-    same("groups", x.groups, y.groups);
-    same("m", x.m, y.m);
-    same("n", x.n, y.n);
-    same("k", x.k, y.k);
-    same("batch", x.batch, y.batch);
-    same("dtype", x.type_a, y.type_a);
-    same("dtype_b", x.type_b, y.type_b);
-    same("out_dtype", x.type_d, y.type_d);
-    same("compute", x.compute, y.compute);
-    same("epilogue", x.epilogue, y.epilogue);
-    same("bias_dtype", x.actual_bias_type(), y.actual_bias_type());
-    same("scaling", x.scaling_a(), y.scaling_a());
-    if (x.scaling_a() == y.scaling_a()) same("scaling_b", x.scaling_b(), y.scaling_b());
-    same("fast_accum", x.fast_accum, y.fast_accum);
-    same("sm_count", x.sm_count, y.sm_count);
-    same("indirect", x.indirect, y.indirect);
-    same("beta", call.beta == beta_zero ? 0 : 1, guard.tuned.beta == beta_zero ? 0 : 1);
+    same(Field::groups, x.groups, y.groups);
+    same(Field::m, x.m, y.m);
+    same(Field::n, x.n, y.n);
+    same(Field::k, x.k, y.k);
+    same(Field::batch, x.batch, y.batch);
+    same(Field::dtype, x.type_a, y.type_a);
+    same(Field::dtype_b, x.type_b, y.type_b);
+    same(Field::out_dtype, x.type_d, y.type_d);
+    same(Field::compute, x.compute, y.compute);
+    same(Field::epilogue, x.epilogue, y.epilogue);
+    same(Field::bias_dtype, x.actual_bias_type(), y.actual_bias_type());
+    same(Field::scaling, x.scaling_a(), y.scaling_a());
+    if (x.scaling_a() == y.scaling_a()) same(Field::scaling_b, x.scaling_b(), y.scaling_b());
+    same(Field::fast_accum, x.fast_accum, y.fast_accum);
+    same(Field::sm_count, x.sm_count, y.sm_count);
+    same(Field::indirect, x.indirect, y.indirect);
+    same(Field::beta, call.beta == beta_zero ? 0 : 1, guard.tuned.beta == beta_zero ? 0 : 1);
     if (std::tie(x.m, x.n, x.k) != std::tie(y.m, y.n, y.k)) return;  // the storage then differs as a matter of course
 
     const bool same_a = walk(x.a(), x.op_a) == walk(y.a(), y.op_a), same_b = walk(x.b(), x.op_b) == walk(y.b(), y.op_b);
     if ((!same_a && x.op_a != y.op_a) || (!same_b && x.op_b != y.op_b)) {
-        differs("layout", 3 * x.op_a + x.op_b, 3 * y.op_a + y.op_b);
+        differs(Field::layout, 3 * x.op_a + x.op_b, 3 * y.op_a + y.op_b);
     } else {
-        if (!same_a) differs("lda", x.lda, y.lda);
-        if (!same_b) differs("ldb", x.ldb, y.ldb);
+        if (!same_a) differs(Field::lda, x.lda, y.lda);
+        if (!same_b) differs(Field::ldb, x.ldb, y.ldb);
     }
-    if (x.n > 1) same("ldc", x.ldd, y.ldd);
+    if (x.n > 1) same(Field::ldc, x.ldd, y.ldd);
     if (x.batch > 1 && x.indirect == 0) {
-        same("stride_a", x.stride_a, y.stride_a);
-        same("stride_b", x.stride_b, y.stride_b);
-        same("stride_c", x.stride_d, y.stride_d);
+        same(Field::stride_a, x.stride_a, y.stride_a);
+        same(Field::stride_b, x.stride_b, y.stride_b);
+        same(Field::stride_c, x.stride_d, y.stride_d);
     }
     // A pick for misaligned pointers would be right on aligned ones, but far slower than their default call.
     const Word least = guard.tuned.alignment;
     if (call.alignment < least || (x.indirect == 0 && call.alignment >= most_alignment && least < most_alignment))
-        differs("align", call.alignment, least);
-    same("traits", (call.forbidden | (call.beta == beta_on_device ? misreads_device_scalars : Word{0})) & guard.traits,
-         0);
+        differs(x.indirect != 0 ? Field::array_align : Field::align, call.alignment, least);
+    const Word forbidden = call.forbidden | (call.beta == beta_on_device ? misreads_device_scalars : Word{0});
+    if ((forbidden & guard.traits) != 0) report(Miss{Reason::forbidden, forbidden & guard.traits});
 }
 
 inline double distance(Word one, Word other) {
@@ -83,7 +78,7 @@ inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) 
             const Pick &pick = *each->second;
             const Word size = pick.guard.sizes.of(call.shape);
             bool admits = pick.guard.sizes.nearest(size) == size;
-            if (admits) compare(call, pick.guard_for(call.shape), [&](const char *, Word, Word) { admits = false; });
+            if (admits) compare(call, pick.guard_for(call.shape), [&](const Miss &) { admits = false; });
             if (admits) found.push_back(&pick);
         }
     }
@@ -125,9 +120,9 @@ inline std::vector<const Pick *> neighbours(const Plan &plan, const Shape &call)
 // For a call that no guard admits.
 inline Miss nearest_miss(const Plan &plan, const Query &call) {
     const Shape &x = call.shape;
-    if (!x.is_valid()) return {"the call is empty or invalid"};
-    if (call.needs_default_bits()) return {"traits", call.forbidden & changes_bits};
-    Miss nearest{"the plan has nothing like it"};
+    if (!x.is_valid()) return {Reason::invalid};
+    if (call.needs_default_bits()) return {Reason::forbidden, call.forbidden & changes_bits};
+    Miss nearest{Reason::nothing_like_it};
     std::pair<int, double> least{4, 0};  // a pick that differs in more than three fields explains nothing
     for (const Pick *pick : neighbours(plan, x)) {
         const Guard guard = pick->guard_for(x);
@@ -135,8 +130,8 @@ inline Miss nearest_miss(const Plan &plan, const Query &call) {
         if ((x.m != y.m ? 1 : 0) + (x.n != y.n ? 1 : 0) + (x.k != y.k ? 1 : 0) > 1) continue;
         Miss first;
         int count = 0;
-        compare(call, guard, [&](const char *field, Word got, Word wanted) {
-            if (count++ == 0) first = {field, got, wanted};
+        compare(call, guard, [&](const Miss &miss) {
+            if (count++ == 0) first = miss;
         });
         const std::pair<int, double> far{
             count, distance(x.m, y.m) + distance(x.n, y.n) + distance(x.k, y.k) + distance(x.batch, y.batch)};

@@ -123,19 +123,19 @@ class Matmul {
 
     // The library's own struct is valid for one version only, so it is made anew from the fields.
     int rebuild_algo(Handle handle) {
-        constexpr int first_of_16_bits = 7, scheduling_mode = 10;
+        constexpr int first_of_16_bits = 7, named_fields = 9, scheduling_mode = 10;
         const Shape &x = step_.shape;
         decltype(choice_.algo) algo{};
         EXPLORER_TRY(api_.init_algo(handle, narrow(x.compute), narrow(x.scale_type()), narrow(x.type_a),
                                     narrow(x.type_b), narrow(x.type_c()), narrow(x.type_d), narrow(step_.algo[0]),
                                     algo.data()));
-        for (int field = 1; field < static_cast<int>(step_.algo.size()); ++field) {
+        for (int field = 1; field < named_fields; ++field) {
             const int wide = narrow(step_.algo[static_cast<std::size_t>(field)]);
             const auto small = static_cast<std::uint16_t>(wide);
             EXPLORER_TRY(field < first_of_16_bits ? api_.set_algo(algo.data(), field, &wide, sizeof wide)
                                                   : api_.set_algo(algo.data(), field, &small, sizeof small));
         }
-        const auto mode = static_cast<std::uint16_t>(step_.scheduling);
+        const auto mode = static_cast<std::uint16_t>(step_.algo.back());
         if (mode != 0) EXPLORER_TRY(api_.set_algo(algo.data(), scheduling_mode, &mode, sizeof mode));
         return check(handle, algo);
     }

@@ -28,18 +28,17 @@ struct Count {
 };
 
 struct Argument {
-    enum Kind : Word { pointer, number, scalars, kind_count };
+    enum Kind : Word { pointer, integer, scalars, kind_count };
     Word kind;
     Place place;
-    Count count;
+    Count number;
 };
 
 // A cuBLASLt call.
 struct MatmulStep {
     Shape shape;
     Word by_heuristic;
-    std::array<Word, 9> algo;  // in the order of cublasLtMatmulAlgoConfigAttributes_t
-    Word scheduling;           // the algo's tenth field, which no header names
+    std::array<Word, 10> algo;  // in the order of cublasLtMatmulAlgoConfigAttributes_t, and then its scheduling mode
     Word alignment, workspace_limit;
     Word scaled;  // by the call's alpha and beta; else by 1 and 0
     Place a, b, c, d, bias;
@@ -50,7 +49,7 @@ struct LaunchStep {
     Word kernel;
     std::array<Count, 3> grid;
     Word threads, shared_bytes;
-    Word awaits;  // the kernel begins by waiting for the previous step
+    Word allows_pdl;  // the kernel begins by waiting for the previous step
 };
 
 struct Step {
@@ -212,7 +211,7 @@ inline Step decode_step(Decoder &words, std::size_t kernels) {
     for (Argument &argument : step.arguments) {
         argument = words.next<Argument>();
         require_place(argument.place);
-        words.require(0 <= argument.kind && argument.kind < Argument::kind_count && argument.count.per > 0);
+        words.require(0 <= argument.kind && argument.kind < Argument::kind_count && argument.number.per > 0);
     }
     return step;
 }

@@ -1,6 +1,7 @@
 // From a call to its pick's steps. No call waits for the GPU or ends the program.
 #pragma once
 
+#include "launch.hpp"
 #include "match.hpp"
 #include "runtime.hpp"
 
@@ -12,8 +13,8 @@ namespace explorer_runtime {
 // A call is `declined` if something goes wrong while the default call can still give the right result, and the caller
 // then makes that call. Once a step may have overwritten the C that it would read, a failure is the call's status.
 struct Outcome {
-    const char *declined = nullptr;
-    int status = success;
+    Reason declined = Reason::none;
+    Word status = success;
 };
 
 // What a caller brings, if it has it.
@@ -34,12 +35,12 @@ class Route {
         const RelaxedCapture relaxed(device.api);
         for (const Pick *each : admitting(plan, query)) {
             if (each->steps.empty()) {
-                if (why_not_.empty()) why_not_ = "tuning kept the default";
+                if (why_not_ == Reason::none) why_not_ = Reason::kept_default;
                 return;
             }
             has_steps_ = true;
             if (stale.rules_out(*each)) {
-                why_not_ = "the plan is stale";
+                why_not_ = Reason::stale;
             } else if (prepare(*each, resources)) {
                 pick_ = each;
                 spans_ = {span_of(query.shape.a()), span_of(query.shape.b()), span_of(query.shape.d())};
@@ -51,12 +52,13 @@ class Route {
     [[nodiscard]] const Pick *pick() const { return pick_; }
     // The scratch and the library's workspace together.
     [[nodiscard]] std::size_t memory_needed() const { return pick_ != nullptr ? workspace_at_ + workspace_ : 0; }
-    // Where there is no pick: whether one admitted the query, and with which status the library refused it.
-    [[nodiscard]] bool was_admitted() const { return !why_not_.empty(); }
     // Whether a pick's guard admits the query, be it runnable on this device or not.
     [[nodiscard]] bool may_serve_elsewhere() const { return has_steps_; }
+    // Where there is no pick: the status with which cuBLASLt refused one, and the reason.
     [[nodiscard]] int refusal() const { return refusal_; }
-    [[nodiscard]] Miss miss() const { return was_admitted() ? Miss{why_not_} : nearest_miss(*runtime_->plan, query_); }
+    [[nodiscard]] Miss miss() const {
+        return why_not_ != Reason::none ? Miss{why_not_} : nearest_miss(*runtime_->plan, query_);
+    }
 
     // Has the library load the kernels of the pick's algos.
     void warm_up(WarmUp &with) const {
@@ -70,12 +72,12 @@ class Route {
     // For a caller that has just asked which context is current, and has a handle of that context.
     [[nodiscard]] Outcome launch_in(std::uint64_t context, Handle handle, Operands x) const {
         GraphScratch::free_abandoned();
-        if (context != device_.context) return {"another context is current"};
+        if (context != device_.context) return {Reason::other_context};
         if (query_.beta == beta_zero) x.c = x.d;
-        if (const char *obstacle = obstacle_in(x)) return {obstacle};
+        if (const Reason obstacle = obstacle_in(x); obstacle != Reason::none) return {obstacle};
         // With a beta of 0, C need not be a valid pointer.
         if (query_.beta == beta_on_device && always_reads_c_ && x.c != x.d)
-            return {"its pick copies C, and its beta on the device may be 0", not_supported};
+            return {Reason::beta_on_device, not_supported};
         const std::size_t needed = memory_needed();
         if (needed == 0 || (x.workspace != nullptr && x.workspace_bytes >= needed && address(x.workspace) % unit == 0))
             return launch_steps(handle, x);
@@ -90,9 +92,9 @@ class Route {
 
     struct Prepared {
         const Step *step;
-        Handle function;
-        std::unique_ptr<Matmul> matmul;
-        bool writes_d, starts_early = false;
+        bool writes_d;
+        std::optional<Launch> launch{};
+        std::unique_ptr<Matmul> matmul{};
         Scalars plain{};  // for a product that the caller's alpha and beta do not scale
     };
 
@@ -105,11 +107,11 @@ class Route {
         const bool reads_d = query_.beta != beta_zero && (x.c == x.d || query_.shape.indirect != 0);
         bool has_written = false;
         for (const Prepared &each : steps_) {
-            const int status = each.matmul ? multiply(handle, each, x) : launch_kernel(each, x);
+            const int status = each.launch ? each.launch->run(x, scalars_of(x)) : multiply(handle, each, x);
             const bool was_refused =
                 each.matmul ? status == not_supported || status == invalid_value : status != success;
             has_written = has_written || (!was_refused && each.writes_d);
-            if (status != success) return {has_written && reads_d ? nullptr : "one of its steps failed", status};
+            if (status != success) return {has_written && reads_d ? Reason::none : Reason::step_failed, status};
         }
         return {};
     }
@@ -122,11 +124,11 @@ class Route {
     bool prepare(const Pick &given, const Resources &resources) {
         steps_.clear();
         if (needs_alpha_of_one(given) && query_.beta == beta_on_device) {
-            why_not_ = "its pick needs an alpha of 1, and this one lies on the device";
+            why_not_ = Reason::alpha_on_device;
             refusal_ = not_supported;
             return false;
         }
-        why_not_ = "the pick is damaged";
+        why_not_ = Reason::damaged_pick;
         sized_ = sized_for(*runtime_->plan, given, query_.shape);
         if (!sized_) return false;
         const Pick &pick = *sized_;
@@ -134,25 +136,20 @@ class Route {
         always_reads_c_ = false;
         workspace_at_ = (static_cast<std::size_t>(pick.scratch) + unit - 1) / unit * unit;
         for (const Step &step : pick.steps) {
-            steps_.push_back({&step, nullptr, nullptr, step.writes_d()});
+            steps_.push_back({&step, step.writes_d()});
             always_reads_c_ = always_reads_c_ || step.always_reads_c();
             if (!(step.is_launch ? load(steps_.back(), resources) : describe(steps_.back(), resources))) return false;
         }
-        why_not_ = "the pick needs more workspace than the call allows";
+        why_not_ = Reason::workspace_limit;
         return workspace_at_ + workspace_ <= resources.room;
     }
 
     bool load(Prepared &into, const Resources &resources) {
-        constexpr int most_dynamic_shared_bytes = 8;  // CUfunction_attribute
-        const LaunchStep &step = into.step->launch;
-        const auto number = static_cast<std::size_t>(step.kernel);
-        into.function =
+        const auto number = static_cast<std::size_t>(into.step->launch.kernel);
+        Handle function =
             resources.compiled_in ? resources.compiled_in(number) : device_.function(runtime_->plan->kernels[number]);
-        why_not_ = "the pick's kernel could not be loaded";
-        if (into.function == nullptr) return false;
-        into.starts_early = step.awaits != 0 && &into != steps_.data() && device_.can_start_early(into.function);
-        return device_.api.set_function_attribute(into.function, most_dynamic_shared_bytes,
-                                                  static_cast<int>(step.shared_bytes)) == 0;
+        why_not_ = Reason::kernel_not_loaded;
+        return into.launch.emplace(device_.api, *into.step, function).prepare(&into == steps_.data());
     }
 
     bool describe(Prepared &into, const Resources &resources) {
@@ -160,42 +157,36 @@ class Route {
         into.matmul = std::make_unique<Matmul>(device_.api, into.step->matmul, query_.beta == beta_on_device);
         into.plain = one_and_zero(into.step->matmul.shape.scale_type());
         refusal_ = handle_ != nullptr ? into.matmul->prepare(handle_) : not_initialized;
-        why_not_ = "cuBLASLt refused the pick";
+        why_not_ = Reason::refused;
         workspace_ = std::max(workspace_, into.matmul->workspace());
         return refusal_ == success;
     }
 
-    [[nodiscard]] const char *obstacle_in(const Operands &x) const {
+    [[nodiscard]] Reason obstacle_in(const Operands &x) const {
         const Shape &shape = query_.shape;
-        if (pick_ == nullptr) return "there is no pick";
+        if (pick_ == nullptr) return Reason::nothing_like_it;
         for (const void *pointer : {x.a, x.b, x.c, static_cast<const void *>(x.d), x.alpha, x.beta})
-            if (pointer == nullptr) return "a pointer is null";
-        if (shape.has_epilogue_operand() && x.bias == nullptr) return "a pointer is null";
+            if (pointer == nullptr) return Reason::null_pointer;
+        if (shape.has_epilogue_operand() && x.bias == nullptr) return Reason::null_pointer;
         if (alignment_of(shape, x, query_.beta, query_.alignment) < pick_->guard.tuned.alignment)
-            return "a pointer is misaligned";
-        if (device_.api.is_green(x.stream)) return "its stream is of a green context, which has only some of the SMs";
+            return Reason::misaligned;
+        if (device_.api.is_green(x.stream)) return Reason::green_context;
         // BLAS then reads neither A nor B, so their NaNs must not show.
-        if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return "alpha is 0";
-        if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return "alpha is not 1";
+        if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return Reason::alpha_is_zero;
+        if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return Reason::alpha_is_not_one;
         const auto overlaps = [&](const void *input, std::uintptr_t bytes) {
             return address(input) < address(x.d) + spans_.d && address(x.d) < address(input) + bytes;
         };
         const bool in_place = overlaps(x.a, spans_.a) || overlaps(x.b, spans_.b) ||
                               (shape.epilogue == gelu_gradient && overlaps(x.bias, spans_.d)) ||
                               (x.c != x.d && overlaps(x.c, spans_.d));
-        return in_place ? "the output overlaps an input" : nullptr;
+        return in_place ? Reason::overlap : Reason::none;
     }
 
     // Of an array of pointers only the start is compared.
     [[nodiscard]] std::uintptr_t span_of(const Matrix &x) const {
         const Word elements = (query_.shape.batch - 1) * x.stride + (x.cols - 1) * x.ld + x.rows;
         return query_.shape.indirect != 0 ? 1 : static_cast<std::uintptr_t>(elements * size_of(x.type));
-    }
-
-    static void *resolve(const Place &place, const Operands &x) {
-        const std::array<const void *, slot_count> bases{x.a, x.b, x.c, x.d, x.bias, x.workspace};
-        const std::uintptr_t base = address(bases[static_cast<std::size_t>(place.slot)]);
-        return reinterpret_cast<void *>(base + static_cast<std::uintptr_t>(place.offset));
     }
 
     [[nodiscard]] int multiply(Handle handle, const Prepared &prepared, const Operands &x) const {
@@ -223,31 +214,6 @@ class Route {
         return made;
     }
 
-    [[nodiscard]] int launch_kernel(const Prepared &prepared, const Operands &x) const {
-        const LaunchStep &step = prepared.step->launch;
-        Scalars scalars = scalars_of(x);
-        std::array<Word, most_arguments> values{};
-        std::array<void *, most_arguments> arguments{};
-        std::size_t count = 0;
-        for (const Argument &each : prepared.step->arguments) {
-            values[count] = each.kind == Argument::pointer ? static_cast<Word>(address(resolve(each.place, x)))
-                                                           : each.count.value();
-            arguments[count] = each.kind == Argument::scalars ? static_cast<void *>(&scalars) : &values[count];
-            ++count;
-        }
-        const auto narrow = [](Word value) { return static_cast<unsigned>(value); };
-        const EarlyStart early;
-        const LaunchConfig config{
-            {narrow(step.grid[0].value()), narrow(step.grid[1].value()), narrow(step.grid[2].value())},
-            {narrow(step.threads), 1, 1},
-            narrow(step.shared_bytes),
-            x.stream,
-            &early,
-            prepared.starts_early ? 1U : 0U};
-        const int error = device_.api.launch(&config, prepared.function, arguments.data(), nullptr);
-        return error == 0 ? success : execution_failed;
-    }
-
     std::shared_ptr<Runtime> runtime_;
     Device &device_;
     Query query_;
@@ -257,7 +223,7 @@ class Route {
     std::optional<Pick> sized_;  // its steps at the query's size
     std::vector<Prepared> steps_;
     std::size_t workspace_at_ = 0, workspace_ = 0;
-    std::string why_not_;
+    Reason why_not_ = Reason::none;
     int refusal_ = success;
     bool has_steps_ = false, always_reads_c_ = false;
 };

@@ -32,7 +32,7 @@ class Lease {
         const RelaxedCapture relaxed(scratch.api);
         capture_ = Capture::of(scratch.api, stream);
         if (capture_.status == Capture::invalid) {
-            why_not_ = "its stream or its capture is not valid";
+            why_not_ = Reason::invalid_stream;
         } else if (capture_.status == Capture::active) {
             const GraphScratch::Grant grant = scratch.in_graphs.begin_call(capture_, need);
             of_graph_ = grant.buffer;
@@ -59,7 +59,7 @@ class Lease {
 
     // Null if there is none to be had, and then `why_not` tells the reason.
     [[nodiscard]] void *memory() const { return memory_; }
-    [[nodiscard]] const char *why_not() const { return why_not_; }
+    [[nodiscard]] Reason why_not() const { return why_not_; }
 
   private:
     Scratch &scratch_;
@@ -67,7 +67,7 @@ class Lease {
     StreamBuffers::Buffer *of_stream_ = nullptr;
     GraphScratch::Buffer *of_graph_ = nullptr;
     void *memory_ = nullptr;
-    const char *why_not_ = "there was no memory for its scratch";
+    Reason why_not_ = Reason::no_scratch;
 };
 
 }  // namespace explorer_runtime

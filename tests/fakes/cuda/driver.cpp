@@ -4,6 +4,7 @@
 #include "fake.hpp"
 
 #include <cuda.h>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -12,6 +13,7 @@
 
 struct CUfunc_st {
     std::string name;
+    std::atomic<int> shared_limit{48 << 10};
 };
 
 namespace {
@@ -67,10 +69,13 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
     fake_load(name);
     const std::lock_guard<std::mutex> held(driver().lock);
-    return *function = &(driver().functions[name] = {name}), CUDA_SUCCESS;
+    const auto [found, is_new] = driver().functions.try_emplace(name);
+    if (is_new) found->second.name = name;
+    return *function = &found->second, CUDA_SUCCESS;
 }
 
-CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute attribute, int) {
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int bytes) {
+    function->shared_limit = bytes;
     return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -83,16 +88,26 @@ CUresult cuDriverGetVersion(int *version) {
     return *version = fake_get("old_driver") != 0 ? 12020 : 13000, CUDA_SUCCESS;
 }
 
-// The log has the first argument, which every kernel has.
+// The log has the first word of each argument. The runtime's array of them ends in a null pointer.
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **) {
     if (fake_get("launch_fails") != 0) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     fake_enqueue_kernel(config->hStream, arguments);
-    const bool early = config->numAttrs == 1 &&
-                       config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-                       config->attrs->value.programmaticStreamSerializationAllowed == 1;
+    const bool uses_pdl = config->numAttrs == 1 &&
+                          config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                          config->attrs->value.programmaticStreamSerializationAllowed == 1;
+    std::string words;
+    for (void **each = arguments; *each != nullptr; ++each)
+        words += std::to_string(*static_cast<std::uintptr_t *>(*each)) + ",";
+    const auto sizes = [](unsigned x, unsigned y, unsigned z) {
+        return std::to_string(x) + "x" + std::to_string(y) + "x" + std::to_string(z);
+    };
+    if (static_cast<int>(config->sharedMemBytes) > function->shared_limit) return CUDA_ERROR_INVALID_VALUE;
     fake_log(("kernel name=" + function->name + " blocks=" + std::to_string(config->gridDimX) +
+              " grid=" + sizes(config->gridDimX, config->gridDimY, config->gridDimZ) +
+              " block=" + sizes(config->blockDimX, config->blockDimY, config->blockDimZ) +
+              " shared=" + std::to_string(config->sharedMemBytes) + " arguments=" + words +
               " stream=" + std::to_string(reinterpret_cast<std::uintptr_t>(config->hStream)) +
-              " first=" + std::to_string(*static_cast<std::uintptr_t *>(arguments[0])) + (early ? " early=1" : ""))
+              " first=" + std::to_string(*static_cast<std::uintptr_t *>(arguments[0])) + (uses_pdl ? " pdl=1" : ""))
                  .c_str());
     return CUDA_SUCCESS;
 }
