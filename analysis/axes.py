@@ -66,7 +66,7 @@ def untimed(folder: Path) -> dict[str, Any]:
     plans = [explorer.load_plan(folder / f"{name}.json").stored for name in ("router", "tokens", "main")]
     with LiveDevice() as alone:
         for number, plan in enumerate(plans):
-            ranges = [(x, {each.size for each in x.times}) for x in plan.entries if x.pick]
+            ranges = [(x, {each.size for each in x.times}) for x in plan.entries if x.pick and x.ranged]
             drawn = [
                 (x, timed, x.span.first * (x.span.last / x.span.first) ** rng.random()) for x, timed in ranges * 999
             ]

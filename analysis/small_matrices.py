@@ -41,7 +41,7 @@ def cublas_only(plan: explorer.Plan) -> explorer.Plan:
         replace(
             entry,
             best=entry.best_cublas or entry.best,
-            batches=None,
+            span=None,
             verdict="faster",
         )
         for entry in plan.stored.entries

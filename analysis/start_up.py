@@ -28,10 +28,10 @@ print(time.perf_counter() - began)
 """
 
 
-def entry_of(problem):
+def entry_of(target, problem):
     """Its times are placeholders: the plan is loaded, and serves no call."""
     setting = first_settings(problem)[0]
-    pick = Pick(setting, "", 0, (1.0,), (2.0,), template=program_of(problem, setting).template)
+    pick = Pick(setting, "", 0, (1.0,), (2.0,), template=program_of(target, problem, setting).template)
     return Entry(problem, verdict=FASTER, default_us=2.0, best=pick)
 
 
@@ -44,7 +44,7 @@ def seconds(command):
 def main():
     with LiveDevice() as device, tempfile.TemporaryDirectory() as folder:
         environment, plan = device.environment, Path(folder, "plan.json")
-        entries = (entry_of(Problem(*sizes, 10_000)) for sizes in product(range(3, 8), repeat=3))
+        entries = (entry_of(environment.target, Problem(*sizes, 10_000)) for sizes in product(range(3, 8), repeat=3))
         write_plan(StoredPlan(environment, Rules(), tuple(islice(entries, KERNELS))), plan)
         lt = environment.cublaslt_file.split(", ")[0]
         alone = [sys.executable, "-c", PROGRAM, lt, lt.replace("libcublasLt", "libcublas")]

@@ -87,7 +87,7 @@ def _costliest(work: Work, finished: Sequence[Entry]) -> Work:
 
     What the plan has finished does not count, so the same command goes on with the next.
     """
-    done = {entry.problem for entry in finished if not entry.span}
+    done = {entry.problem for entry in finished if not entry.ranged}
     items: list[Use | Varying] = [*(use for use in work.uses if use.problem not in done), *work.axes]
     if len(items) <= MAX_PROBLEMS:
         return work

@@ -10,7 +10,6 @@ from explorer.api.devices import PathArg, open_gpu
 from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.gpu.worker.live import TIMEOUT_S
 from explorer.model.device import TuningDevice
-from explorer.model.problem import LATER_FIELDS
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.lock import locked
 from explorer.plans.staleness import differences, holds_on, remember_verified
@@ -42,7 +41,7 @@ def check_plan(
         facts: dict[str, object] = (
             _adopt(device, stored, path) if adopt else {"stale": differences(stored, device.environment)}
         )
-    columns = [*LEADING, "count", *Recheck._fields, *OPTIONS, "candidate", *LATER_FIELDS]
+    columns = [*LEADING, "count", *Recheck._fields, *OPTIONS, "candidate"]
     table = pd.DataFrame(rows, columns=columns).astype(OPTIONAL_INTEGERS)
     table.attrs.update(facts.items())
     return table

@@ -13,6 +13,7 @@ from os import PathLike
 from pathlib import Path
 
 from explorer.model.errors import InputError
+from explorer.native.collector import Collector
 
 # Those that end a process, and that people and job schedulers send.
 PASSED_ON = (
@@ -47,11 +48,16 @@ def own_environment() -> dict[str, str]:
     return environment
 
 
-def run_child(command: Sequence[str], environment: Mapping[str, str], afterwards: ExitStack) -> int:
-    """Run the program, which inherits every stream and open file. Return its status, or minus the signal that ended it.
+def run_child(
+    command: Sequence[str], variables: Mapping[str, str | None], collector: Collector | None, afterwards: ExitStack
+) -> tuple[int, list[str]]:
+    """Run the program with these variables set, or unset where they are None, until the collector has its counts.
 
-    A signal that comes after its end is held until `afterwards` closes, so that its counts are written first.
+    Return its status, or minus the signal that ended it, and a note on children that outlive it. It inherits every
+    stream and open file. A signal after its end is held until `afterwards` closes, so that its counts get written.
     """
+    inherited = collector.environment(own_environment()) if collector else own_environment()
+    environment = {name: value for name, value in {**inherited, **variables}.items() if value is not None}
     started: list[subprocess.Popen[bytes]] = []
     with _passing_signals(started, afterwards):
         try:
@@ -59,14 +65,19 @@ def run_child(command: Sequence[str], environment: Mapping[str, str], afterwards
         except OSError as error:
             hint = "; no shell is used, so give each word as an argument of its own" if " " in command[0] else ""
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}{hint}") from error
-        return started[0].wait()
+        status = started[0].wait()
+    if collector is None:
+        return status, []
+    notes = _survivors_note(collector.address)
+    collector.stop()
+    return status, notes
 
 
 def shell_status(status: int) -> int:
     return 128 - status if status < 0 else status
 
 
-def survivors_note(mark: str) -> list[str]:
+def _survivors_note(mark: str) -> list[str]:
     """On the processes that still have `mark` in their environment."""
     until = time.monotonic() + LINGER_S
     while (count := _count_marked(os.fsencode(mark))) and time.monotonic() < until:

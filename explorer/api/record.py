@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from explorer.api.child import own_environment, run_child, shell_status, survivors_note, words_of
+from explorer.api.child import own_environment, run_child, shell_status, words_of
 from explorer.api.devices import PathArg
 from explorer.api.recordings import SHAPES, UNREAD, RecordingFile, numbered_folder
 from explorer.api.shared_output import remove_if_empty
@@ -67,15 +67,13 @@ def record(
         logs = file.counts_folder()
         collector = stack.enter_context(Collector(logs))
         try:
-            environment, notes = _environment(collector, logs, keep_logs)
-            status = shell_status(run_child(words, environment, late))
+            variables, notes = _variables(logs, keep_logs)
+            status, survivors = run_child(words, variables, collector, late)
         except InputError:
             shutil.rmtree(logs)
             raise
-        notes += survivors_note(collector.address)
-        collector.stop()
         shapes = read_counts(chain(collector.rows(False), collector.rows(True)), collector.processes(), [logs])
-        notes += [*collector.notes(), *shapes.notes]
+        notes += [*survivors, *collector.notes(), *shapes.notes]
         if shapes.uses:
             notes.append(_GRAPHS)
         elif not (collector.notes() or shapes.notes):
@@ -84,7 +82,7 @@ def record(
             notes.append(f"{file.path} is left as it was.")
         path, uses = _write(file, shapes.uses, notes) if shapes.uses or not status else (file.path, [])
         _clear(logs, keep_logs, notes)
-    return Recording(status, path, shapes_table(uses), notes)
+    return Recording(shell_status(status), path, shapes_table(uses), notes)
 
 
 def _write(file: RecordingFile, own: list[Use], notes: list[str]) -> tuple[Path, list[Use]]:
@@ -118,18 +116,17 @@ def _clear(logs: Path, keep_logs: bool, notes: list[str]) -> None:
         shutil.rmtree(logs, ignore_errors=True)
 
 
-def _environment(collector: Collector, logs: Path, keep_logs: bool) -> tuple[dict[str, str], list[str]]:
+def _variables(logs: Path, keep_logs: bool) -> tuple[dict[str, str | None], list[str]]:
     """Both logs: only Lt's has direct Lt calls and the algos, and only the other has a handle's workspace limit."""
-    left_out = (PLAN, QUIET_LOGS, "CUBLASLT_LOG_MASK")
-    environment = {name: x for name, x in collector.environment(own_environment()).items() if name not in left_out}
-    environment |= {
+    environment: dict[str, str | None] = {
+        **dict.fromkeys((PLAN, QUIET_LOGS, "CUBLASLT_LOG_MASK")),
         "CUBLAS_LOGINFO_DBG": "1",
         "CUBLAS_LOGDEST_DBG": str(logs / "cublas_%i.log"),
         "CUBLASLT_LOG_LEVEL": "2",
         "CUBLASLT_LOG_FILE": str(logs / "cublaslt_%i.log"),
     }
     try:
-        environment |= preloading(library_file(), environment)
+        environment |= preloading(library_file(), own_environment())
     except ExplorerError as error:
         return environment, [f"Only the logs were read: {error}."]
     return environment | {LOGS: str(logs), SITES: "1"} | ({} if keep_logs else {QUIET_LOGS: "1"}), []

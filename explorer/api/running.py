@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from explorer.api.child import own_environment, run_child, survivors_note, words_of
+from explorer.api.child import own_environment, run_child, words_of
 from explorer.api.shared_output import R, SharedOutput
 from explorer.api.stats import StatsFile, StatsRow, stats_row
 from explorer.apply.loading import Loadable, loadable
@@ -73,17 +73,15 @@ def run_with_plan(
 
             misses_file = stack.enter_context(MissesFile(Path(misses, SHAPES), overwrite, began).joined())
         collector = stack.enter_context(Collector(_temporary_folder(stack)))
-        environment = {name: value for name, value in own_environment().items() if name != PLAN}
-        loaded = _load(stored, words[0], environment, strict, tell or notes.append)
+        loaded = _load(stored, words[0], strict, tell or notes.append)
+        variables: dict[str, str | None] = {PLAN: None}
         if loaded:
-            environment = collector.environment(environment) | preloading(library_file(), environment)
-            environment[PLAN] = _stored(plan_file(loaded.words), stack)
-            switches = {
-                SITES: stats is not None or misses is not None,
-                SERVE_WITHOUT_WORKSPACE: serve_without_workspace,
-            }
-            environment |= {name: "1" for name, is_on in switches.items() if is_on}
-        status = run_child(words, environment, late)
+            variables |= preloading(library_file(), own_environment())
+            variables[PLAN] = _stored(plan_file(loaded.words), stack)
+            variables |= {} if stats is None and misses is None else {SITES: "1"}
+            variables |= {SERVE_WITHOUT_WORKSPACE: "1"} if serve_without_workspace else {}
+        status, survivors = run_child(words, variables, collector if loaded else None, late)
+        notes += survivors
         done = _outcome(status, loaded, collector, notes) if loaded else PlannedRun(status, None, notes)
         if stats_file:
             _add(stats_file, done.stats, notes)
@@ -101,14 +99,12 @@ def _temporary_folder(stack: ExitStack) -> Path | None:
     return None
 
 
-def _load(
-    plan: StoredPlan, program: str, environment: dict[str, str], strict: bool, tell: Callable[[str], None]
-) -> Loadable | None:
+def _load(plan: StoredPlan, program: str, strict: bool, tell: Callable[[str], None]) -> Loadable | None:
     """Return the plan as the runtime gets it, or None if the program is to run without it."""
     try:
         if not has_driver():
             raise ExplorerError("there is no NVIDIA driver")
-        preloading(library_file(), environment)
+        preloading(library_file(), environment := own_environment())
         if strict and (stale := staleness_for(plan.environment, program, without_interposer(environment))):
             raise ExplorerError(f"the plan was tuned elsewhere (this is {stale})")
         loaded = loadable(plan)
@@ -141,8 +137,6 @@ def _stored(data: bytes, stack: ExitStack) -> str:
 
 
 def _outcome(status: int, loaded: Loadable, collector: Collector, notes: list[str]) -> PlannedRun:
-    notes += survivors_note(collector.address)
-    collector.stop()
     met, missing = problems_met(with_problems(collector.rows(nested=False)), loaded.served), collector.notes()
     if nested := sum(row.calls for row in collector.rows(nested=True)):
         missing.append(f"GEMM calls that ran under another explorer command, and not under this plan: {nested:,}.")

@@ -14,6 +14,7 @@ from explorer.api.arguments import Shape, rules_of, work_of
 from explorer.api.devices import PathArg, open_gpu
 from explorer.api.inputs import Files
 from explorer.api.pools import open_pool
+from explorer.api.tuning_log import TuningLog
 from explorer.apply.plan import Plan
 from explorer.cluster.choice import Gpus
 from explorer.gpu.worker.live import TIMEOUT_S
@@ -29,7 +30,8 @@ from explorer.plans.lock import locked
 from explorer.plans.staleness import differences
 from explorer.plans.values import NOT_TUNED, Entry, StoredPlan
 from explorer.sweep.loop import Progress
-from explorer.tune.one_algo import axes_of, is_settled, one_algo, span
+from explorer.tune.attempts import Attempt
+from explorer.tune.one_algo import axes_of, is_settled, one_algo, title_of
 from explorer.tune.ranges import narrowed
 from explorer.tune.tuner import Tuner
 from explorer.tune.work import baselines, tune_all, tunings
@@ -62,18 +64,21 @@ def tune_plan(
     timeout: float = TIMEOUT_S,
     gpus: Gpus | None = None,
     cluster: str | None = None,
+    log: PathArg | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Plan:
     """Find the fastest right way to run each problem, and write the plan to `out`. `min_gain` is in percent.
 
-    A plan that is already there is resumed: what it holds is kept, and new problems are added under its own
-    rules. `files` may name
-    a sweep's run folder. Without `ranges`, each size is tuned by itself and none between them.
+    A plan that is already there is resumed: what it holds is kept, and new problems are added under its own rules.
+    `files` may name a sweep's run folder. Without `ranges`, each size is tuned by itself and none between them.
+    `log` is a CSV file to which every candidate's time or failure is appended.
     """
     if not budget >= 0:
         raise InputError(f"the budget is {budget:g} s, but must be 0 or more")
     path = Path(out)
+    if log is not None and Path(log).resolve() == path.resolve():
+        raise InputError(f"{log} is the plan itself: give --log another name")
     with locked(path):
         earlier = read_plan(path) if path.exists() else None
         entries = earlier.entries if earlier else ()
@@ -85,16 +90,19 @@ def tune_plan(
             raise InputError(
                 f"{path} was tuned under other rules: leave those flags out to resume it, or give another --out"
             )
+        attempts = TuningLog(None if log is None else Path(log))
         with _open(rules, gpus, cluster, cublas, timeout) as search:
             if earlier and (elsewhere := differences(earlier, search.environment)):
                 raise InputError(f"{path} was tuned elsewhere (this is {elsewhere}): give another --out")
             with _saving(earlier or StoredPlan(search.environment, rules), path) as draft:
                 for tuned in search.tune_all(uses, axes, entries, budget, progress or (lambda *_: None)):
                     draft.add(tuned)
+                    attempts.take(search.attempts)
                 if rules.one_algo:
                     _share_algos(search, draft)
+                    attempts.take(search.attempts)
         plan = Plan(read_plan(path), path)
-    plan.notes += notes
+    plan.notes += [*notes, *attempts.notes()]
     return plan
 
 
@@ -102,6 +110,7 @@ class _Search(NamedTuple):
     environment: Environment
     tune_all: Callable[..., Iterator[list[Entry]]]
     one_algo: Callable[[list[Entry]], tuple[list[Entry], str]]
+    attempts: list[Attempt]
 
 
 @contextmanager
@@ -115,20 +124,23 @@ def _open(
                 device.environment,
                 partial(tune_all, partial(baselines, tuner), partial(tunings, tuner)),
                 partial(one_algo, tuner),
+                tuner.attempts,
             )
         return
     with open_pool(gpus, cluster, cublas, timeout) as pool:
         from explorer.cluster.tuning import PooledTuner  # imports Dask
 
         pooled = PooledTuner(pool, rules)
-        yield _Search(pool.environment, partial(tune_all, pooled.baselines, pooled.tunings), pooled.one_algo)
+        yield _Search(
+            pool.environment, partial(tune_all, pooled.baselines, pooled.tunings), pooled.one_algo, pooled.attempts
+        )
 
 
 class _Draft:
     def __init__(self, plan: StoredPlan, path: Path) -> None:
         self._plan, self._path, self._saved_at = plan, path, -math.inf
         self.entries = {entry.key: entry for entry in plan.entries}
-        self.notes = list(plan.notes)
+        self.notes = dict(plan.notes)
         self._ranges = defaultdict[Line, set[tuple[Problem, Span | None]]](set)  # the keys that have been on each line
         self._index(plan.entries)
 
@@ -152,12 +164,12 @@ class _Draft:
 
     def save(self) -> None:
         self.entries |= {entry.key: entry for entry in narrowed(list(self.entries.values()))}
-        write_plan(replace(self._plan, entries=tuple(self.entries.values()), notes=tuple(self.notes)), self._path)
+        write_plan(replace(self._plan, entries=tuple(self.entries.values()), notes=self.notes), self._path)
         self._saved_at = time.monotonic()
 
 
 def _overlap(one: Entry, other: Entry) -> bool:
-    x, y = one.span, other.span
+    x, y = one.range, other.range
     return bool(x and y and x.first <= y.last and y.first <= x.last)
 
 
@@ -178,7 +190,7 @@ def _share_algos(search: _Search, draft: _Draft) -> None:
         settled = [entry for entry in axis if is_settled(entry)]
         if len(axis) > max(len(settled), 1):
             entries, note = search.one_algo(axis)
-            outdated = [old for old in draft.notes if settled and f" {span(settled)}" in old][:1]
-            draft.notes = [*(old for old in draft.notes if old not in outdated), *filter(None, [note])]
+            draft.notes.pop(title_of(settled or axis), None)
+            draft.notes |= {title_of(axis): note} if note else {}
             draft.entries |= {entry.key: entry for entry in entries}
             draft.save()

@@ -48,7 +48,7 @@ def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], s
     try:
         from explorer.gpu.compiler import compile_all  # needs the CUDA packages, which a plan of algos does not
 
-        return compile_all(kernels, plan.environment.compute_capability), "NVRTC does not compile their kernels"
+        return compile_all(kernels, plan.environment.target), "NVRTC does not compile their kernels"
     except (ImportError, RuntimeError) as error:
         return {}, f"generated kernels need the cu12 or cu13 extra ({str(error).partition(chr(10))[0]})"
 
@@ -73,7 +73,7 @@ def _complaint(device: LiveDevice, plan: StoredPlan, served: Served) -> str:
         return "the plan was tuned elsewhere"
     if not served.is_doubtful(plan):  # another guard of its range has come first
         return ""
-    for check in device.verify(telling_trials(entry, pick)):
+    for check in device.verify(telling_trials(plan.environment.target, entry, pick)):
         if check.status != OK:
             return f"it did not pass the verifier ({check.status}: {check.reason})"
     remember_verified(plan, entry, pick)

@@ -31,7 +31,7 @@ class Stats(NamedTuple):
 class Plan:
     def __init__(self, stored: StoredPlan, path: Path) -> None:
         self.stored, self.path = stored, path
-        self.notes = list(stored.notes)
+        self.notes = list(stored.notes.values())
         self._engine = Engine(stored)
         self._dispatcher = Dispatcher(self._engine)
 

@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from explorer.candidates.screen import Screen
 from explorer.model.algo import Algo
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import Program
 from explorer.model.trial import Candidate
@@ -30,12 +31,16 @@ class Kind(ABC, Generic[S]):
         """Whether its steps would be valid. Asked of a plan's settings too, since a file can be edited."""
 
     @abstractmethod
-    def program(self, problem: Problem, candidate: S) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: S) -> Program:
         """Its steps. Their alpha and beta are the call's: of the problem's they may use only whether beta is 0."""
 
     @abstractmethod
     def label(self, problem: Problem, candidate: S) -> str:
         """What it does, in a few words."""
+
+    def runs_on(self, target: Target) -> bool:
+        """Return whether the kind has code for this GPU."""
+        return True
 
     def plain_algo(self, candidate: S) -> Algo | None:
         """The algo, if the candidate is nothing but that."""

@@ -16,7 +16,7 @@ from explorer.candidates.recipes.unfuse import UnfuseKind
 from explorer.candidates.small.kind import SmallKind
 from explorer.candidates.tiled.kinds import DeepKind, MediumKind, TallKind
 from explorer.model.algo import Algo
-from explorer.model.environment import Environment
+from explorer.model.environment import Environment, Target
 from explorer.model.errors import ExplorerError, unknown
 from explorer.model.problem import Problem
 from explorer.model.steps import Program
@@ -56,10 +56,15 @@ def fits(problem: Problem, candidate: Candidate) -> bool:
     return kind.takes_groups == bool(problem.groups) and kind.fits(problem, candidate)
 
 
-def program_of(problem: Problem, candidate: Candidate) -> Program:
+def program_of(target: Target, problem: Problem, candidate: Candidate) -> Program:
+    if not (kind := kind_of(candidate)).runs_on(target):
+        raise MisfitError(f"the {kind.name} kind has no code for sm_{target.architecture}")
     if not fits(problem, candidate):
         raise MisfitError(f"{candidate.text} does not fit the problem")
-    return kind_of(candidate).program(problem, candidate)
+    program = kind.program(target, problem, candidate)
+    if (needed := max((step.shared_bytes for step in program.launches), default=0)) > target.shared_bytes:
+        raise MisfitError(f"it needs {needed:,} bytes of shared memory, and a block has {target.shared_bytes:,}")
+    return program
 
 
 def plain_algo(candidate: Candidate) -> Algo | None:
@@ -68,5 +73,5 @@ def plain_algo(candidate: Candidate) -> Algo | None:
 
 def fault_in(problem: Problem, candidate: Candidate, environment: Environment) -> str:
     """What is known to go wrong in one of its calls of the library, or nothing."""
-    steps = program_of(problem, candidate).matmuls
+    steps = program_of(environment.target, problem, candidate).matmuls
     return next(filter(None, (known_fault(x.problem, x.algo, environment) for x in steps)), "")

@@ -29,6 +29,8 @@ class Screen:
     ) -> None:
         self.device, self.problem, self.rules, self._allows = device, problem, rules, allows
         self.default_us, self.floor_us = default_us, floor_us
+        whole = device.environment.target
+        self.target = whole._replace(sm_count=problem.sm_count or whole.sm_count)  # of the SMs that the call may use
         self.times: dict[Candidate, float] = {}  # infinite if it failed to run
         self.mishaps: list[Answer] = []  # what went wrong for a cause that may pass
 

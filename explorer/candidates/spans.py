@@ -12,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from explorer.candidates.kinds import MisfitError, program_of
+from explorer.model.environment import Target
 from explorer.model.errors import InputError
 from explorer.model.problem import Problem
 from explorer.model.span import Span
@@ -31,9 +32,9 @@ class _Form(NamedTuple):
     words: list[int]
 
 
-def guards_over(problem: Problem, candidate: Candidate | None, span: Span) -> list[Guarded]:
+def guards_over(target: Target, problem: Problem, candidate: Candidate | None, span: Span) -> list[Guarded]:
     """They leave out the sizes that it does not fit, and all that lie beyond the most guards. None is the default."""
-    line = _Line(problem, candidate, span)
+    line = _Line(target, problem, candidate, span)
     parts = list(islice(line.straight_parts(span.sizes), FEW_GUARDS + 1))
     if len(parts) > FEW_GUARDS:
         most = MOST_GUARDS // PERIOD
@@ -58,8 +59,8 @@ def left_out(guards: list[Guarded], span: Span) -> list[int]:
 
 
 class _Line:
-    def __init__(self, problem: Problem, candidate: Candidate | None, span: Span) -> None:
-        self._problem, self._candidate, self._span = problem, candidate, span
+    def __init__(self, target: Target, problem: Problem, candidate: Candidate | None, span: Span) -> None:
+        self._target, self._problem, self._candidate, self._span = target, problem, candidate, span
         self._forms: dict[int, _Form | None] = {}
 
     def straight_parts(self, sizes: range) -> Iterator[range]:
@@ -107,7 +108,8 @@ class _Line:
             self._forms[size] = None
             with suppress(InputError, MisfitError):
                 problem = self._span.at(self._problem, size)
-                guarded = Guarded(problem, program_of(problem, self._candidate) if self._candidate else DEFAULT)
+                program = program_of(self._target, problem, self._candidate) if self._candidate else DEFAULT
+                guarded = Guarded(problem, program)
                 kernels = [step.kernel.name for step in guarded.program.launches]
                 whole = guarded._replace(along=Along(self._span.axis, self._span.sizes))
                 self._forms[size] = _Form(guarded, kernels, own_words(whole, dict.fromkeys(kernels, 0)))

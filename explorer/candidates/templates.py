@@ -88,6 +88,7 @@ def kernel_source(
     bounds: tuple[int, int],
     parameters: str,
     function: str = "run",
+    is_architecture_specific: bool = False,
 ) -> KernelSource:
     """A kernel that calls `function` of the template's namespace, which is named as its file.
 
@@ -111,7 +112,7 @@ def kernel_source(
         f"    using namespace explorer_kernels::{space};\n"
         f"    {function}<{name}_problem>({arguments});\n}}\n"
     )
-    return KernelSource(name, _texts(template), definition)
+    return KernelSource(name, _texts(template), definition, is_architecture_specific)
 
 
 def _type_of(value: int) -> str:

@@ -32,6 +32,7 @@ def tune(
     ] = None,
     batch: Annotated[str | None, axis("The batch counts of each --shape, or of a FILE's batched problems.")] = None,
     out: Annotated[str, typer.Option(metavar="PLAN.json", help="A plan that is there is resumed.")] = "plan.json",
+    log: Annotated[str | None, typer.Option(metavar="FILE", help="List each candidate's time or failure.")] = None,
     format: FormatFlag = Format.TABLE,
     **flags: Any,
 ) -> None:
@@ -47,7 +48,7 @@ def tune(
 
     with progress_bar() as progress:
         plan = explorer.tune_plan(
-            files or (), shape=shape or (), batch=batch, out=out, progress=progress, **given(flags)
+            files or (), shape=shape or (), batch=batch, out=out, log=log, progress=progress, **given(flags)
         )
     notes = output.console(stderr=format != Format.TABLE)
     if format == Format.TABLE:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, in_order, timed_row
+from explorer.cliffs.points import COLUMNS, LEADING, OPTIONAL_INTEGERS, timed_row
 from explorer.model.algo import Algo
 from explorer.model.measurements import OK, WRONG, Check, ListedAlgo
 from explorer.model.run import Key, Run
@@ -46,7 +46,7 @@ def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
         ["grid", "point", "candidate", "us"], ascending=[True, True, False, True], ignore_index=True
     )
     usable = table[table["right"].fillna(False) & table["us"].notna()]
-    return in_order(table.assign(best=table.index.isin(usable.groupby(["grid", "point"])["us"].idxmin())))
+    return table.assign(best=table.index.isin(usable.groupby(["grid", "point"])["us"].idxmin()))
 
 
 def picks_table(algos: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +57,7 @@ def picks_table(algos: pd.DataFrame) -> pd.DataFrame:
         sides.append(rows[[*_PLACE, *own, *(ALGO_COLUMNS if name == "best" else ("floor_us",))]].rename(columns=own))
     table = sides[0].merge(sides[1], on=_PLACE, how="left")
     default_us, best_us = table["default_us"], table["best_us"]
-    return in_order(table.assign(loss=default_us / best_us, lost_us=default_us - best_us))
+    return table.assign(loss=default_us / best_us, lost_us=default_us - best_us)
 
 
 def _row(run: Run, key: Key, candidate: ListedAlgo) -> dict[str, Any]:

@@ -7,25 +7,20 @@ from typing import Any
 import pandas as pd
 
 from explorer.model.measurements import LAUNCH_US, OK, REFUSED, WRONG, Peak, Selection
-from explorer.model.problem import FIELDS, LATER_FIELDS, SIZES, Problem
+from explorer.model.problem import FIELDS, SIZES, Problem
 from explorer.model.run import Key, Run
 
 FAR_FROM_FLOOR, SHORTEST_KERNEL_US, TYPICAL_BATCH = 1.5, 3, 100_000
 FAR_FROM_IDEAL = 2
 HOST_COLUMNS = ("setup_us", "first_call_us", "launch_us", "eager_us")
 LEADING = (*SIZES, "dtype", "layout")
-OPTIONS = tuple(name for name in FIELDS if name not in (*LEADING, *LATER_FIELDS))
+OPTIONS = tuple(name for name in FIELDS if name not in LEADING)
 _MEASURED = (
     *("kernel", "us", "noise", "tflops", "gbps", "flop_per_byte", "floor_us", "x_floor", "bound", "status", "reason"),
     *("launches", "source", "sm_mhz", "throttle", *HOST_COLUMNS),
 )
-COLUMNS = (*LEADING, *_MEASURED, *OPTIONS, "label", "series", "grid", "point", *LATER_FIELDS)
+COLUMNS = (*LEADING, *_MEASURED, *OPTIONS, "label", "series", "grid", "point")
 OPTIONAL_INTEGERS = dict.fromkeys(("lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"), "Int64")
-
-
-def in_order(table: pd.DataFrame) -> pd.DataFrame:
-    """For a table that has gained columns. Those of later releases go last, so that the others keep their places."""
-    return table[sorted(table.columns, key=lambda name: (name == "scheduling", name in LATER_FIELDS))]
 
 
 def floor(problem: Problem, peaks: Mapping[str, Peak]) -> tuple[float, str]:

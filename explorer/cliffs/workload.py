@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS, in_order
+from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.model.measurements import signature
-from explorer.model.problem import CHUNK, LATER_FIELDS
+from explorer.model.problem import CHUNK
 from explorer.model.run import Key, Run
 from explorer.model.workload import Use
 
@@ -18,7 +18,7 @@ def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
         | {"lends_algo": use.lends_algo}
         for use in uses
     ]
-    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo", *LATER_FIELDS, "lends_algo"]
+    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo", "lends_algo"]
     # By way of objects, since a column with gaps would pass through floats and round a huge stride.
     return pd.DataFrame(rows, columns=columns, dtype=object).astype(OPTIONAL_INTEGERS).infer_objects()
 
@@ -41,7 +41,7 @@ def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
         seen_kernel=seen,
         same_kernel=(seen == points["kernel"].where(~by_first_chunk, first_chunk)).astype("boolean").mask(seen == ""),
     )
-    return in_order(table).sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
+    return table.sort_values("total_us", ascending=False, kind="stable", ignore_index=True)
 
 
 def _seen(run: Run, number: int) -> str:

@@ -11,6 +11,7 @@ from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.trial import Candidate
 from explorer.plans.values import Entry
+from explorer.tune.attempts import Attempt
 from explorer.tune.one_algo import one_algo
 from explorer.tune.tuner import Tuner
 from explorer.tune.work import Task, baselines, tunings
@@ -24,13 +25,15 @@ class PooledTuner:
     def __init__(self, pool: Pool, rules: Rules) -> None:
         self._pool, self._rules = pool, rules
         self._finalists: Finalists = {}
+        self.attempts: list[Attempt] = []
 
     def baselines(self, entries: list[Entry]) -> Iterator[Entry]:
         return chain.from_iterable(self._pool.map(partial(_baselines, self._rules), cut(entries, BASELINES_A_PIECE)))
 
     def tunings(self, tasks: list[Task]) -> Iterator[list[Entry]]:
-        for tuned, finalists in self._pool.map(partial(_tune, self._rules), tasks):
+        for tuned, finalists, attempts in self._pool.map(partial(_tune, self._rules), tasks):
             self._finalists |= finalists
+            self.attempts += attempts
             yield tuned
 
     def one_algo(self, axis: list[Entry]) -> tuple[list[Entry], str]:
@@ -46,11 +49,11 @@ def _baselines(rules: Rules, device: TuningDevice, entries: Sequence[Entry]) -> 
     return list(baselines(_tuner(device, rules), entries))
 
 
-def _tune(rules: Rules, device: TuningDevice, task: Task) -> tuple[list[Entry], Finalists]:
+def _tune(rules: Rules, device: TuningDevice, task: Task) -> tuple[list[Entry], Finalists, list[Attempt]]:
     tuner = _tuner(device, rules)
-    tuned, finalists = next(tunings(tuner, [task])), tuner.finalists
     tuner.finalists = {}
-    return tuned, finalists
+    tuner.attempts.clear()
+    return next(tunings(tuner, [task])), tuner.finalists, list(tuner.attempts)
 
 
 def _one_algo(rules: Rules, finalists: Finalists, device: TuningDevice, axis: list[Entry]) -> tuple[list[Entry], str]:

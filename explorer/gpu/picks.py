@@ -39,8 +39,8 @@ class PickCall:
     def __init__(
         self, problem: Problem, candidate: Candidate, extras: Extras, library: Library, environment: Environment
     ) -> None:
-        picks = [Guarded(problem, program_of(problem, candidate))]
-        images = {each.name: compiled(each, environment.compute_capability) for each in kernels_of(picks)}
+        picks = [Guarded(problem, program_of(environment.target, problem, candidate))]
+        images = {each.name: compiled(each, environment.target) for each in kernels_of(picks)}
         query = query_of(problem)._replace(beta=Beta.ON_DEVICE) if extras.scalars else query_of(problem)
         runtime = Runtime(encode(picks, ANYWHERE, images, is_measured=True).tobytes())
         self._route = Route(runtime, process_api(environment.cublaslt_version), query)
@@ -63,8 +63,8 @@ def refused_sizes(
     problem: Problem, candidate: Candidate, span: Span, environment: Environment, beat: Callable[[int], None]
 ) -> Iterator[int]:
     """Each size is routed as a program's call would be, which has the library check every algo of its steps."""
-    guards, api = guards_over(problem, candidate, span), process_api(environment.cublaslt_version)
-    images = compile_all(kernels_of(guards), environment.compute_capability)
+    guards, api = guards_over(environment.target, problem, candidate, span), process_api(environment.cublaslt_version)
+    images = compile_all(kernels_of(guards), environment.target)
     runtime = Runtime(encode(guards, ANYWHERE, images).tobytes())
     for size in span.sizes:
         beat(0)

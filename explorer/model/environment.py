@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 # The library's picks and their times depend on these, so runs that differ in one are never joined.
 IDENTITY = ("gpu", "sm_count", "driver", "cublas_version", "cublaslt_version", "mps", "mig", "variables")
-# They change what cuBLAS picks or computes. runtime/device.hpp has the same list.
+# They change what cuBLAS picks or computes.
 VARIABLES = (
     "NVIDIA_TF32_OVERRIDE",
     "CUBLAS_EMULATE_SINGLE_PRECISION",
@@ -14,6 +15,16 @@ VARIABLES = (
     "CUBLASLT_HEURISTICS_LUT_FILE",
 )
 NO_VARIABLES = "none"
+# The KiB of shared memory that one block can have, by architecture. Every GPU from Turing on gives at least 64.
+_SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 101: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+
+
+class Target(NamedTuple):
+    """The GPU that a candidate is made for."""
+
+    architecture: int  # 90 for sm_90
+    sm_count: int
+    shared_bytes: int  # the limit of one block. An SM has 1 KiB more, which each block takes for itself
 
 
 def variables_of(environ: Mapping[str, str]) -> str:
@@ -41,6 +52,11 @@ class Environment:
     date: str = ""
     variables: str = NO_VARIABLES
     counts_clock: bool = False  # its timings have the SM clock as counted on the GPU, and not as NVML reports it
+
+    @property
+    def target(self) -> Target:
+        architecture = int("".join(filter(str.isdecimal, self.compute_capability))[:3] or 0)
+        return Target(architecture, self.sm_count, _SHARED_KIB.get(architecture, 64) << 10)
 
     @property
     def memory_bytes_a_second(self) -> float:

@@ -53,6 +53,10 @@ class Grid:
     algo: Algo | None = None  # or the algo that its file names
     is_stored: bool = field(default=False, compare=False)
 
+    def __post_init__(self) -> None:
+        """None is a field's default, so a stored spec equals today's even if it lacks a field."""
+        object.__setattr__(self, "fields", {name: x for name, x in self.fields.items() if x is not None})
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.values) for axis in self.axes)

@@ -382,8 +382,6 @@ def stored_problem(**values: Any) -> Problem:
 
 
 FIELDS = tuple(field.name for field in fields(Problem))
-# Tables give these last, so that the other columns keep their places.
-LATER_FIELDS = ("bias_dtype", "scaling_b", "groups")
 _OF_THE_TYPE = (*DERIVED[:4], "fast_accum", "bias_dtype", "scaling_b")
 
 

@@ -54,6 +54,7 @@ class KernelSource:
     name: str  # it holds a digest of all the rest
     templates: tuple[str, ...]
     definition: str  # to follow them. It begins the kernel with EXPLORER_KERNEL, which the compiler's caller defines
+    is_architecture_specific: bool = False  # it is compiled for sm_90a in place of sm_90, as wgmma needs
 
 
 @dataclass(frozen=True)

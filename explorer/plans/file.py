@@ -19,7 +19,7 @@ from explorer.model.version import __version__
 from explorer.plans.migrations import MIGRATIONS, Json
 from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Amount, Entry, Pick, StoredPlan, Time
 
-FORMAT = 2
+FORMAT = 3
 MOST_BYTES = 256 << 20
 _VERDICTS = (FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED, REFUSED, SKIPPED, FAILED, LOST, WRONG)
 _PICKS = ("best", "best_cublas")
@@ -66,7 +66,7 @@ def write_atomically(path: Path, text: str) -> None:
 def _entry_json(entry: Entry) -> Json:
     data = {name: None if value != value else value for name, value in vars(entry).items()}
     data |= {"span": asdict(entry.span)} if entry.span else {}
-    data = {name: value for name, value in data.items() if entry.span or name not in ("span", "times")}
+    data = {name: value for name, value in data.items() if entry.span or name not in ("span", "times", "ranged")}
     return data | {"problem": entry.problem.as_dict()} | {name: _pick_json(getattr(entry, name)) for name in _PICKS}
 
 
@@ -122,7 +122,7 @@ def _pick(data: Json) -> Pick:
 
 
 def _check(entry: Entry) -> None:
-    problem, batches = entry.problem, entry.batches
+    problem = entry.problem
     if entry.verdict not in _VERDICTS:
         raise ValueError(f"the verdict {entry.verdict!r} is unknown")
     if entry.verdict in (FASTER, ONE_ALGO) and not entry.best:
@@ -133,18 +133,18 @@ def _check(entry: Entry) -> None:
         raise ValueError("a pick's settings do not fit its problem")
     if entry.span:
         _check_range(entry, entry.span)
-    if batches is not None:
-        if not (entry.best and entry.best.kind.serves_batch_ranges):
-            raise ValueError("its pick is of a kind that has no range of batch counts")
-        if not 1 <= batches[0] <= problem.batch <= batches[1] <= (1 if problem.api == "gemm" else MAX_SIZE):
-            raise ValueError("a range of batch counts does not fit its problem")
+    elif entry.ranged:
+        raise ValueError("it is ranged, but has no span")
 
 
 def _check_range(entry: Entry, span: Span) -> None:
     sizes = [each.size for each in entry.times]
-    if not 1 <= span.first <= span.size_of(entry.problem) <= span.last <= MAX_SIZE:
+    last = 1 if (span.axis, entry.problem.api) == ("batch", "gemm") else MAX_SIZE
+    if not 1 <= span.first <= span.size_of(entry.problem) <= span.last <= last:
         raise ValueError("its range does not hold its problem")
-    if entry.batches or entry.best_cublas or entry.verdict == ONE_ALGO:
-        raise ValueError("a range has one pick at most, and no other batch counts")
-    if sizes != sorted(set(sizes)) or (entry.pick and not sizes):
+    if entry.ranged and (entry.best_cublas or entry.verdict == ONE_ALGO):
+        raise ValueError("a range has one pick at most")
+    if not (entry.ranged or (entry.best and entry.best.kind.serves_batch_ranges and span.axis == "batch")):
+        raise ValueError("its pick is of a kind that has no range of batch counts")
+    if sizes != sorted(set(sizes)) or (entry.ranged and entry.pick and not sizes):
         raise ValueError("the times of its range are missing or out of order")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from explorer.candidates.algos.faults import EARLY_SCALARS, known_fault
 from explorer.candidates.kinds import program_of
 from explorer.candidates.spans import guards_over, telling_sizes
-from explorer.model.environment import Environment
+from explorer.model.environment import Environment, Target
 from explorer.model.problem import DOT_APIS
 from explorer.model.trial import Trial
 from explorer.native.calls import Trait
@@ -30,18 +30,18 @@ class Served(NamedTuple):
 
 def served_by(plan: StoredPlan) -> Iterator[Served]:
     """Of an entry's two picks the runtime takes the first that can run."""
+    target = plan.environment.target
     for entry in plan.entries:
         problem, picks = entry.problem, entry.picks_in_use(plan.rules.min_gain)
         if problem.api in DOT_APIS or problem.is_probed_only or problem.matrices[2].overlaps_itself:
             continue
         for pick in picks:
-            program, span = program_of(problem, pick.candidate), entry.span_of(pick)
-            guards = (
-                guards_over(problem, pick.candidate, span) if span.first < span.last else [Guarded(problem, program)]
-            )
+            program, span = program_of(target, problem, pick.candidate), entry.span_of(pick)
+            is_wide = span.first < span.last
+            guards = guards_over(target, problem, pick.candidate, span) if is_wide else [Guarded(problem, program)]
             yield from (Served(entry, pick, x, program.template) for x in _clear_of_faults(guards, plan.environment))
         if not picks and entry.is_finished:
-            guards = guards_over(problem, None, entry.span) if entry.span else [Guarded(problem, DEFAULT)]
+            guards = guards_over(target, problem, None, entry.range) if entry.range else [Guarded(problem, DEFAULT)]
             yield from (Served(entry, None, guarded) for guarded in guards)
 
 
@@ -54,8 +54,9 @@ def _clear_of_faults(guards: list[Guarded], environment: Environment) -> Iterato
             yield guarded._replace(traits=Trait.MISREADS_DEVICE_SCALARS) if misreads else guarded
 
 
-def telling_trials(entry: Entry, pick: Pick) -> list[Trial]:
+def telling_trials(target: Target, entry: Entry, pick: Pick) -> list[Trial]:
     """Those that run each of its kernels, and both ends of its range."""
     span = entry.span_of(pick)
-    sizes = [span.size_of(entry.problem), *telling_sizes(guards_over(entry.problem, pick.candidate, span), span)]
+    guards = guards_over(target, entry.problem, pick.candidate, span)
+    sizes = [span.size_of(entry.problem), *telling_sizes(guards, span)]
     return [Trial(span.at(entry.problem, size), pick.candidate) for size in dict.fromkeys(sizes)]

@@ -1,5 +1,6 @@
 """From each earlier format of the plan file to the next, on its JSON."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,4 +23,20 @@ def _from_1(plan: Json) -> Json:
     return plan
 
 
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1}
+def _from_2(plan: Json) -> Json:
+    """One problem's batch counts were a field apart from `span`, reasons were all text, and notes were a list."""
+    codes = {
+        "the default call is at the ideal": "at_ideal",
+        "the program runs other sizes with its algo, and their bits must agree": "lends_algo",
+        "the budget ended the search along its axis": "cut_short",
+        "no one algo serves its whole axis": "no_one_algo",
+    }
+    for entry in plan["entries"]:
+        entry |= {"ranged": bool(entry.get("span")), "reason": codes.get(text := entry.get("reason", ""), text)}
+        if batches := entry.pop("batches", None):
+            entry["span"] = {"axis": "batch"} | dict(zip(("first", "last"), batches, strict=True))
+    titles = (re.search(r"(?:for|all of) (.+?)(?::|, so)", note) or ["", note] for note in plan.get("notes", []))
+    return plan | {"notes": {title[1]: note for title, note in zip(titles, plan.get("notes", []), strict=True)}}
+
+
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2}

@@ -20,7 +20,7 @@ def differences(plan: StoredPlan, here: Environment) -> str:
 
 def holds_on(here: Environment, plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
     """The runtime has the same rule."""
-    calls_library = program_of(entry.problem, pick.candidate).matmuls
+    calls_library = program_of(plan.environment.target, entry.problem, pick.candidate).matmuls
     return not plan.environment.differences(here, PLAN_IDENTITY if calls_library else KERNEL_IDENTITY)
 
 
@@ -31,11 +31,11 @@ def was_verified_here(plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
 
 def remember_verified(plan: StoredPlan, entry: Entry, pick: Pick) -> None:
     """In the cache, since a plan may be read-only or shared."""
-    if pick.template != program_of(entry.problem, pick.candidate).template:
+    if pick.template != program_of(plan.environment.target, entry.problem, pick.candidate).template:
         keep_in_cache(_mark(plan, entry, pick), b"")
 
 
 def _mark(plan: StoredPlan, entry: Entry, pick: Pick) -> Path:
-    template = program_of(entry.problem, pick.candidate).template
+    template = program_of(plan.environment.target, entry.problem, pick.candidate).template
     identity = (plan.environment.gpu, entry.problem.as_pairs(), entry.span_of(pick), pick.candidate.text, template)
     return cache_folder("verified") / hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]

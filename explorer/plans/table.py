@@ -7,32 +7,17 @@ import pandas as pd
 from explorer.cliffs.algos import ALGO_COLUMNS
 from explorer.cliffs.points import LEADING, OPTIONAL_INTEGERS, OPTIONS
 from explorer.model.kernels import short_label
-from explorer.model.problem import LATER_FIELDS
-from explorer.plans.values import Entry, StoredPlan
+from explorer.plans.values import WORDING, Entry, StoredPlan
 
 _TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
-_PICK = ("default_kernel", "kernel", "candidate", *ALGO_COLUMNS[:-1], "workspace_needed", "batch_from", "batch_to")
+_PICK = ("default_kernel", "kernel", "candidate", "label", *ALGO_COLUMNS, "workspace_needed")
 _ENDS = ("batch_from", "batch_to", "n_from", "n_to")
 _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
-    columns = [
-        *LEADING,
-        *_TIMES,
-        *_PICK,
-        *_SEARCH,
-        *OPTIONS,
-        "name",
-        "reason",
-        *LATER_FIELDS,
-        "label",
-        "n_from",
-        "n_to",
-        "ranged",
-        "scheduling",
-    ]
+    columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", *_SEARCH, *OPTIONS, "name", "reason"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", *_ENDS), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(
@@ -48,7 +33,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "saved_us": entry.count * (entry.default_us - best_us),
         "kernel": entry.default_kernel,
         "candidate": "default",
-        "ranged": entry.span is not None,
+        "reason": WORDING.get(entry.reason, entry.reason),
         "label": pick.label(entry.problem) if pick else short_label(entry.default_kernel),
     }
     if entry.best:

@@ -4,7 +4,7 @@ import math
 import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,15 @@ from explorer.model.rules import Rules
 from explorer.model.span import Line, Span, line_of
 from explorer.model.trial import Candidate
 
-LENDS_ALGO = "the program runs other sizes with its algo, and their bits must agree"
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
-AT_IDEAL = "the default call is at the ideal"  # the reason why nothing was tried
-CUT_SHORT = "the budget ended the search along its axis"
+# The reasons that decide what tuning does next are stored as codes. Any other is stored as its text.
+AT_IDEAL, LENDS_ALGO, CUT_SHORT, NO_ONE_ALGO = "at_ideal", "lends_algo", "cut_short", "no_one_algo"
+WORDING = {
+    AT_IDEAL: "the default call is at the ideal",
+    LENDS_ALGO: "the program runs other sizes with its algo, and their bits must agree",
+    CUT_SHORT: "the budget ended the search along its axis",
+    NO_ONE_ALGO: "no one algo serves its whole axis",
+}
 GAIN_SIGMAS = 2
 
 Natural = Annotated[int, Meta(ge=0)]
@@ -100,7 +105,7 @@ def mean_over(times: Sequence[Timed], span: Span) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Entry:
-    """Of one problem, or with a `span` of a range. Its problem is then one of those, and its times are means."""
+    """The result for one problem. If it is `ranged`, it stands for every size of its span, and its times are means."""
 
     problem: Problem
     count: Natural = 1
@@ -112,26 +117,30 @@ class Entry:
     floor_us: float = math.nan
     best: Pick | None = None  # in use only if the verdict says so
     best_cublas: Pick | None = None  # where `best` is no algo, the best one, whether or not it gains
-    batches: tuple[int, int] | None = None  # the counts that `best` was checked over, if more than its own
     candidates: Natural = 0
     seconds: Amount = 0.0
-    span: Span | None = None
-    times: tuple[Timed, ...] = ()  # of a range
+    span: Span | None = None  # the sizes that `best` serves, if more than the problem's own
+    times: tuple[Timed, ...] = ()  # at some of those sizes
+    ranged: bool = False
+
+    @property
+    def range(self) -> Span | None:
+        return self.span if self.ranged else None
 
     @property
     def key(self) -> tuple[Problem, Span | None]:
-        return self.problem, self.span
+        return self.problem, self.range
 
     @property
     def line(self) -> Line | None:
         """The line that a range lies on."""
-        return line_of(self.problem, self.span.axis) if self.span else None
+        return line_of(self.problem, self.range.axis) if self.range else None
 
     @property
     def best_us(self) -> float:
         if self.pick is None:
             return self.default_us
-        return mean_over(self.times, self.span)[1] if self.span else self.pick.us
+        return mean_over(self.times, self.range)[1] if self.range else self.pick.us
 
     @property
     def lost_us(self) -> float:
@@ -140,7 +149,7 @@ class Entry:
 
     def saving_us(self, pick: Pick, n: int, batch: int) -> float | None:
         """On one call, if tuning has measured that."""
-        if self.span:
+        if self.span and self.times and pick is self.best:
             sizes, saved = [x.size for x in self.times], [x.default_us - x.us for x in self.times]
             return float(np.interp(n if self.span.axis == "n" else batch, sizes, saved))
         return pick.default_us - pick.us if batch == self.problem.batch else None
@@ -162,8 +171,8 @@ class Entry:
 
     def span_of(self, pick: Pick | None) -> Span:
         """The sizes for which it is used."""
-        own = (self.problem.batch, self.problem.batch)
-        return self.span or Span("batch", *(self.batches if self.batches and pick is self.best else own))
+        own = Span("batch", self.problem.batch, self.problem.batch)
+        return self.span if self.span and (self.ranged or pick is self.best) else own
 
     @property
     def is_finished(self) -> bool:
@@ -171,7 +180,7 @@ class Entry:
         has_no_evidence = (
             self.verdict == KEEP_DEFAULT and self.best is None and self.reason not in (AT_IDEAL, LENDS_ALGO)
         )
-        is_open = self.reason == CUT_SHORT if self.span else has_no_evidence
+        is_open = self.reason == CUT_SHORT if self.ranged else has_no_evidence
         return self.verdict not in (NOT_TUNED, *PASSING) and not is_open
 
 
@@ -180,4 +189,4 @@ class StoredPlan:
     environment: Environment
     rules: Rules
     entries: tuple[Entry, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: dict[str, str] = field(default_factory=dict)  # on the axes that share one algo, by their titles

@@ -2,13 +2,10 @@
 
 import gzip
 import io
-import mmap
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -16,8 +13,6 @@ from explorer.model.errors import InputError
 
 HEAD_BYTES = 256 << 10
 MIB, GIB = 1 << 20, 1 << 30
-# A gzip header. Packed data spells one by chance once in 200 GB.
-_MEMBER = re.compile(rb"\x1f\x8b\x08[\0-\x1f]....[\0\2\4][\0-\x0d\xff]", re.DOTALL)
 
 
 class Source:
@@ -47,18 +42,6 @@ class Source:
     def head_text(self) -> str:
         return self.head.decode("utf-8-sig", errors="replace")
 
-    @cached_property
-    def _stated_size(self) -> int:
-        """Each gzip member ends with its unpacked size, if only modulo 4 GiB: `open` counts the rest."""
-        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            ends = pairwise(chain([0], (match.start() for match in _MEMBER.finditer(data, 1)), [len(data)]))
-            sizes = ((int.from_bytes(data[end - 4 : end], "little"), end - start) for start, end in ends)
-            return sum(size for size, packed in sizes if size <= 1032 * packed)  # past deflate's best, it is cut off
-
-    def check_size(self, limit: int, kind: str) -> None:
-        if self.size > limit or (self.compressed and self._stated_size > limit):
-            raise self.too_large(limit, kind)
-
     def too_large(self, limit: int, kind: str) -> InputError:
         stated = f"{limit // GIB} GiB" if limit >= GIB else f"{limit // MIB} MiB"
         return self.error(f"it is larger{' unpacked' if self.compressed else ''} than {stated}, the limit for {kind}")
@@ -66,7 +49,8 @@ class Source:
     @contextmanager
     def open(self, limit: int, kind: str) -> Iterator[BinaryIO]:
         """Its bytes. `kind` names it in the refusal, as in "a table"."""
-        self.check_size(limit, kind)
+        if self.size > limit:
+            raise self.too_large(limit, kind)
         with self._opened() as file:
             yield (
                 io.BufferedReader(_Limited(file, limit, self.too_large(limit, kind)), MIB) if self.compressed else file

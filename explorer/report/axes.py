@@ -15,7 +15,7 @@ MOST_AXES = 12
 def axis_sentences(plan: StoredPlan) -> Iterator[str]:
     axes = defaultdict[object, list[tuple[Span, Entry]]](list)
     for entry in plan.entries:
-        if entry.span and entry.times:
+        if entry.span and entry.ranged and entry.times:
             axes[entry.span.axis, entry.problem.apart_from(entry.span.axis)].append((entry.span, entry))
     for ranges in list(axes.values())[:MOST_AXES]:
         yield _sentence(ranges)

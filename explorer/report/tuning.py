@@ -10,8 +10,8 @@ from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.groups import groups_label
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.measurements import LAUNCH_US
-from explorer.model.problem import LATER_FIELDS, Problem
-from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, NOT_TUNED, StoredPlan
+from explorer.model.problem import Problem
+from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, NOT_TUNED, WORDING, StoredPlan
 from explorer.report.axes import axis_sentences
 from explorer.report.commands import options
 from explorer.report.summary import explained
@@ -60,10 +60,11 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
         say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
     if waiting := int((untuned == "").sum()):
         say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
-    if (table["reason"] == CUT_SHORT).any():
+    if any(entry.reason == CUT_SHORT for entry in plan.entries):
         say(console, "The budget ended the search along an axis; a larger --budget goes on with it.", "yellow")
-    for row in table[~table["reason"].isin(["", AT_IDEAL, CUT_SHORT])].head(5).itertuples():
-        say(console, f"{row.m}×{row.n}×{row.k} {row.dtype} {row.layout}, batch {row.batch}: {row.reason}.", "yellow")
+    for entry in [x for x in plan.entries if x.reason not in ("", AT_IDEAL, CUT_SHORT)][:5]:
+        x, reason = entry.problem, WORDING.get(entry.reason, entry.reason)
+        say(console, f"{x.shape} {x.dtype} {x.layout}, batch {x.batch}: {reason}.", "yellow")
 
 
 def print_check(console: Console, table: pd.DataFrame) -> None:
@@ -151,7 +152,7 @@ def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
     shapes = table["m"].astype(str) + "×" + widths + "×" + table["k"].astype(str)
     # Only where rows would otherwise look alike, since the table is wide as it is.
     alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
-    telling = {name: table[name] for name in (*OPTIONS, *LATER_FIELDS) if (alike[name].nunique(dropna=False) > 1).any()}
+    telling = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
     return {"m×n×k": shapes, "batch": batches, "type": table["dtype"] + " " + table["layout"]} | telling
 
 

@@ -10,7 +10,7 @@ from explorer.model.convention import blas_name, to_blas
 from explorer.model.errors import InputError
 from explorer.model.grid import OPTION_AXES, SIZE_AXES, Axis, Grid
 from explorer.model.groups import groups_label, parse_groups
-from explorer.model.problem import DOT_APIS, GEMM_APIS, LATER_FIELDS, Problem
+from explorer.model.problem import DOT_APIS, GEMM_APIS, Problem
 from explorer.model.workload import Use, merged
 from explorer.sweep.options import Choices, parse_options
 
@@ -72,12 +72,7 @@ def workload_grids(uses: Sequence[Use], options: Mapping[str, Any], convention: 
     uses = sorted(overridden(uses, options, convention), key=lambda use: -use.count * use.problem.flops)
     if not 0 < len(uses) <= MAX_PROBLEMS:
         raise InputError(f"the files hold {len(uses):,} distinct problems, and a workload has 1 to {MAX_PROBLEMS:,}")
-    return [Grid(_fields(use.problem), (), use.name, "", use.count, use.kernel, use.algo) for use in uses]
-
-
-def _fields(problem: Problem) -> dict[str, Any]:
-    """A run that was begun without a later field is resumed only by a spec that lacks it too."""
-    return {name: value for name, value in problem.as_dict().items() if value is not None or name not in LATER_FIELDS}
+    return [Grid(use.problem.as_dict(), (), use.name, "", use.count, use.kernel, use.algo) for use in uses]
 
 
 def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str = "blas") -> list[Use]:

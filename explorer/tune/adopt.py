@@ -7,13 +7,13 @@ from explorer.model.workload import Use
 from explorer.plans.values import FASTER, NOT_TUNED, ONE_ALGO, Entry, Pick
 from explorer.tune.axis.tuner import AxisTuner, axis_baseline
 from explorer.tune.choose import prove
-from explorer.tune.ranges import batch_range
+from explorer.tune.ranges import widened
 from explorer.tune.tuner import Tuner
 
 
 def adopted(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
     """With the picks that hold here. All else is not tuned, so that the next `tune` searches it."""
-    if entry.span:
+    if entry.ranged:
         yield from _range(tuner, entry)
         return
     fresh = tuner.baseline(Use(entry.problem, entry.count, entry.name))
@@ -24,15 +24,10 @@ def adopted(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
     if not picks:
         yield fresh
         return
-    best, has_range = picks[0], entry.batches and picks[0].kind.serves_batch_ranges
-    yield replace(
-        fresh,
-        verdict=entry.verdict,
-        default_us=best.default_us,
-        best=best,
-        best_cublas=picks[1] if picks[1:] else None,
-        batches=batch_range(tuner.device, entry.problem, best.candidate, tuner.rules) if has_range else None,
-    )
+    best, algo, *_ = *picks, None
+    assert best
+    held = replace(fresh, verdict=entry.verdict, default_us=best.default_us, best=best, best_cublas=algo)
+    yield widened(tuner.device, held, tuner.rules) if entry.span else held
 
 
 def _held(tuner: Tuner, entry: Entry, old: Pick) -> Pick | None:
@@ -55,4 +50,4 @@ def _range(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
         if entry.pick and part.verdict == FASTER:
             yield replace(part, count=count)
         else:
-            yield axis_baseline(tuner, Entry(part.problem, count, entry.name, span=part.span))
+            yield axis_baseline(tuner, Entry(part.problem, count, entry.name, span=part.span, ranged=True))

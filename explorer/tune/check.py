@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from explorer.candidates.kinds import fault_in
+from explorer.candidates.kinds import MisfitError, fault_in
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, REFUSED
 from explorer.model.rules import Rules
@@ -30,9 +30,12 @@ class Recheck(NamedTuple):
 
 def recheck(device: TuningDevice, entry: Entry, pick: Pick, rules: Rules) -> Recheck:
     failed = Recheck(pick.speedup, math.nan, math.nan, math.nan, REFUSED)
-    if fault := fault_in(entry.problem, pick.candidate, device.environment):
-        return failed._replace(reason=f"in this library, {fault}")
-    ends = telling_trials(entry, pick)[1:]
+    try:
+        if fault := fault_in(entry.problem, pick.candidate, device.environment):
+            return failed._replace(reason=f"in this library, {fault}")
+    except MisfitError as error:
+        return failed._replace(reason=str(error))
+    ends = telling_trials(device.environment.target, entry, pick)[1:]
     for answer in (*device.verify(ends), fresh := prove(device, entry.problem, pick.candidate, rules.cache)):
         if not isinstance(answer, Pick) and answer.status != OK:
             return failed._replace(verdict=answer.status, reason=answer.reason)

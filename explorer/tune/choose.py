@@ -56,5 +56,8 @@ def prove(device: TuningDevice, problem: Problem, candidate: Candidate, cache: s
     for answer in (default, ours, inspected):
         if answer.status != OK:
             return answer
-    samples, template = (ours.samples_us, default.samples_us), program_of(problem, candidate).template
+    samples, template = (
+        (ours.samples_us, default.samples_us),
+        program_of(device.environment.target, problem, candidate).template,
+    )
     return Pick(candidate, inspected.signature, inspected.workspace, *samples, check.error, template)

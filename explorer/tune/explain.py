@@ -57,7 +57,7 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     options = [*_best_of_each_kind(tuner, entry), *_nearest_larger(tuner, entry, lines)]
     # Before tuning times it again, since the remedies were held against this time.
     default = Option("default", entry.default_kernel, entry.default_us, 1.0, by="")
-    entry = tuner.tune(entry, ranges=False)
+    entry = tuner.tune(entry, widens=False)
     options += _picks(entry)
     switches = [switch for name, line in lines.items() for switch in _nearest_switches(problem, name, line)]
     return Findings(entry, _tiling(tuner, entry), switches, [default, *sorted(options, key=lambda x: -x.speedup)])
@@ -73,7 +73,7 @@ def _picks(entry: Entry) -> Iterator[Option]:
 
 def _of_a_group(tuner: Tuner, entry: Entry) -> Findings:
     """No size can vary by itself."""
-    options, tuned = _best_of_each_kind(tuner, entry), tuner.tune(entry, ranges=False)
+    options, tuned = _best_of_each_kind(tuner, entry), tuner.tune(entry, widens=False)
     (((_, selection),),) = tuner.device.probe(Grid(entry.problem.as_dict()), 0, 1)  # last, since it takes a trace
     default = Option("default", selection.signature, entry.default_us, 1.0, by="")
     return Findings(tuned, None, [], [default, *sorted([*options, *_picks(tuned)], key=lambda x: -x.speedup)])

@@ -11,29 +11,28 @@ from explorer.model.algo import Algo
 from explorer.model.measurements import OK, Answer
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
-from explorer.plans.values import KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Entry, Pick
+from explorer.plans.values import KEEP_DEFAULT, NO_ONE_ALGO, NOT_TUNED, ONE_ALGO, Entry, Pick
 from explorer.tune.choose import CHOOSING_ROUNDS, prove
 from explorer.tune.tuner import Tuner
 
 MOST_RIVALS = 32
 MOST_TRIES = 3
-NONE_SERVES = "no one algo serves its whole axis"
 
 
 def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
     """The tuned entries that differ in n and the batch count alone."""
     axes: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
-        if entry.best and entry.is_finished and not entry.span:
+        if entry.best and entry.is_finished and not entry.ranged:
             axes.setdefault(entry.problem.apart_from("n", "batch"), []).append(entry)
     return [sorted(axis, key=lambda entry: (entry.problem.n, entry.problem.batch)) for axis in axes.values()]
 
 
 def is_settled(entry: Entry) -> bool:
-    return entry.verdict == ONE_ALGO or entry.reason == NONE_SERVES
+    return entry.verdict == ONE_ALGO or entry.reason == NO_ONE_ALGO
 
 
-def span(axis: Sequence[Entry]) -> str:
+def title_of(axis: Sequence[Entry]) -> str:
     """How the axis's note names it."""
     first, last = axis[0].problem, axis[-1].problem
     return f"{_named(first)} to {_named(last)} {first.dtype} {first.layout}"
@@ -41,7 +40,7 @@ def span(axis: Sequence[Entry]) -> str:
 
 def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
     """The axis's entries under the algo that takes the least count × time over it, and a sentence on its cost."""
-    where, answers = span(axis), list[Pick | Answer]()
+    where, answers = title_of(axis), list[Pick | Answer]()
     for algo in _by_total_time(tuner, axis, answers)[:MOST_TRIES]:
         picks = [prove(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
         answers += picks
@@ -58,7 +57,7 @@ def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
         reason = f"the search for one algo failed ({mishap.status}: {mishap.reason})"
         untuned = [replace(entry, verdict=NOT_TUNED, reason=reason) for entry in axis]
         return untuned, ""
-    unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason=NONE_SERVES) for entry in axis]
+    unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason=NO_ONE_ALGO) for entry in axis]
     return unpicked, f"No algo that was tried serves all of {where}, so those keep the default call."
 
 

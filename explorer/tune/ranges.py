@@ -8,37 +8,49 @@ from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK
 from explorer.model.problem import MAX_SIZE, Problem
 from explorer.model.rules import Rules
-from explorer.model.trial import Candidate, Trial
-from explorer.plans.values import KEEP_DEFAULT, Entry, Pick
+from explorer.model.span import Span
+from explorer.model.trial import Trial
+from explorer.plans.values import FASTER, KEEP_DEFAULT, Entry, Timed
 from explorer.tune.choose import CHOOSING_ROUNDS
 
 RANGE_FACTOR, RANGE_STEPS = 4, 3
 MOST_RANGE_BYTES = 2 << 30
 
 
-def batch_range(device: TuningDevice, problem: Problem, candidate: Candidate, rules: Rules) -> tuple[int, int]:
-    """Outward in steps, for as long as the candidate is right and beats the default call at each."""
-    return _widest(problem, lambda batch: _serves(device, replace(problem, batch=batch), problem, candidate, rules))
+def widened(device: TuningDevice, entry: Entry, rules: Rules) -> Entry:
+    """Give the entry a span that reaches outward for as long as its pick is right and beats the default call."""
+    problem, pick = entry.problem, entry.best
+    if not (pick and entry.verdict == FASTER and pick.kind.serves_batch_ranges):
+        return entry
+    times = [Timed(problem.batch, pick.default_us, pick.us)]
+
+    def serves(batch: int) -> bool:
+        trial = Trial(replace(problem, batch=batch), pick.candidate)
+        if trial.problem.bytes > max(MOST_RANGE_BYTES, problem.bytes) or next(device.verify([trial])).status != OK:
+            return False
+        default, ours = device.race(trial.problem, [None, pick.candidate], rules.cache, CHOOSING_ROUNDS)
+        there = replace(pick, samples_us=ours.samples_us, default_samples_us=default.samples_us)
+        if gains := ours.status == OK and there.gains(rules.min_gain):
+            times.append(Timed(batch, default.us, ours.us))
+        return gains
+
+    return replace(entry, span=_widest(problem, serves), times=tuple(sorted(times)))
 
 
 def narrowed(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Those whose range reaches a count that was tuned itself and keeps the default, cut back to the step before it."""
+    """Yield the entries whose span reaches a count that keeps the default, each cut back to the step before it."""
     kept = defaultdict(list)
     for entry in entries:
-        if entry.verdict == KEEP_DEFAULT and not entry.span:
+        if entry.verdict == KEEP_DEFAULT and not entry.ranged:
             kept[entry.problem.apart_from("batch")].append(entry.problem.batch)
     for entry in entries:
-        if entry.batches and (counts := kept[entry.problem.apart_from("batch")]):
-            yield replace(entry, batches=_without(entry.problem, entry.batches, counts))
+        if entry.span and not entry.ranged and (counts := kept[entry.problem.apart_from("batch")]):
+            first = max([entry.span.first, *(count + 1 for count in counts if count < entry.problem.batch)])
+            last = min([entry.span.last, *(count - 1 for count in counts if count > entry.problem.batch)])
+            yield replace(entry, span=_widest(entry.problem, range(first, last + 1).__contains__))
 
 
-def _without(problem: Problem, batches: tuple[int, int], counts: list[int]) -> tuple[int, int]:
-    least = max([batches[0], *(count + 1 for count in counts if count < problem.batch)])
-    most = min([batches[1], *(count - 1 for count in counts if count > problem.batch)])
-    return _widest(problem, lambda batch: least <= batch <= most)
-
-
-def _widest(problem: Problem, holds: Callable[[int], bool]) -> tuple[int, int]:
+def _widest(problem: Problem, holds: Callable[[int], bool]) -> Span:
     ends = []
     for factor in (1 / RANGE_FACTOR, RANGE_FACTOR):
         end = problem.batch
@@ -48,11 +60,4 @@ def _widest(problem: Problem, holds: Callable[[int], bool]) -> tuple[int, int]:
                 break
             end = batch
         ends.append(end)
-    return ends[0], ends[1]
-
-
-def _serves(device: TuningDevice, other: Problem, tuned: Problem, candidate: Candidate, rules: Rules) -> bool:
-    if other.bytes > max(MOST_RANGE_BYTES, tuned.bytes) or next(device.verify([Trial(other, candidate)])).status != OK:
-        return False
-    default, ours = device.race(other, [None, candidate], rules.cache, CHOOSING_ROUNDS)
-    return ours.status == OK and Pick(candidate, "", 0, ours.samples_us, default.samples_us).gains(rules.min_gain)
+    return Span("batch", *ends)

@@ -5,27 +5,30 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from explorer.candidates.groups.members import MAY_LIE_ANYWHERE, is_aligned
 from explorer.candidates.kind import ALGO, GENERATED, Kind
-from explorer.candidates.kinds import KINDS, fault_in, program_of
+from explorer.candidates.kinds import KINDS, MisfitError, fault_in, program_of
 from explorer.candidates.screen import Rehearsal, Screen
 from explorer.cliffs.points import floor
 from explorer.model.device import TuningDevice
-from explorer.model.measurements import OK, Peak
+from explorer.model.measurements import OK, Answer, Peak
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.trial import Candidate, Trial
 from explorer.model.workload import Use
 from explorer.plans.values import AT_IDEAL, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
+from explorer.tune.attempts import EXCLUDED, OVER_LIMIT, Attempt, LoggingDevice
 from explorer.tune.choose import WITHIN, choose, finalists
-from explorer.tune.ranges import batch_range
+from explorer.tune.ranges import widened
 
 
 class Tuner:
     def __init__(self, device: TuningDevice, rules: Rules) -> None:
-        self.device, self.rules = device, rules
+        self.attempts: list[Attempt] = []
+        self.device = cast("TuningDevice", LoggingDevice(device, self.attempts))
+        self.rules, self.target = rules, device.environment.target
         self.finalists: dict[Problem, list[Candidate]] = {}  # of each problem tuned here, the algos
         self._peaks: dict[str, Peak] = {}
         self._kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
@@ -55,7 +58,7 @@ class Tuner:
         """Its first kernels are compiled while another is tuned."""
         self.device.expect(self._first_kernels(entry))
 
-    def tune(self, entry: Entry, ranges: bool = True) -> Entry:
+    def tune(self, entry: Entry, widens: bool = True) -> Entry:
         began, problem, rules, screen = time.perf_counter(), entry.problem, self.rules, self._screen(entry)
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
@@ -68,26 +71,37 @@ class Tuner:
         verdict = FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if screen.mishaps else KEEP_DEFAULT
         if screen.mishaps:
             reasons.insert(0, f"a part of the search failed ({screen.mishaps[0].status}: {screen.mishaps[0].reason})")
-        has_range = ranges and best and verdict == FASTER and best.kind.serves_batch_ranges
-        return replace(
+        tuned = replace(
             entry,
             verdict=verdict,
             reason="; ".join(reasons),
             default_us=best.default_us if best else entry.default_us,
             best=best,
             best_cublas=algo if algo is not best else None,
-            batches=batch_range(self.device, problem, best.candidate, rules) if best and has_range else None,
             candidates=len(screen.times),
-            seconds=round(time.perf_counter() - began, 3),
         )
+        tuned = widened(self.device, tuned, rules) if widens else tuned
+        return replace(tuned, seconds=round(time.perf_counter() - began, 3))
 
     def allows(self, problem: Problem, candidate: Candidate) -> bool:
-        program = program_of(problem, candidate)
-        keeps_rules = program.scratch <= self.rules.scratch and (self.rules.split_k or not program.splits_k)
-        return keeps_rules and not fault_in(problem, candidate, self.device.environment)
+        if obstacle := self._obstacle(problem, candidate):
+            self.attempts.append(Attempt(Trial(problem, candidate), "rules", obstacle))
+        return not obstacle
+
+    def _obstacle(self, problem: Problem, candidate: Candidate) -> Answer | None:
+        try:
+            program = program_of(self.target, problem, candidate)
+        except MisfitError as error:
+            return Answer(status=EXCLUDED, reason=str(error))
+        if program.splits_k and not self.rules.split_k:
+            return Answer(status=EXCLUDED, reason="it splits k, which --no-split-k rules out")
+        if program.scratch > self.rules.scratch:
+            return Answer(status=OVER_LIMIT, reason=f"it needs --scratch {math.ceil(program.scratch / 2**20)}MiB")
+        fault = fault_in(problem, candidate, self.device.environment)
+        return Answer(status=EXCLUDED, reason=f"in this library, {fault}") if fault else None
 
     def _kinds_for(self, problem: Problem) -> list[Kind[Any]]:
-        return [kind for kind in self._kinds if kind.takes_groups == bool(problem.groups)]
+        return [x for x in self._kinds if x.takes_groups == bool(problem.groups) and x.runs_on(self.target)]
 
     def _screen(self, entry: Entry) -> Screen:
         allows = partial(self.allows, entry.problem)

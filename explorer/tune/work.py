@@ -25,14 +25,16 @@ class Task(NamedTuple):
 
 def baselines(tuner: Tuner, entries: Sequence[Entry]) -> Iterator[Entry]:
     for entry in entries:
-        yield axis_baseline(tuner, entry) if entry.span else tuner.baseline(Use(entry.problem, entry.count, entry.name))
+        yield (
+            axis_baseline(tuner, entry) if entry.ranged else tuner.baseline(Use(entry.problem, entry.count, entry.name))
+        )
 
 
 def tunings(tuner: Tuner, tasks: Sequence[Task]) -> Iterator[list[Entry]]:
     for (entry, seeds, seconds), following in zip_longest(tasks, tasks[1:]):
-        if following and not following.entry.span:
+        if following and not following.entry.ranged:
             tuner.expect(following.entry)
-        yield AxisTuner(tuner, entry).tune(seeds, seconds) if entry.span else [tuner.tune(entry)]
+        yield AxisTuner(tuner, entry).tune(seeds, seconds) if entry.ranged else [tuner.tune(entry)]
 
 
 def tune_all(
@@ -48,12 +50,12 @@ def tune_all(
 
     `baselines` and `tunings` answer lazily and in order, from one GPU or from many.
     """
-    done = {x.problem: x for x in earlier if not x.span and (x.is_finished or _only_waits(x))}
+    done = {x.problem: x for x in earlier if not x.ranged and (x.is_finished or _only_waits(x))}
     entries = [replace(done[x.problem], count=x.count, name=x.name) for x in uses if x.problem in done]
     new = [Entry(use.problem, use.count, use.name) for use in uses if use.problem not in done]
     lines, planned = {axis.line: axis for axis in axes}, _by_line(earlier)
     for axis in axes:
-        kept = [x for x in planned[axis.line] if x.span and x.is_finished]
+        kept = [x for x in planned[axis.line] if x.ranged and x.is_finished]
         entries += [_counted(x, axis) for x in kept]
         new += [_counted(_untuned(axis, span), axis) for span in _gaps(axis.span, [x.span for x in kept if x.span])]
     lenders = {use.problem for use in uses if use.lends_algo}
@@ -67,8 +69,8 @@ def tune_all(
     spent_s, known = math.fsum(entry.seconds for entry in entries), list(earlier)
     waiting = sorted((entry for entry in entries if entry.verdict == NOT_TUNED), key=lambda entry: -entry.lost_us)
     # What only lies between a recording's sizes comes last, and begins with their winners.
-    between = [entry for entry in waiting if entry.span and not entry.count]
-    first = [entry for entry in waiting if entry.count or not entry.span]
+    between = [entry for entry in waiting if entry.ranged and not entry.count]
+    first = [entry for entry in waiting if entry.count or not entry.ranged]
     for some, before in ((first, 0), (between, len(first))):
         lost_us = math.fsum(entry.lost_us for entry in some) or math.inf
         shares = [max(entry.lost_us / lost_us, 1 / len(some)) for entry in some]
@@ -90,9 +92,9 @@ def tune_all(
 
 def _unless_lent(entry: Entry, lenders: set[Problem]) -> Entry:
     """Keep the default for a problem whose algo the program reuses. Its first call cannot show that at run time."""
-    if entry.span or entry.problem not in lenders or math.isnan(entry.default_us):
+    if entry.ranged or entry.problem not in lenders or math.isnan(entry.default_us):
         return entry
-    return replace(entry, verdict=KEEP_DEFAULT, reason=LENDS_ALGO, best=None, best_cublas=None, batches=None)
+    return replace(entry, verdict=KEEP_DEFAULT, reason=LENDS_ALGO, best=None, best_cublas=None, span=None, times=())
 
 
 def _only_waits(entry: Entry) -> bool:
@@ -104,7 +106,7 @@ def _by_line(entries: Sequence[Entry]) -> dict[Line, list[Entry]]:
     """Return the problems and ranges that lie on each line."""
     found = defaultdict[Line, list[Entry]](list)
     for entry in entries:
-        for axis in [entry.span.axis] if entry.span else AXES:
+        for axis in [entry.range.axis] if entry.range else AXES:
             found[line_of(entry.problem, axis)].append(entry)
     return found
 
@@ -120,7 +122,7 @@ def _gaps(span: Span, covered: list[Span]) -> Iterator[Span]:
 def _untuned(axis: Varying, span: Span) -> Entry:
     sizes = ((span.first + span.last + 1) // 2, span.first, span.last)
     problems = [span.at(axis.problem, size) for size in sizes]
-    return Entry(next(filter(axis.has, problems), problems[0]), name=axis.name, span=span)
+    return Entry(next(filter(axis.has, problems), problems[0]), name=axis.name, span=span, ranged=True)
 
 
 def _counted(entry: Entry, axis: Varying) -> Entry:

@@ -16,6 +16,7 @@ from tests.candidates.compiling import CAPABILITIES, assert_compile
 from tests.candidates.random_trials import random_groups
 from tests.fakes.host import Memory, worker_on_host
 from tests.fakes.products import multiply
+from tests.fakes.worker import TARGET
 
 PRELUDE = """
 #define __device__
@@ -37,7 +38,7 @@ TRIALS = random_groups(30, seed=0, dtypes=["f16"])
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
-    sources = {step.kernel.name: step.kernel for trial in TRIALS for step in program_of(*trial).launches}
+    sources = {step.kernel.name: step.kernel for trial in TRIALS for step in program_of(TARGET, *trial).launches}
     template = next(iter(sources.values())).templates[-1]
     (folder / "all.cpp").write_text("".join([PRELUDE, template, *(x.definition for x in sources.values())]))
     cxx.run("g++", "-std=c++17", "-O1", "-w", "-shared", "-fPIC", folder / "all.cpp", "-o", folder / "all.so")
@@ -48,7 +49,7 @@ def test_the_verifier_passes_their_steps(kernels, tmp_path):
     worker = worker_on_host(tmp_path)
     assert {type(trial.candidate) for trial in TRIALS} == {Loop, Batch}
     for problem, candidate in TRIALS:
-        program, operands = program_of(problem, candidate), worker.arena.blank(problem)
+        program, operands = program_of(TARGET, problem, candidate), worker.arena.blank(problem)
         scratch = Memory(program.scratch + 64)
         scratch.kept[:] = 0xFF
 

@@ -21,6 +21,7 @@ from tests.candidates.compiling import CAPABILITIES, assert_compile
 from tests.candidates.random_trials import GENERATED, GRADIENTS, RECIPES, random_trials
 from tests.fakes.arrays import NumPy, aligned
 from tests.fakes.tuning import FakeTuningDevice
+from tests.fakes.worker import TARGET
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class HalvesKind(Kind[Halves]):
     def fits(self, problem, candidate):
         return problem == Problem(problem.m, problem.n, problem.k) and 0 < candidate.at < problem.n
 
-    def program(self, problem, candidate):
+    def program(self, target, problem, candidate):
         of_b, of_d = (4 * candidate.at * size for size in (problem.k, problem.m))
         rest = MatmulStep(
             replace(problem, n=problem.n - candidate.at), Algo(9), b=B.past(of_b), c=C.past(of_d), d=D.past(of_d)
@@ -77,7 +78,7 @@ def test_a_new_kind_is_tuned_stored_reported_checked_exported_and_run(fake, monk
 
 def test_a_candidate_of_no_known_kind_is_an_error():
     with pytest.raises(ExplorerError, match="Halves is no known kind of candidate"):
-        kinds.program_of(Problem(8, 8, 8), Halves(4))
+        kinds.program_of(TARGET, Problem(8, 8, 8), Halves(4))
 
 
 @pytest.mark.parametrize("capability", CAPABILITIES)

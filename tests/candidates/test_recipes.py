@@ -12,6 +12,7 @@ from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.stagger import Stagger
 from explorer.model.steps import SCRATCH, A, B, C, D, MatmulStep
 from tests.candidates.random_trials import RECIPES, random_trials
+from tests.fakes.worker import TARGET
 
 
 class Memory:
@@ -65,7 +66,7 @@ def test_its_steps_give_the_product_and_write_nothing_else(kind):
     trials = [x for x in random_trials(kind, 150, seed=0, epilogues=False) if not getattr(x.candidate, "kernel", None)]
     assert len(trials) >= 40
     for problem, candidate in trials:
-        program = program_of(problem, candidate)
+        program = program_of(TARGET, problem, candidate)
         memory = Memory(problem, program.scratch)
         for place, matrix in zip((A, B, C) if problem.beta else (A, B), problem.matrices, strict=False):
             view = memory.view(place, matrix)
@@ -90,10 +91,10 @@ def test_a_label_says_what_it_does(problem, candidate, label):
 
 
 def test_only_the_operands_that_need_it_are_copied():
-    program = program_of(Problem(50257, 512, 768, 1, "bf16", "NN", ldc=50264), Pad(""))
+    program = program_of(TARGET, Problem(50257, 512, 768, 1, "bf16", "NN", ldc=50264), Pad(""))
     assert [copy.source for step in program.launches for copy in step.copies] == [A]
 
 
 def test_the_staggered_columns_are_aligned():
-    body = program_of(Problem(50257, 512, 768, 1, "bf16", "TN"), Stagger()).matmuls[0].problem
+    body = program_of(TARGET, Problem(50257, 512, 768, 1, "bf16", "TN"), Stagger()).matmuls[0].problem
     assert (body.alignment, body.m, body.n, body.batch) == (16, 50208, 64, 8)

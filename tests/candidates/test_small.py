@@ -6,6 +6,7 @@ from explorer import Problem, decode_kernel
 from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
 from explorer.candidates.small.source import Small, declines, fits, launch, stagings
 from tests.candidates.compiling import CAPABILITIES, assert_compile
+from tests.fakes.worker import TARGET
 
 SPREAD = [
     Problem(5, 5, 5, 1000),
@@ -58,7 +59,7 @@ def test_every_size_up_to_32_has_settings(dtype):
         problem = Problem(*sizes, 1000, dtype=dtype)
         first = first_settings(problem)[0]
         for way in (first, *other_blocks(problem, first), *other_banks(problem, first), *other_loads(problem, first)):
-            assert launch(problem, way).shared_bytes <= 64 << 10
+            assert launch(TARGET, problem, way).shared_bytes <= 64 << 10
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,7 @@ def test_only_a_dense_operand_follows_the_cache_lines_and_has_room_to(fields, li
 
 
 def test_a_kernels_name_tells_its_sizes_and_settings():
-    name = launch(Problem(5, 5, 5, 100_000), Small(16, 64, (3, 5))).kernel.name
+    name = launch(TARGET, Problem(5, 5, 5, 100_000), Small(16, 64, (3, 5))).kernel.name
     assert (name[:-12], decode_kernel(name).family) == ("explorer_small_f32_m5n5k5_t3x5_g16_h", "generated")
 
 
@@ -121,6 +122,6 @@ def test_settings_that_do_not_fit(changes):
 
 def test_one_kernel_serves_every_batch_count_and_no_other_problem():
     problem, way = SPREAD[0], Small(4, 64, (5, 1), width=16)
-    assert launch(replace(problem, batch=7), way).kernel == launch(problem, way).kernel
-    assert launch(replace(problem, beta=1), way) != launch(problem, way)
-    assert launch(replace(problem, alpha=3, beta=1), way) == launch(replace(problem, beta=-2), way)
+    assert launch(TARGET, replace(problem, batch=7), way).kernel == launch(TARGET, problem, way).kernel
+    assert launch(TARGET, replace(problem, beta=1), way) != launch(TARGET, problem, way)
+    assert launch(TARGET, replace(problem, alpha=3, beta=1), way) == launch(TARGET, replace(problem, beta=-2), way)

@@ -24,7 +24,7 @@ from explorer.plans.guards import served_by
 from tests.candidates.random_trials import GENERATED, RECIPES, random_trials
 from tests.fakes.arrays import aligned, entry, pick_of, stored_of
 from tests.fakes.libraries import FakeLibraries
-from tests.fakes.worker import QUICK
+from tests.fakes.worker import QUICK, TARGET
 
 TOKENS, BATCHES = Span("n", 40, 1500), Span("batch", 2, 700)
 SHARED = Problem(96, 3, 640, 50, layout="TN", stride_a=0)
@@ -53,13 +53,13 @@ NAMES = [f"{type(candidate).__name__}-{span.axis}" for _, candidate, span, _ in 
 
 
 def assert_straight(problem, candidate, span):
-    guards = guards_over(problem, candidate, span)
+    guards = guards_over(TARGET, problem, candidate, span)
     for guard in guards:
         numbers = {kernel.name: number for number, kernel in enumerate(kernels_of([guard]))}
         words, sizes = np.array(own_words(guard, numbers)), guard.along.sizes
         for size in sizes:
             other = span.at(problem, size)
-            wanted = own_words(Guarded(other, program_of(other, candidate), guard.along), numbers)
+            wanted = own_words(Guarded(other, program_of(TARGET, other, candidate), guard.along), numbers)
             moves = (size - span.size_of(guard.problem)) // sizes.step
             assert (words + moves * np.array(guard.along.rises)).tolist() == wanted, (problem, candidate, size)
     return guards
@@ -84,18 +84,18 @@ def test_no_guard_of_a_random_problem_leaves_its_line(kind):
 
 def test_sizes_that_it_does_not_fit_are_left_out():
     problem, span = Problem(64, 50, 128, 1, "bf16", "NT"), Span("n", 3, 40)
-    missing = left_out(guards_over(problem, Pad("n"), span), span)
+    missing = left_out(guards_over(TARGET, problem, Pad("n"), span), span)
     assert missing == [8, 16, 24, 32, 40]
     with pytest.raises(MisfitError):
-        program_of(span.at(problem, 8), Pad("n"))
+        program_of(TARGET, span.at(problem, 8), Pad("n"))
     narrow = Problem(64, 10, 128, layout="NT", ldb=30)
-    assert left_out(guards_over(narrow, QUICK, span), span) == list(range(31, 41))
+    assert left_out(guards_over(TARGET, narrow, QUICK, span), span) == list(range(31, 41))
     with pytest.raises(InputError):
         span.at(narrow, 31)
 
 
 def test_a_sample_has_every_guards_ends_and_odd_sizes():
-    guards = guards_over(*RANGES[0][:3])
+    guards = guards_over(TARGET, *RANGES[0][:3])
     sample = telling_sizes(guards, TOKENS, seed=1)
     assert sample == telling_sizes(guards, TOKENS, seed=1) != telling_sizes(guards, TOKENS, seed=2)
     assert (sample[0], sample[-1], sum(size % 2 for size in sample) >= 2) == (40, 1500, True)
@@ -121,10 +121,10 @@ def memory():
 
 @pytest.mark.parametrize(("problem", "candidate", "span", "_"), RANGES, ids=NAMES)
 def test_the_runtime_runs_a_range_as_it_runs_one_size(memory, problem, candidate, span, _):
-    fake, guards = FakeLibraries(), guards_over(problem, candidate, span)
+    fake, guards = FakeLibraries(), guards_over(TARGET, problem, candidate, span)
     for size in (span.first, span.first + 13, span.first + 18):
         other = span.at(problem, size)
-        alone = [Guarded(other, program_of(other, candidate))]
+        alone = [Guarded(other, program_of(TARGET, other, candidate))]
         assert launched(fake, routed(fake, guards, other), memory) == launched(fake, routed(fake, alone, other), memory)
     beyond = routed(fake, guards, span.at(problem, span.last + 1))
     assert (beyond.pick, FIELDS[beyond.miss.field]) == (None, span.axis)
@@ -132,14 +132,14 @@ def test_the_runtime_runs_a_range_as_it_runs_one_size(memory, problem, candidate
 
 def test_a_range_does_not_serve_other_storage():
     problem, candidate, span, _ = RANGES[1]
-    fake, guards = FakeLibraries(), guards_over(problem, candidate, span)
+    fake, guards = FakeLibraries(), guards_over(TARGET, problem, candidate, span)
     assert routed(fake, guards, span.at(problem, 99)).pick == 0
     assert routed(fake, guards, Problem(64, 99, 128, 7, "bf16", "NT", ldb=104)).miss.text.startswith("ldb is 104")
 
 
 def test_the_words_of_a_range_do_not_grow_with_its_width():
     problem = Problem(5, 5, 5, 50)
-    narrow, wide = (guards_over(problem, RANGES[2][1], Span("batch", 1, last)) for last in (100, 2**31 - 1))
+    narrow, wide = (guards_over(TARGET, problem, RANGES[2][1], Span("batch", 1, last)) for last in (100, 2**31 - 1))
     assert len(encode(narrow, ANYWHERE, {})) == len(encode(wide, ANYWHERE, {}))
     assert routed(FakeLibraries(), wide, Problem(5, 5, 5, 2**31 - 1)).pick == 0
 
@@ -148,7 +148,7 @@ def test_the_words_of_a_range_do_not_grow_with_its_width():
 def test_only_a_later_step_that_can_wait_uses_programmatic_dependent_launch(memory, knobs, early):
     fake, problem = FakeLibraries(), Problem(101, 50, 77, 1, "bf16", "TN")
     fake.set(**knobs)
-    log, _ = launched(fake, routed(fake, [Guarded(problem, program_of(problem, Pad("mk")))], problem), memory)
+    log, _ = launched(fake, routed(fake, [Guarded(problem, program_of(TARGET, problem, Pad("mk")))], problem), memory)
     assert [(line["call"], line.get("pdl")) for line in log] == [("kernel", None), ("lt", None), ("kernel", early)]
 
 

@@ -8,12 +8,13 @@ from explorer.candidates.screen import Rehearsal, Screen
 from explorer.candidates.tiled.kinds import Medium
 from explorer.model.rules import Rules
 from tests.fakes.tuning import FakeTuningDevice
+from tests.fakes.worker import TARGET
 
 PROBLEM, WHOLE = Problem(99, 112, 50, 4159, "bf16"), Medium((99, 112, 50), (1, 4, 1), True)
 
 
 def launch(problem, setting):
-    return program_of(problem, setting).launches[0]
+    return program_of(TARGET, problem, setting).launches[0]
 
 
 def test_only_the_stages_that_get_a_chunk_take_shared_memory():

@@ -17,12 +17,14 @@ from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import Environment
 from explorer.model.problem import EPILOGUES
 from explorer.model.rules import Rules
+from explorer.model.span import Span
 from explorer.plans.file import write_plan
 from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 from tests import cxx
 from tests.export import header, near
 from tests.export.header import LINEAR, SMALL, SMALL_KERNEL
 from tests.fakes.arrays import NumPy, aligned, entry, stored_of
+from tests.fakes.worker import TARGET
 from tests.paths import DATA
 
 HOSTILE = '=1+1"; */ ??/\n#error $picks \\\u202eµ7\\'
@@ -115,7 +117,7 @@ def test_files_of_both_compilers_link_and_find_only_a_problems_own_picks(plan_of
         Problem(8, 8, 8, 2, "c64", "CT", "pointer-array", alpha=-1e-300, stride_b=1 << 40, workspace=1 << 36),
         Problem(16, 16, 16, dtype="e4m3", dtype_b="e5m2", out_dtype="e4m3", scaling="vector", fast_accum=True),
     ]
-    same_kernel = replace(GENERATED, problem=replace(SMALL, batch=7), batches=(7, 8))
+    same_kernel = replace(GENERATED, problem=replace(SMALL, batch=7), span=Span("batch", 7, 8))
     plan = plan_of(picked(LINEAR), GENERATED, same_kernel, *map(picked, others))
     explorer.export_plan(plan, "cpp", tmp_path / "plan.hpp")
     (tmp_path / "main.cpp").write_text(LOOKUP)
@@ -125,7 +127,9 @@ def test_files_of_both_compilers_link_and_find_only_a_problems_own_picks(plan_of
     cxx.nvcc(*flags, tmp_path / "other.cu", tmp_path / "main.o", "-o", tmp_path / "main", *cxx.link_flags())
     assert cxx.run(tmp_path / "main") == f"11 00 00 00 12 00 01 00 1 1\n{HOSTILE}"
     symbols = re.findall(rb"\.text\.(_Z\w*explorer_small\w+)", (tmp_path / "main").read_bytes())
-    assert {explorer.decode_kernel(each.decode()).name for each in symbols} == {launch(SMALL, SMALL_KERNEL).kernel.name}
+    assert {explorer.decode_kernel(each.decode()).name for each in symbols} == {
+        launch(TARGET, SMALL, SMALL_KERNEL).kernel.name
+    }
 
 
 def test_an_empty_plan_compiles(plan_of, tmp_path):

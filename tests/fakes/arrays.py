@@ -10,16 +10,18 @@ from explorer.apply.views import View
 from explorer.candidates.kinds import program_of
 from explorer.model.dtypes import dtype_name
 from explorer.model.rules import Rules
+from explorer.model.span import Span
 from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
-from tests.fakes.worker import FAKE, QUICK
+from tests.fakes.worker import FAKE, QUICK, TARGET
 
 
 def pick_of(problem, candidate=QUICK):
-    return Pick(candidate, "kernel", 0, (1.0,), (2.0,), template=program_of(problem, candidate).template)
+    return Pick(candidate, "kernel", 0, (1.0,), (2.0,), template=program_of(TARGET, problem, candidate).template)
 
 
 def entry(problem, candidate=QUICK, batches=None, verdict=FASTER, **more):
-    return Entry(problem, verdict=verdict, default_us=2.0, best=pick_of(problem, candidate), batches=batches, **more)
+    more |= {"span": Span("batch", *batches)} if batches else {}
+    return Entry(problem, verdict=verdict, default_us=2.0, best=pick_of(problem, candidate), **more)
 
 
 def stored_of(*entries, environment=FAKE):

@@ -15,7 +15,7 @@ from explorer.native.calls import Operands, query_of
 from explorer.native.encoding import ANYWHERE, Guarded, encode
 from explorer.native.runtime import Api, Route, Runtime
 from tests import cxx
-from tests.fakes.worker import QUICK
+from tests.fakes.worker import QUICK, TARGET
 
 SOURCES = Path(__file__).with_name("cuda")
 KNOBS = (
@@ -98,7 +98,7 @@ class FakeLibraries:
 
     def run(self, problem, a, b, c, candidate=QUICK):
         """One call through the runtime, on NumPy arrays."""
-        picks = [Guarded(problem, program_of(problem, candidate))]
+        picks = [Guarded(problem, program_of(TARGET, problem, candidate))]
         route = Route(Runtime(encode(picks, ANYWHERE, {}).tobytes()), self.api, query_of(problem))
         alpha, beta = (np.array(x, problem.scale_type.aliases[0]) for x in (problem.alpha, problem.beta))
         a, b, c, at_alpha, at_beta = (x.ctypes.data for x in (a, b, c, alpha, beta))

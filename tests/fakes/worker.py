@@ -30,6 +30,7 @@ FAKE = Environment(
 # Each algo's time as a share of the default call's. The fastest gives a wrong result.
 CHEAT, QUICK, SLOW = Algo(1), Algo(55, tile=11, stages=31), Algo(55, tile=20, stages=31)
 ALGOS = {CHEAT: 0.1, SLOW: 3, QUICK: 0.5}
+TARGET = FAKE.target
 
 
 class FakeOperations:

@@ -11,6 +11,7 @@ from explorer.candidates.kinds import program_of
 from explorer.candidates.small.settings import first_settings
 from explorer.model.measurements import SIGNATURE_JOIN
 from explorer.model.rules import Rules
+from explorer.model.span import Span
 from explorer.model.trial import Trial
 from explorer.plans.file import write_plan
 from explorer.plans.guards import served_by
@@ -36,12 +37,19 @@ def stored(device):
 
     def entry(problem, way, **more):
         (found,) = device.inspect([Trial(problem, way)])
-        pick = Pick(way, found.signature, found.workspace, (1,), (2,), template=program_of(problem, way).template)
+        pick = Pick(
+            way,
+            found.signature,
+            found.workspace,
+            (1,),
+            (2,),
+            template=program_of(device.environment.target, problem, way).template,
+        )
         return Entry(problem, verdict=FASTER, best=pick, **more)
 
     linear = entry(header.LINEAR, device.offer(header.LINEAR).suggested[-1])
     return StoredPlan(
-        device.environment, Rules(), (linear, entry(header.SMALL, header.SMALL_KERNEL, batches=(1000, 10**6)))
+        device.environment, Rules(), (linear, entry(header.SMALL, header.SMALL_KERNEL, span=Span("batch", 1000, 10**6)))
     )
 
 

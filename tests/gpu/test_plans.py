@@ -26,6 +26,7 @@ from explorer.plans.file import write_plan
 from explorer.plans.values import FASTER, Entry, Pick, StoredPlan
 from tests import cxx
 from tests.fakes import arrays
+from tests.fakes.worker import TARGET
 from tests.paths import DATA
 
 pytestmark = pytest.mark.gpu
@@ -229,8 +230,8 @@ def test_a_graph_keeps_its_scratch_through_an_update_and_after_its_plan_is_gone(
     from explorer.gpu.compiler import compile_all
 
     problem = Problem(4096, 4096, 16, dtype="f16", layout="TN", epilogue="relu")
-    picks = [Guarded(problem, program_of(problem, Unfuse(wide=True)))]
-    images = compile_all(kernels_of(picks), stored.environment.compute_capability)
+    picks = [Guarded(problem, program_of(TARGET, problem, Unfuse(wide=True)))]
+    images = compile_all(kernels_of(picks), stored.environment.target)
     a, d, scalars = cupy.ones((4096, 16), "e"), cupy.zeros((4096, 4096), "e"), np.array([1, 0], "f")
     stream, api = cupy.cuda.Stream(non_blocking=True), process_api(stored.environment.cublaslt_version)
     pointers = (a.data.ptr, a.data.ptr, d.data.ptr, d.data.ptr, 0, 0, 0, scalars.ctypes.data, scalars.ctypes.data + 4)

@@ -13,6 +13,7 @@ from explorer.model.trial import Trial
 from explorer.plans.values import Timed
 from tests.candidates.test_spans import RANGES
 from tests.fakes.arrays import entry, stored_of
+from tests.fakes.worker import TARGET
 
 pytestmark = pytest.mark.gpu
 
@@ -24,8 +25,8 @@ def test_each_size_of_a_range_runs_its_picks_kernels_and_is_right(device):
         if isinstance(candidate, Algo):
             candidate = device.offer(span.at(problem, 41)).suggested[0]
         assert device.refusals(problem, candidate, span).values == ()
-        entries.append(entry(problem, candidate, span=span, times=(Timed(span.first, 2, 1),)))
-        sizes = telling_sizes(guards_over(problem, candidate, span), span, seed=0)
+        entries.append(entry(problem, candidate, span=span, ranged=True, times=(Timed(span.first, 2, 1),)))
+        sizes = telling_sizes(guards_over(TARGET, problem, candidate, span), span, seed=0)
         trials += [Trial(span.at(problem, size), candidate) for size in sizes]
     loaded = loadable(stored_of(*entries, environment=device.environment))
     assert loaded.notes == []

@@ -15,6 +15,7 @@ from explorer.model.algo import Algo
 from explorer.plans.file import write_plan
 from tests import cxx
 from tests.fakes.arrays import entry, stored_of
+from tests.fakes.worker import TARGET
 from tests.made import rows
 from tests.native import client
 from tests.native.programs import EXPLORER, PLAIN, client_of, problems_of_every_form, start, under_plan
@@ -40,7 +41,7 @@ def test_a_grouped_call_is_served_rightly(request, device, on_gpu, kind):
     if kind == "loop":
         request.getfixturevalue("cublas_12_9")
     group = Problem(client.M, 17, client.K, dtype="f16", groups="3+0+5+5+4", beta=1)
-    calls = [step.problem for step in program_of(group, Loop((Algo(0),) * 3)).matmuls]
+    calls = [step.problem for step in program_of(TARGET, group, Loop((Algo(0),) * 3)).matmuls]
     way = Loop(tuple(device.offer(call).suggested[0] for call in calls)) if kind == "loop" else Batch()
     write_plan(stored_of(entry(group, way), environment=device.environment), Path("plan.json"))
     scenario = client_of(f"client.grouped({list(group.members)})", device.environment.cublaslt_version[:2])

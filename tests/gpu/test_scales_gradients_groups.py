@@ -9,6 +9,7 @@ from explorer.candidates.kinds import program_of
 from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.model.trial import Trial
 from tests.candidates.random_trials import GRADIENTS, random_groups
+from tests.fakes.worker import TARGET
 
 pytestmark = pytest.mark.gpu
 
@@ -79,6 +80,6 @@ def test_explain_ranks_three_ways_to_run_a_group():
 def test_loops_and_padded_batches_are_right(operations):
     trials = []
     for problem, way in random_groups(100, seed=1):
-        offers = operations.offer([step.problem for step in program_of(problem, way).matmuls])
+        offers = operations.offer([step.problem for step in program_of(TARGET, problem, way).matmuls])
         trials.append(Trial(problem, Loop(tuple(x.suggested[0] for x in offers)) if isinstance(way, Loop) else way))
     assert [(check.status, check.reason) for check in operations.verify(trials)] == [("ok", "")] * len(trials)

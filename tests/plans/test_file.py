@@ -9,6 +9,7 @@ from explorer import ExplorerError, InputError, Problem, load_plan
 from explorer.candidates.small.source import Small
 from explorer.model.algo import Algo
 from explorer.model.rules import Rules
+from explorer.model.span import Span
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.guards import served_by
 from explorer.plans.values import Entry, Pick, StoredPlan
@@ -24,14 +25,28 @@ PLAN = StoredPlan(
     FAKE,
     Rules("hot", 0.03, split_k=True),
     (
-        Entry(LAYER, 36, "q_proj µ", "faster", "", "default", 10.25, 1.5, ALGO, None, None, 280, 2.5),
-        Entry(Problem(5, 5, 5, 1000), 1, "", "faster", "", "default", 286.0, 9.0, KERNEL, ALGO, (250, 4000), 90, 4.0),
+        Entry(LAYER, 36, "q_proj µ", "faster", "", "default", 10.25, 1.5, ALGO, None, 280, 2.5),
+        Entry(
+            Problem(5, 5, 5, 1000),
+            1,
+            "",
+            "faster",
+            "",
+            "default",
+            286.0,
+            9.0,
+            KERNEL,
+            ALGO,
+            90,
+            4.0,
+            Span("batch", 250, 4000),
+        ),
         Entry(Problem(64, 1, 64), 2, "", "one algo", "", "default", 10.25, 0.5, ALGO),
         Entry(Problem(64, 2, 64), 1, "", "keep default", "", "default", 10.25, 0.5, ALGO),
         Entry(Problem(8, 8, 8, 3, stride_a=0, beta=0.1), default_us=3.0, floor_us=0.0),
         Entry(Problem(7, 7, 7, dtype="e4m3"), verdict="refused", reason="not supported"),
     ),
-    ("A note.",),
+    {"A note.": "A note."},
 )
 
 
@@ -69,7 +84,7 @@ def test_a_plan_that_is_cut_off_anywhere_is_damaged(path):
 @pytest.mark.parametrize(
     ("where", "value", "why"),
     [
-        ("plan_format", 3, "has plan format 3, and this release reads up to 2: upgrade explorer"),
+        ("plan_format", 4, "has plan format 4, and this release reads up to 3: upgrade explorer"),
         ("plan_format", "1", "Expected `int`, got `str`"),
         ("plan_format", 0, "Expected `int` >= 1"),
         ("entries", {}, "Expected `array`"),
@@ -90,8 +105,8 @@ def test_a_plan_that_is_cut_off_anywhere_is_damaged(path):
         ("entries.0.best.settings.1", "23", "Expected `int`, got `str`"),
         ("entries.0.best.workspace", -1, ">= 0 - at `..workspace`"),
         ("entries.0.best.samples_us", [1.0], "one for each round"),
-        ("entries.0.batches", [1, 2], "a kind that has no range"),
-        ("entries.1.batches", [1, 2], "does not fit its problem"),
+        ("entries.0.span", {"axis": "batch", "first": 1, "last": 2}, "a kind that has no range"),
+        ("entries.1.span", {"axis": "batch", "first": 1, "last": 2}, "does not hold its problem"),
         ("entries.1.best.settings.tile", [6, 1], "entry 2: a pick's settings do not fit"),
         ("entries.1.best.settings.matrices", 10_000, "settings do not fit"),
     ],

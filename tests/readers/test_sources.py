@@ -6,15 +6,15 @@ import textwrap
 import pytest
 
 from explorer import InputError, read_shapes
-from explorer.readers.source import GIB, MIB, Source
+from explorer.readers.source import MIB, Source
 from tests.paths import DATA
 
 
-def test_a_gzip_file_of_many_members_past_the_limit_is_refused_before_it_is_unpacked(tmp_path):
+def test_a_gzip_file_of_many_members_past_the_limit_is_refused(tmp_path):
     members = [gzip.compress(bytes(16 * MIB), mtime=time) for time in (1, 2)]
-    (path := tmp_path / "many.gz").write_bytes(b"".join(members) * 33 + gzip.compress(b"end"))
-    with pytest.raises(InputError, match="larger unpacked than 1 GiB"):
-        Source(path).check_size(GIB, "a test")
+    (path := tmp_path / "many.gz").write_bytes(b"".join(members) * 2 + gzip.compress(b"end"))
+    with pytest.raises(InputError, match="larger unpacked than 48 MiB"), Source(path).open(48 * MIB, "a test") as file:
+        file.read()
 
 
 def test_the_members_of_a_gzip_file_within_the_limit_are_one_text(tmp_path):

@@ -191,7 +191,7 @@ def test_a_wide_table_keeps_its_first_column_and_its_buttons_in_view_and_prints_
     assert page.locator(".scroll").evaluate_all("all => all.every((each) => each.scrollHeight <= each.clientHeight)")
 
 
-def test_one_point_has_a_whole_axis_and_a_character_without_a_font_is_spelled_out(show):
+def test_one_point_has_a_whole_axis_and_keeps_its_label(show):
     grid = Grid({"m": 8, "n": 8, "k": 8}, (Axis("batch", (7,)),), label="é\U0010fffd")
     page = show(made.analysis(Spec("shape", (grid,), pivot=True), lambda batch: "plain", lambda batch: 3))
     draw_every_map(page)
@@ -199,8 +199,6 @@ def test_one_point_has_a_whole_axis_and_a_character_without_a_font_is_spelled_ou
         resize(page, width)
         assert page.locator(".xtick text").all_text_contents() == ["7"] * 3, width
     assert page.text_content(".facet h3") == grid.label
-    shown = page.locator(".facet h3 *").evaluate_all("all => all.map((x) => getComputedStyle(x, '::after').content)")
-    assert shown == ['"[U+10FFFD]"']
 
 
 def test_a_workloads_table_has_type_and_layout(show):

@@ -8,7 +8,7 @@ import pytest
 from explorer import InputError, check_plan, load_plan, tune_plan
 from explorer.cli.main import run
 from explorer.model.algo import Algo
-from explorer.plans.values import CUT_SHORT
+from explorer.plans.values import CUT_SHORT, WORDING
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import QUICK, SMALL, TILED
 from tests.made import rows
@@ -93,7 +93,7 @@ def test_a_finished_axis_is_not_tuned_again_and_a_longer_one_adds_only_the_rest(
 
 def test_a_short_budget_gives_proven_ranges_and_a_larger_one_goes_on(gpu, capsys):
     short = tune_plan(**WEIGHTS, tokens="1:512", budget=0.5)
-    assert (set(short.table["reason"]), len(gpu.searched)) == ({CUT_SHORT}, 1)
+    assert (set(short.table["reason"]), len(gpu.searched)) == ({WORDING[CUT_SHORT]}, 1)
     assert ranges(short) == [(1, 99, None), (100, 300, QUICK), (301, 512, None)]
     whole = tune_plan(**WEIGHTS, tokens="1:512")
     assert (set(whole.table["reason"]), ranges(whole)) == ({""}, ranges(short))

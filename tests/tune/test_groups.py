@@ -11,7 +11,7 @@ from explorer.cli.main import run
 from explorer.model.algo import Algo
 from explorer.model.measurements import Offer
 from tests.fakes.tuning import FakeTuningDevice
-from tests.fakes.worker import QUICK, SLOW
+from tests.fakes.worker import QUICK, SLOW, TARGET
 from tests.made import rows
 
 GROUP = {"groups": "40+0+333+40", "dtype": "bf16", "layout": "TN"}
@@ -25,7 +25,7 @@ def gpu(monkeypatch, tmp_path):
     gpu.shares = {SLOW: 1.25, QUICK: 0.5}
     gpu.us = lambda problem: 600.0 if problem.groups else float(problem.n * problem.batch)
     gpu.others = lambda problem, way: (
-        sum(gpu.shares[x.algo] * gpu.us(x.problem) for x in program_of(problem, way).matmuls) / 600
+        sum(gpu.shares[x.algo] * gpu.us(x.problem) for x in program_of(TARGET, problem, way).matmuls) / 600
     )
     return gpu
 

@@ -6,7 +6,7 @@ from explorer import load_plan, tune_plan
 from explorer.candidates.kinds import kind_of
 from explorer.candidates.recipes.fold import Fold
 from explorer.cli.main import run
-from explorer.plans.values import AT_IDEAL
+from explorer.plans.values import AT_IDEAL, WORDING
 from tests.fakes.tuning import FakeTuningDevice
 from tests.made import rows
 
@@ -68,7 +68,7 @@ def test_without_split_k_no_kernel_shares_k_among_blocks_or_threads(shape, layou
 def test_a_problem_at_the_ideal_is_not_searched(gpu):
     gpu.us = lambda problem: problem.bytes / 3e6 - 0.01
     table = tune_plan(shape="3x1000000x3").table
-    assert rows(table, "verdict", "reason", "candidates") == [("keep default", AT_IDEAL, 0)]
+    assert rows(table, "verdict", "reason", "candidates") == [("keep default", WORDING[AT_IDEAL], 0)]
 
 
 def test_explain_tells_the_plans_gain_from_the_users(gpu, capsys, monkeypatch):

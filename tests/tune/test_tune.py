@@ -13,6 +13,7 @@ from explorer.candidates.small.source import Small
 from explorer.cli.main import run
 from explorer.model.algo import Algo
 from explorer.model.measurements import Check, Offer, Several, Timing
+from explorer.model.span import Span
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import CHEAT, FAKE, QUICK, SLOW
 from tests.made import rows
@@ -359,13 +360,16 @@ def test_an_unfused_epilogue_can_be_a_pick_and_rounds_a_narrow_result_once(gpu):
 
 def test_a_range_stops_short_of_a_count_that_was_tuned_and_keeps_the_default(gpu):
     gpu.shares, gpu.generated = {}, lambda problem: 2 if problem.batch == 5000 else 0.25
-    assert tune_plan(shape="5x5x5", batch=1000).stored.entries[0].batches == (15, 64_000)
+    assert tune_plan(shape="5x5x5", batch=1000).stored.entries[0].span == Span("batch", 15, 64_000)
     entries = tune_plan(shape="5x5x5", batch=5000).stored.entries
-    assert [(entry.verdict, entry.batches) for entry in entries] == [("faster", (15, 4000)), ("keep default", None)]
+    assert [(entry.verdict, entry.span) for entry in entries] == [
+        ("faster", Span("batch", 15, 4000)),
+        ("keep default", None),
+    ]
 
 
 @pytest.mark.parametrize(("room", "most"), [(1000, 1000), (5000, 4000)])
 def test_a_range_ends_before_interleaved_outputs_would_overlap(gpu, room, most):
     gpu.generated = 0.25
     (entry,) = tune_plan(shape="5x5x5", batch=1000, ldc=5 * room, stride_c=5).stored.entries
-    assert (entry.verdict, entry.batches) == ("faster", (15, most))
+    assert (entry.verdict, entry.span) == ("faster", Span("batch", 15, most))

@@ -54,7 +54,7 @@ def variants(base: Algo, family: Family, clusters: tuple[int, ...]) -> Iterator[
 
 def cluster_shapes(environment: Environment) -> tuple[int, ...]:
     """Clusters came with compute capability 9.0."""
-    has_clusters = int(environment.compute_capability.partition(".")[0] or 0) >= 9
+    has_clusters = environment.target.architecture >= 90
     return (AUTOMATIC, *CLUSTERS) if has_clusters else (AUTOMATIC,)
 
 

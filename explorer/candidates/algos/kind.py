@@ -4,6 +4,7 @@ from explorer.candidates.algos.search import AlgoSearch
 from explorer.candidates.kind import ALGO, Kind
 from explorer.candidates.screen import Screen
 from explorer.model.algo import Algo
+from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, Problem
 from explorer.model.steps import MatmulStep, Program
 
@@ -18,7 +19,7 @@ class AlgoKind(Kind[Algo]):
         """The library's own check follows wherever it is to run."""
         return all(abs(field) <= MAX_SIZE for field in candidate)
 
-    def program(self, problem: Problem, candidate: Algo) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Algo) -> Program:
         return Program((MatmulStep(problem, candidate),))
 
     def label(self, problem: Problem, candidate: Algo) -> str:

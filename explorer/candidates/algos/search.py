@@ -29,7 +29,7 @@ class AlgoSearch:
         offer = screen.noted(screen.device.offer(self._problem))
         self._suggested = offer.suggested
         self._families = {family.id: family for family in offer.families}
-        sm_count = self._problem.sm_count or self._environment.sm_count
+        sm_count = self._screen.target.sm_count
         self._bases = {
             family.id: [base for _, base in bases(self._problem, family, sm_count, self._rules.split_k)]
             for family in offer.families

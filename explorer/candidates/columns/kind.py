@@ -15,6 +15,7 @@ from explorer.candidates.templates import (
     strides,
     sum_type,
 )
+from explorer.model.environment import Target
 from explorer.model.problem import CHUNK, MOST_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, A, B, C, Count, D, Given, LaunchStep, Program
 
@@ -38,7 +39,7 @@ class ColumnsKind(Kind[Columns]):
     name, category, settings = "columns", GENERATED, Columns
 
     def search(self, screen: Screen) -> None:
-        problem, sm_count = screen.problem, screen.device.environment.sm_count
+        problem, sm_count = screen.problem, screen.target.sm_count
         line = problem.k * problem.matrices[0].dtype.size
         if line < LEAST_LINE_BYTES or screen.is_at_ideal():
             return
@@ -75,7 +76,7 @@ class ColumnsKind(Kind[Columns]):
         sum_bytes = candidate.rows * min(problem.n, candidate.columns) * sum_type(problem).size
         return 1 <= candidate.rows <= 8 and sum_bytes <= MOST_SUM_BYTES and candidate.threads <= 512
 
-    def program(self, problem: Problem, candidate: Columns) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Columns) -> Program:
         (a, b, d), width = problem.matrices, min(problem.n, candidate.columns)
         members = output_members(problem)
         members |= {"In": element(a.dtype), "conjugates": problem.layout[0] == "C"}

@@ -8,6 +8,7 @@ from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
 from explorer.candidates.templates import kernel_source
+from explorer.model.environment import Target
 from explorer.model.problem import FULL_ALIGNMENT, Problem
 from explorer.model.steps import SCRATCH, A, B, C, Count, D, LaunchStep, MatmulStep, Place, Program
 
@@ -36,7 +37,7 @@ class BatchKind(RecipeKind[Batch]):
         sizes = [n for n in problem.members if n]
         return replace(members_call(problem, max(sizes), len(sizes)), ldb=None, ldc=None)
 
-    def program(self, problem: Problem, candidate: Batch) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Batch) -> Program:
         """The scratch holds the call's three arrays of pointers, the padded Bs, and the padded results."""
         main = self.main_call(problem, candidate)
         array = round_up(POINTER_BYTES * main.batch, FULL_ALIGNMENT)

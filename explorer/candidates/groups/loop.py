@@ -13,6 +13,7 @@ from explorer.candidates.kind import RECIPE, Kind
 from explorer.candidates.recipes.recipe import MOST_ALGOS, InnerScreen
 from explorer.candidates.screen import Screen
 from explorer.model.algo import Algo
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import A, B, C, D, MatmulStep, Program
 
@@ -51,7 +52,7 @@ class LoopKind(Kind[Loop]):
         has_all = len(candidate.algos) == len(_calls(problem))
         return is_aligned(problem) and has_all and all(AlgoKind().fits(problem, algo) for algo in candidate.algos)
 
-    def program(self, problem: Problem, candidate: Loop) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Loop) -> Program:
         steps = []
         for (first, call), algo in zip(_calls(problem), candidate.algos, strict=True):
             a, b, c, d = (array.past(POINTER_BYTES * first) for array in (A, B, C, D))

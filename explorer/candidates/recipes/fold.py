@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from explorer.candidates.recipes.recipe import InnerScreen, Recipe, RecipeKind, can_rearrange
 from explorer.candidates.screen import Screen
 from explorer.candidates.tiled.kinds import Deep, DeepKind
+from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, Matrix, Problem
 from explorer.model.steps import A, B, MatmulStep, Program
 
@@ -38,14 +39,16 @@ class FoldKind(RecipeKind[Fold]):
         return step is not None and (not candidate.kernel or DeepKind().fits(step.problem, candidate.kernel))
 
     def main_call(self, problem: Problem, candidate: Fold) -> Problem:
-        return self.program(problem, Fold()).matmuls[0].problem
+        step = _folded(problem)
+        assert step
+        return step.problem
 
-    def program(self, problem: Problem, candidate: Fold) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Fold) -> Program:
         step = _folded(problem)
         assert step
         if not candidate.kernel:
             return Program((replace(step, algo=candidate.algo),))
-        inner = DeepKind().program(step.problem, candidate.kernel)
+        inner = DeepKind().program(target, step.problem, candidate.kernel)
         first, *others = inner.launches
         return replace(inner, steps=(replace(first, arguments=(step.a, step.b, *first.arguments[2:])), *others))
 

@@ -10,6 +10,7 @@ from explorer.candidates.recipes.copies import MOST_WORDS, Copy, copy_step
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
 from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
+from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
 
@@ -44,7 +45,7 @@ class PadKind(RecipeKind[Pad]):
     def main_call(self, problem: Problem, candidate: Pad) -> Problem:
         return padded(problem, candidate.grown)
 
-    def program(self, problem: Problem, candidate: Pad) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Pad) -> Program:
         main = self.main_call(problem, candidate)
         copies = copies_for(problem, main)
         a, b, d, bias = (copies[place].target if place in copies else place for place in (A, B, C, BIAS))

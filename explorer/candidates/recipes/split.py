@@ -10,6 +10,7 @@ from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
 from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
 from explorer.candidates.templates import sum_type, unsupported
+from explorer.model.environment import Target
 from explorer.model.problem import MOST_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, MatmulStep, Program
 
@@ -39,7 +40,7 @@ class RimKind(RecipeKind[Rim]):
     def main_call(self, problem: Problem, candidate: Rim) -> Problem:
         return _view(problem, **{candidate.side: (getattr(problem, candidate.side) - 1) // BODY_UNIT * BODY_UNIT})
 
-    def program(self, problem: Problem, candidate: Rim) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Rim) -> Program:
         side, body = candidate.side, self.main_call(problem, candidate)
         first = getattr(body, side)
         of_a, of_b, of_d = (first * step for step in problem.steps_along(side))
@@ -64,7 +65,7 @@ class PartsKind(RecipeKind[Parts]):
     name, settings = "parts", Parts
 
     def variants(self, screen: Screen) -> Iterator[Parts]:
-        problem, sm_count = screen.problem, screen.device.environment.sm_count
+        problem, sm_count = screen.problem, screen.target.sm_count
         tiles = math.ceil(problem.m / TILE) * math.ceil(problem.n / TILE)
         for waves in (1, 4) if not screen.is_at_ideal(1.15) else ():
             count = waves * sm_count // tiles
@@ -99,7 +100,7 @@ class PartsKind(RecipeKind[Parts]):
             epilogue="none",
         )
 
-    def program(self, problem: Problem, candidate: Parts) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Parts) -> Program:
         main = self.main_call(problem, candidate)
         result, done = main.matrices[2], main.batch * main.k
         steps = [MatmulStep(main, candidate.algo, c=SCRATCH, d=SCRATCH, scaled=False)]

@@ -14,6 +14,7 @@ from explorer.candidates.recipes.pad import LINE, can_pad, copies_for, padded, s
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.rounding import round_up
 from explorer.candidates.screen import Screen
+from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Problem
 from explorer.model.steps import SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
 
@@ -71,7 +72,7 @@ class StaggerKind(RecipeKind[Stagger]):
             stride_c=d.ld + stairs.step,
         )
 
-    def program(self, problem: Problem, candidate: Stagger) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Stagger) -> Program:
         stairs, inner, body = _stairs(problem), _with_aligned_inputs(problem), self.main_call(problem, candidate)
         copies, out = copies_for(problem, inner), problem.matrices[2]
         a, b = (copies[place].target if place in copies else place for place in (A, B))

@@ -8,6 +8,7 @@ from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.recipes.row_sums import bias_gradient, can_sum
 from explorer.candidates.screen import Screen
 from explorer.model.dtypes import COMPUTES, DTYPES
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import SCRATCH, D, MatmulStep, Program
 
@@ -40,7 +41,7 @@ class UnfuseKind(RecipeKind[Unfuse]):
             return replace(problem, epilogue="none")
         return replace(problem, epilogue="none", out_dtype=_F32.name, ldc=None, stride_c=None, beta=0)
 
-    def program(self, problem: Problem, candidate: Unfuse) -> Program:
+    def program(self, target: Target, problem: Problem, candidate: Unfuse) -> Program:
         product = self.main_call(problem, candidate)
         result = product.matrices[2]
         if problem.has_bias_gradient:

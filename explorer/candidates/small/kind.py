@@ -4,6 +4,7 @@ from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.screen import Screen
 from explorer.candidates.small.settings import first_settings, other_banks, other_blocks, other_loads
 from explorer.candidates.small.source import Small, declines, fits, launch
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import Program
 
@@ -28,8 +29,8 @@ class SmallKind(Kind[Small]):
     def fits(self, problem: Problem, candidate: Small) -> bool:
         return fits(problem, candidate)
 
-    def program(self, problem: Problem, candidate: Small) -> Program:
-        return Program((launch(problem, candidate),))
+    def program(self, target: Target, problem: Problem, candidate: Small) -> Program:
+        return Program((launch(target, problem, candidate),))
 
     def label(self, problem: Problem, candidate: Small) -> str:
         return f"small-matrix kernel, {candidate.matrices} a block"

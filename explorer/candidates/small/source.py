@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import MOST_SHARED_BYTES, element, factors, kernel_source, unsupported
+from explorer.model.environment import Target
 from explorer.model.problem import MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import A, B, C, Count, D, Given, LaunchStep
 
@@ -13,7 +14,7 @@ MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS'
 MOST_PREFETCH_KIB = 1 << 16
 LINE = 128  # of the caches, in bytes
 SPREADS = 8  # of the lanes on the tensor cores
-_REGISTERS_AN_SM, _SHARED_BYTES_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 228 << 10, 16
+_REGISTERS_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 16
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _width(problem: Problem, matrix: Matrix, group: int, width: int) -> int:
     return math.gcd(width, problem.align, *(length * matrix.dtype.size for length in lengths))
 
 
-def launch(problem: Problem, setting: Small) -> LaunchStep:
+def launch(target: Target, problem: Problem, setting: Small) -> LaunchStep:
     """One kernel serves every batch count."""
     staged = stagings(problem, setting.matrices, setting.width, setting.pad)
     indirect = str(problem.api == "pointer-array").lower()
@@ -123,21 +124,21 @@ def launch(problem: Problem, setting: Small) -> LaunchStep:
         f"small_{problem.dtype}_m{problem.m}n{problem.n}k{problem.k}_t{setting.tiling}_g{setting.matrices}",
         "small/small_gemm.cuh",
         members,
-        (setting.threads, _least_blocks(problem, setting, staged[-1].end)),
+        (setting.threads, _least_blocks(target, problem, setting, staged[-1].end)),
         "const void *a, const void *b, const void *c, void *d, long long batch, Scalars scalars",
     )
     arguments = (A, B, C, D, Count(problem.batch), Given.SCALARS)
     return LaunchStep(kernel, (Count(problem.batch, setting.matrices),), setting.threads, staged[-1].end, arguments)
 
 
-def _least_blocks(problem: Problem, setting: Small, shared_bytes: int) -> int:
+def _least_blocks(target: Target, problem: Problem, setting: Small, shared_bytes: int) -> int:
     """Left alone, the compiler takes so many registers to hoist loads that too few blocks share an SM."""
     if setting.tile:
         sums = math.prod(setting.tile) * max(problem.matrices[0].dtype.size // 4, 1)
     else:
         sums = sum_registers(problem) // warps_a_matrix(setting)
     by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * setting.threads)
-    return max(min(by_registers, _SHARED_BYTES_AN_SM // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
+    return max(min(by_registers, (target.shared_bytes + 1024) // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
 
 
 def warps_a_matrix(setting: Small) -> int:

@@ -13,6 +13,7 @@ from explorer.candidates.screen import Screen
 from explorer.candidates.templates import can_generate
 from explorer.candidates.tiled.search import search
 from explorer.candidates.tiled.source import Tiled, fits, program
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import Program
 
@@ -51,14 +52,14 @@ class _TiledKind(Kind[T]):
 
     def search(self, screen: Screen) -> None:
         if can_generate(problem := screen.problem):
-            choices = self.choices(problem, problem.sm_count or screen.device.environment.sm_count)
+            choices = self.choices(problem, screen.target.sm_count)
             search(screen, choices, partial(self.is_favourite, problem))
 
     def fits(self, problem: Problem, candidate: T) -> bool:
         return fits(problem, candidate)
 
-    def program(self, problem: Problem, candidate: T) -> Program:
-        return program(problem, candidate)
+    def program(self, target: Target, problem: Problem, candidate: T) -> Program:
+        return program(target, problem, candidate)
 
     def label(self, problem: Problem, candidate: T) -> str:
         parts = f", k in {candidate.splits} parts" if candidate.splits > 1 else ""

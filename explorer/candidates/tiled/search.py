@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from itertools import zip_longest
 
 from explorer.candidates.screen import Screen
-from explorer.candidates.tiled.source import Tiled, blocks_an_sm, fits, panels, shares, stages_used
+from explorer.candidates.tiled.source import Tiled, blocks_an_sm, fits, panels, shared_bytes, shares, stages_used
+from explorer.model.environment import Target
 from explorer.model.problem import Problem
 
 A_ROUND = 16  # they are compiled side by side
@@ -15,8 +16,9 @@ BYTES_IN_FLIGHT, WARPS_WANTED = 48 << 10, 12  # of an SM, to hide the memory's l
 
 
 def search(screen: Screen, settings: Iterable[Tiled], is_favourite: Callable[[Tiled], bool]) -> None:
-    problem = screen.problem
-    costs = {each: _cost(problem, each) for each in dict.fromkeys(settings) if fits(problem, each)}
+    problem, target = screen.problem, screen.target
+    valid = (each for each in dict.fromkeys(settings) if fits(problem, each))
+    costs = {x: _cost(target, problem, x) for x in valid if shared_bytes(problem, x) <= target.shared_bytes}
     if not costs or screen.is_at_ideal():
         return
     ranked = sorted(costs, key=costs.__getitem__)
@@ -46,7 +48,7 @@ def _apart(one: Tiled, other: Tiled) -> float:
     return steps + (0 if one.on_tensor_cores == other.on_tensor_cores else 100)
 
 
-def _cost(problem: Problem, setting: Tiled) -> float:
+def _cost(target: Target, problem: Problem, setting: Tiled) -> float:
     """Its time over the memory's, roughly."""
     (m, n, k), (rows, cols), dtype = setting.tile, shares(problem, setting), problem.matrices[0].dtype
     (a, b, d), warps = panels(problem, setting), setting.threads / 32
@@ -67,7 +69,7 @@ def _cost(problem: Problem, setting: Tiled) -> float:
     )
     tiles = math.ceil(problem.m / m) * math.ceil(problem.n / n) * problem.batch * setting.splits
     busy = clocks / (problem.bytes / tiles / BYTES_A_CLOCK)
-    resident = blocks_an_sm(problem, setting)
+    resident = blocks_an_sm(target, problem, setting)
     in_flight = resident * (a.bytes + b.bytes) * (min(setting.stages - 1, stages_used(problem, setting)) or 0.5)
     starved = max(BYTES_IN_FLIGHT / in_flight, 1) ** 0.25 * max(WARPS_WANTED / (resident * warps), 1) ** 0.3
     return float((max(busy, 1) + 0.3 * min(busy, 1)) * starved * (1 + 0.3 / resident))

@@ -17,14 +17,14 @@ from explorer.candidates.templates import (
     strides,
     sum_type,
 )
+from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, LaunchStep, Program
 
 WORD = MOST_ALIGNMENT
-HOPPER_SHARED_BYTES = 227 << 10  # of one block. A GPU with less declines the kernel when it is loaded
 MOST_SUM_REGISTERS = 128
 REGISTERS_AN_SM, MOST_BLOCKS_AN_SM = 65_536, 16
-ENTRIES_AHEAD, MOST_BYTES_AHEAD = 264, 128 << 10  # about as many as run at once; of one entry's A and B
+MOST_BYTES_AHEAD = 128 << 10  # of one batch entry's A and B
 SHORT_LINE = 96  # in bytes. Padding a shorter line costs more than its bank conflicts
 
 
@@ -73,7 +73,6 @@ def fits(problem: Problem, setting: Tiled) -> bool:
         and max(sizes) < MAX_SIZE // 2
         and _blocks(problem, setting).value <= MAX_SIZE
         and sum_registers(problem, setting) <= MOST_SUM_REGISTERS
-        and shared_bytes(problem, setting) <= HOPPER_SHARED_BYTES
     )
 
 
@@ -108,10 +107,10 @@ def shared_bytes(problem: Problem, setting: Tiled) -> int:
     return max(stages_used(problem, setting) * (a.bytes + b.bytes), results)
 
 
-def blocks_an_sm(problem: Problem, setting: Tiled) -> int:
+def blocks_an_sm(target: Target, problem: Problem, setting: Tiled) -> int:
     least = 64 if setting.on_tensor_cores and problem.matrices[0].dtype.size > 2 else 48  # ptxas needs them for f64
     registers = min(max(least, 40 + 5 * sum_registers(problem, setting) // 4 + 2 * sum(shares(problem, setting))), 255)
-    by_memory = (HOPPER_SHARED_BYTES + 1024) // (shared_bytes(problem, setting) + 1024)
+    by_memory = (target.shared_bytes + 1024) // (shared_bytes(problem, setting) + 1024)
     return max(min(REGISTERS_AN_SM // (registers * setting.threads), by_memory, MOST_BLOCKS_AN_SM), 1)
 
 
@@ -180,7 +179,7 @@ def _reads_ahead(problem: Problem, setting: Tiled) -> bool:
     return is_packed and is_small and inputs[0].dtype.size == 2 and setting.stages == setting.splits == 1
 
 
-def program(problem: Problem, setting: Tiled) -> Program:
+def program(target: Target, problem: Problem, setting: Tiled) -> Program:
     (a, b, d), staged, along = problem.matrices, panels(problem, setting), is_along_k(problem)
     types = [
         f"Panel<{element(x.dtype)}, {each.lines}, {each.length}, {x.ld}, {each.pitch}, {each.align}>"
@@ -200,13 +199,13 @@ def program(problem: Problem, setting: Tiled) -> Program:
     members |= {"stages": setting.stages, "b_offset": staged[0].bytes, "stage_bytes": staged[0].bytes + staged[1].bytes}
     is_whole = setting.tile[:2] == (problem.m, problem.n)
     members["may_be_gram"] = is_whole and a == b and along[0] == along[1] and staged[0][:5] == staged[1][:5]
-    members["entries_ahead"] = ENTRIES_AHEAD if _reads_ahead(problem, setting) else 0
+    members["entries_ahead"] = 2 * target.sm_count if _reads_ahead(problem, setting) else 0  # as many as run at once
     members["indirect"] = problem.api == "pointer-array"
     kernel = kernel_source(
         f"{type(setting).__name__.lower()}_{problem.dtype}_{setting.tile[0]}x{setting.tile[1]}x{setting.tile[2]}",
         "tiled/tiled.cuh",
         members,
-        (setting.threads, blocks_an_sm(problem, setting)),
+        (setting.threads, blocks_an_sm(target, problem, setting)),
         f"{PRODUCT_PARAMETERS}, long long n, long long batch",
     )
     arguments = (

@@ -8,17 +8,16 @@ from explorer.cliffs.compare.matching import LIMITS, Match
 from explorer.cliffs.compare.sides import Side, Sides, launch_change
 from explorer.cliffs.compare.verdicts import VERDICTS, judge
 from explorer.cliffs.points import OPTIONAL_INTEGERS
-from explorer.model.problem import FIELDS, LATER_FIELDS, SIZES
+from explorer.model.problem import FIELDS, SIZES
 from explorer.model.run import Key, Run
 
 _OF_EACH = ("noise", "status", "sm_mhz", "throttle", *LIMITS, "grid", "point")
 COLUMNS = (
     *(*SIZES, "kernel_a", "kernel_b", "us_a", "us_b", "verdict", "ratio", "doubt", "same_kernel", "count", "lost_us"),
     "reason",
-    *(name for name in FIELDS if name not in (*SIZES, *LIMITS, *LATER_FIELDS)),
+    *(name for name in FIELDS if name not in (*SIZES, *LIMITS)),
     "label",
     *(f"{name}_{side}" for name in _OF_EACH for side in "ab"),
-    *LATER_FIELDS,
     "launch_change",
 )
 _INTEGERS = {f"{name}_{side}": "Int64" for name in ("sm_mhz", *LIMITS, "grid", "point") for side in "ab"}

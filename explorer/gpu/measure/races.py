@@ -32,7 +32,7 @@ class Races:
         with self._context.prepared(trial, operands.extras) as call:
             with capturing(self._context.stream.ptr):
                 call(*operands.sets[0])  # loads the kernel and runs nothing, so a very bad one runs only once
-            if trial.candidate and program_of(trial.problem, trial.candidate).scratch:
+            if trial.candidate and program_of(self._context.environment.target, trial.problem, trial.candidate).scratch:
                 call(*operands.sets[0])  # the pool grows, which can take milliseconds
             timer.warm_clocks()
             timer.flush_l2()

@@ -13,7 +13,7 @@ from explorer.gpu.worker.process import Worker, WorkerError, WorkerLostError
 from explorer.gpu.worker.serve import open_operations
 from explorer.model.algo import Algo
 from explorer.model.device import Stretch
-from explorer.model.environment import Environment
+from explorer.model.environment import Environment, Target
 from explorer.model.errors import ExplorerError
 from explorer.model.grid import Grid
 from explorer.model.measurements import (
@@ -46,11 +46,11 @@ SCREENS_A_QUESTION = 32
 TIMINGS_A_QUESTION = 16
 
 
-def _compile_ahead(trials: Iterable[Trial], capability: str, share: float) -> None:
+def _compile_ahead(trials: Iterable[Trial], target: Target, share: float) -> None:
     """Into the cache on disk, where the worker finds them."""
     from explorer.gpu.compiler import compile_ahead  # imports NVRTC
 
-    compile_ahead(trials, capability, share)
+    compile_ahead(trials, target, share)
 
 
 class LiveDevice:
@@ -134,9 +134,9 @@ class LiveDevice:
 
     def expect(self, trials: Iterable[Trial], at_once: bool = False) -> None:
         if at_once:
-            _compile_ahead(trials, self.environment.compute_capability, share=1)
+            _compile_ahead(trials, self.environment.target, share=1)
         else:  # half the cores stay free for the worker's timing
-            self._background.submit(_compile_ahead, trials, self.environment.compute_capability, share=0.5)
+            self._background.submit(_compile_ahead, trials, self.environment.target, share=0.5)
 
     def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
         self._leave_cupti()

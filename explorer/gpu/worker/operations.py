@@ -107,7 +107,7 @@ class Operations:
         return self._each(Timing, trials, lambda trial: self._timer_for(trial).time(trial, cache), TIMING_AT_ONCE_S)
 
     def verify(self, trials: Sequence[Trial]) -> list[Check]:
-        compile_ahead(trials, self._environment.compute_capability)
+        compile_ahead(trials, self._environment.target)
         return self._each(Check, trials, self.verifier.verify)
 
     def peaks(self, names: Sequence[str], curves: bool = False) -> list[Peak]:
@@ -132,7 +132,7 @@ class Operations:
         return self._each(Inspection, trials, self._inspect)
 
     def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
-        compile_ahead(trials, self._environment.compute_capability)
+        compile_ahead(trials, self._environment.target)
         return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
 
     def race(

@@ -36,6 +36,8 @@ class Transformer:
         self.hidden, self.layers = config.size("hidden_size"), config.size("num_hidden_layers")
         self.decoders = config.size("num_decoder_layers", self.layers) if config.flag("is_encoder_decoder") else 0
         self.notes: list[str] = []
+        is_bare_encoder = self.family.encoder and not config.has("vocab_size")
+        self.has_head = not (is_bare_encoder or _OTHER_HEAD.search(config.class_name))
 
     def projections(self) -> list[Projection]:
         layers = (each._replace(layout=self.family.layout) for each in self._layers() if each.layers)
@@ -129,8 +131,7 @@ class Transformer:
                 yield Projection("shared_expert_gate", 1, self.hidden, layers)
 
     def _head(self) -> Iterator[Projection]:
-        if (self.family.encoder and not self.config.has("vocab_size")) or _OTHER_HEAD.search(self.config.class_name):
-            self.notes.append(NO_HEAD)
+        if not self.has_head:
             return
         words = self.config.size("vocab_size")
         if words % self.tp:  # servers pad the vocabulary, so it never stands in the way of a split

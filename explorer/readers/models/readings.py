@@ -96,7 +96,8 @@ def _by_table(text: Config, left_out: list[str], options: ReadOptions, way_out: 
     except InputError as error:
         raise InputError(f"{error}; {way_out}") from None
     warning = _GUESS.format(text.class_name or text.word("model_type") or "this model", way_out)
-    return projections, [*([warning] if table.family.is_guess or was_tried else []), *left_out, *table.notes]
+    notes = [*left_out, *table.notes, *([] if table.has_head else [NO_HEAD])]
+    return projections, [warning, *notes] if table.family.is_guess or was_tried else notes
 
 
 def _by_code(code: "OwnCode", text: Config, dtype: str, options: ReadOptions) -> Reading:
@@ -109,7 +110,7 @@ def _by_code(code: "OwnCode", text: Config, dtype: str, options: ReadOptions) ->
         rest = [each for each in parts if each not in layers] + code.towers
         table = Transformer(text, options.tp, options.fused)
         projections = table.projections() + forms.counted(_joined_or_apart(rest, options))
-        notes += [note for note in table.notes if note != NO_HEAD]
+        notes += table.notes
         notes += [f"--tp leaves these whole: {forms.some(x.name for x in rest)}."] if rest and options.tp > 1 else []
     else:
         parts = sorted(parts, key=lambda each: bool(each.rows)) + code.towers
@@ -141,8 +142,7 @@ def _in_table(text: Config, parts: list[Projection]) -> set[Projection]:
     """Empty unless the table has them all, but for a classifier and those whose rows do not follow the tokens."""
     with suppress(InputError):
         ours = (table := Transformer(text, 1, False)).projections()
-        has_head = NO_HEAD not in table.notes
-        layers = [x for x in parts if not x.rows and (has_head or re.search(r"\.\d+\.|lm_head", x.name))]
+        layers = [x for x in parts if not x.rows and (table.has_head or re.search(r"\.\d+\.|lm_head", x.name))]
         if forms.weights(ours) == forms.weights(layers):
             return set(layers)
     return set()

@@ -59,7 +59,8 @@ def opened(source: Source) -> Iterator[Export]:
 
 def _as_sqlite(source: Source, scratch: Path) -> Path:
     is_report, path = source.head.startswith(REPORT_MAGIC), source.path.resolve()
-    source.check_size(PACKED_LIMIT, "a packed nsys profile")
+    if source.size > PACKED_LIMIT:
+        raise source.too_large(PACKED_LIMIT, "a packed nsys profile")
     # nsys tells a report by its suffix.
     if source.compressed or path.suffix not in (".nsys-rep", ".qdrep"):
         path = scratch / ("profile.nsys-rep" if is_report else "profile.sqlite")

@@ -7,7 +7,7 @@ from functools import cached_property
 from unicodedata import normalize
 
 from explorer.model.errors import InputError
-from explorer.model.problem import FIELDS, LATER_FIELDS
+from explorer.model.problem import FIELDS
 from explorer.readers.tables.operands import OPERANDS
 
 # Compared in lower case, without spaces and punctuation.
@@ -63,7 +63,7 @@ class Header:
     @cached_property
     def is_ours(self) -> bool:
         """Written by explorer itself."""
-        return set(FIELDS) <= {*self.titles, *LATER_FIELDS}
+        return {"api", "dtype_b", "out_dtype", "stride_c", "fast_accum", "sm_count", "workspace"} <= set(self.titles)
 
     @cached_property
     def shape_order(self) -> list[str]:

@@ -4,11 +4,10 @@ import math
 import statistics
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 
-from explorer.candidates.kinds import MisfitError, program_of
+from explorer.candidates.kinds import program_of
 from explorer.candidates.spans import guards_over, left_out, telling_sizes
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import LAUNCH_US, OK, Answer
@@ -101,7 +100,7 @@ class AxisTuner:
             self.times.searched.add(size)
             self._searches_left -= 1
             baseline = self._tuner.baseline(Use(self._at(size)))
-            found = self._tuner.tune(baseline, ranges=False) if baseline.verdict == NOT_TUNED else baseline
+            found = self._tuner.tune(baseline, widens=False) if baseline.verdict == NOT_TUNED else baseline
             self._candidates += found.candidates
             self._mishaps += [found.reason] if found.verdict == NOT_TUNED else []
             for pick in filter(None, (found.best, found.best_cublas)):
@@ -152,10 +151,11 @@ class AxisTuner:
         return answer
 
     def _may_run(self, problem: Problem, candidate: Candidate) -> bool:
-        with suppress(MisfitError):
-            is_checked = self._span.size_of(problem) <= self._checked.last or not program_of(problem, candidate).matmuls
-            return is_checked and self._tuner.allows(problem, candidate)
-        return False
+        is_checked = self._span.size_of(problem) <= self._checked.last
+        return self._tuner.allows(problem, candidate) and (is_checked or not self._calls_library(problem, candidate))
+
+    def _calls_library(self, problem: Problem, candidate: Candidate) -> bool:
+        return bool(program_of(self._tuner.target, problem, candidate).matmuls)
 
     def _proven(self) -> list[Entry]:
         """What a proof finds goes into the times, and the ranges are chosen again."""
@@ -174,7 +174,7 @@ class AxisTuner:
         if candidate is None:
             return entry
         span = replace(self._span, first=chosen.first, last=chosen.last)
-        guards = guards_over(entry.problem, candidate, span)
+        guards = guards_over(self._tuner.target, entry.problem, candidate, span)
         if refused := left_out(guards, span) or self._refusals(entry.problem, candidate, span):
             self.times.refuse(candidate, refused)
             return None
@@ -190,7 +190,7 @@ class AxisTuner:
 
     def _refusals(self, problem: Problem, candidate: Candidate, span: Span) -> list[int]:
         """The library's own check and its known faults, at every size."""
-        if not program_of(problem, candidate).matmuls:
+        if not self._calls_library(problem, candidate):
             return []
         answer = self._device.refusals(problem, candidate, span)
         if self._noted(answer).status != OK:
@@ -215,5 +215,6 @@ class AxisTuner:
             default_us=mean_over(times, span)[0] if times else math.nan,
             floor_us=mean_over(floors, span)[1] if times else math.nan,
             span=span,
+            ranged=True,
             times=times,
         )

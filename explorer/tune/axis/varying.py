@@ -109,7 +109,7 @@ def grouped(uses: Sequence[Use], earlier: Sequence[Entry], fills: bool) -> Work:
 
 
 def _sizes_in_plan(entry: Entry, axis: AxisName) -> Iterator[int]:
-    if entry.span is None:
+    if entry.range is None:
         yield getattr(entry.problem, axis)
-    elif entry.span.axis == axis:
-        yield from (entry.span.first, entry.span.last)
+    elif entry.range.axis == axis:
+        yield from (entry.range.first, entry.range.last)
