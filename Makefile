@@ -11,13 +11,20 @@ BASE := $(VENV)/.ready-$(or $(EXTRA),base)
 
 CPP = $(shell find explorer tests analysis -name '*.cpp' -o -name '*.hpp')
 
-.PHONY: run test lint
+.PHONY: run test test-gpu lint
 
 run: $(BASE)
 	$(BIN)/python -m explorer sweep batched --dim 5,10,20
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# To use a Python that has PyTorch and the test packages already: make test-gpu GPU_PYTHON=python3
+GPU_PYTHON ?= $(BIN)/python
+test-gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),$(VENV)/.with-test $(VENV)/.with-models)
+	@test -n "$(EXTRA)" || { echo "make test-gpu needs an NVIDIA driver" >&2; exit 2; }
+	$(GPU_PYTHON) -m pytest -m "gpu and not exclusive" --numprocesses auto --maxprocesses 8 --dist worksteal; shared=$$?; \
+	$(GPU_PYTHON) -m pytest -m "gpu and exclusive" && exit $$shared
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .

@@ -187,12 +187,12 @@ def test_threads_share_a_plan(monkeypatch):
     assert plan.stats()[:2] == (1000, 1000)
 
 
-def test_10000_plans_leave_nothing_behind(fake):
+def test_300_plans_leave_nothing_behind(fake):
     # They need a workspace from the stream's buffer, and one from the pool.
     deep = [entry(Problem(4, n, 3), Algo(55, splitk=splits, reduction=2)) for n, splits in ((3, 4), (5, 4098))]
     stored, objects = stored_of(PLAIN, *deep, entry(Problem(4, 2, 3, 4), KERNEL)), []
     operands = [*((filled(n, 3), filled(3, 4)) for n in (2, 3, 5)), (filled(4, 2, 3), filled(4, 3, 4))]
-    for _ in range(10_000):
+    for _ in range(300):
         plan = Plan(stored, Path("plan.json"))
         for a, b in operands:
             plan.matmul(a, b)

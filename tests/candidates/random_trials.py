@@ -1,13 +1,14 @@
 """Seeded problems of awkward sizes and storage, each with settings of one kind that fit it."""
 
 import random
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby, product, starmap
 
 from explorer.candidates.columns.kind import Columns
 from explorer.candidates.groups.batch import Batch
 from explorer.candidates.groups.loop import Loop
-from explorer.candidates.kinds import kind_named
+from explorer.candidates.kinds import MisfitError, kind_named, program_of
 from explorer.candidates.recipes.fold import Fold
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.split import Parts, Rim
@@ -16,6 +17,7 @@ from explorer.candidates.tiled.kinds import Deep
 from explorer.model.algo import Algo
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
+from tests.fakes.worker import TARGET
 
 GENERATED, RECIPES = ("tall", "deep", "medium", "columns"), ("pad", "stagger", "fold", "rim", "parts")
 SM_COUNT = 132
@@ -29,13 +31,19 @@ GRADIENTS = [
 ]
 
 
+def can_run(problem, candidate):
+    with suppress(MisfitError):
+        return bool(program_of(TARGET, problem, candidate))
+    return False
+
+
 def random_trials(kind, count, seed, epilogues=True):
     rng, found = random.Random(f"{kind} {seed}"), []
     while len(found) < count:
         problem = _problem(rng, kind, epilogues)
         settings = list(_settings(kind, problem))
         rng.shuffle(settings)
-        if fitting := next((each for each in settings if kind_named(kind).fits(problem, each)), None):
+        if fitting := next((each for each in settings if can_run(problem, each)), None):
             found.append(Trial(problem, fitting))
     return found
 

@@ -47,6 +47,7 @@ def test_a_dot_product_is_timed_with_either_result(tmp_path):
     assert (run.quality.faults, run.quality.right > 0) == ((), True)
 
 
+@pytest.mark.exclusive
 def test_a_slow_host_does_not_get_a_candidate_dropped_from_the_screen(operations, monkeypatch):
     from explorer.gpu.picks import PickCall
 

@@ -67,6 +67,7 @@ def test_a_batch_with_a_shared_operand_is_measured_folded():
     assert table.set_index("option").loc["fold the batch into n", "us"] > 0
 
 
+@pytest.mark.exclusive
 def test_tiny_complex_products_get_a_generated_kernel_that_stays_above_the_floor():
     found = explorer.explain("2x2x2", 10_000, dtype="c128")
     assert found.table.set_index("option").loc["generated kernel", "us"] > found.floor_us > 0

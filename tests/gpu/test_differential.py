@@ -21,7 +21,7 @@ from tests.differential import compare as differential
 from tests.fakes.arrays import entry, stored_of
 from tests.native.programs import start, under_plan
 
-pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("in_tmp_path")]
+pytestmark = [pytest.mark.gpu, pytest.mark.exclusive, pytest.mark.usefixtures("in_tmp_path")]
 
 CODE_MIB = 4  # for the plan's kernels, which stay loaded
 

@@ -65,6 +65,7 @@ def test_settings_that_do_not_fit_are_refused(device):
     assert timing.status == "refused"
 
 
+@pytest.mark.exclusive
 def test_one_tuned_kernel_serves_a_range_of_batch_counts(tmp_path):
     import cupy
 

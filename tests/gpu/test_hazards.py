@@ -11,7 +11,7 @@ import explorer
 from tests import cxx
 from tests.native.programs import EXPLORER, start, under_plan
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.exclusive]
 
 PROGRAMS, VARIANTS = Path(__file__).with_name("programs"), (0, 1, 5)
 

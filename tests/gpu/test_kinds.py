@@ -3,10 +3,12 @@
 import pytest
 
 from explorer import Problem
+from explorer.candidates import kinds
 from explorer.candidates.kinds import kind_named
 from explorer.candidates.tiled.kinds import Medium
 from explorer.model.trial import Trial
-from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, random_trials
+from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, can_run, random_trials
+from tests.candidates.warpgroup.kind import PROBLEM, Warpgroup, WarpgroupKind
 
 pytestmark = pytest.mark.gpu
 
@@ -25,12 +27,14 @@ def test_250_random_problems_match_the_reference_and_write_nothing_else(operatio
     assert_right(operations, random_trials(kind, 270, seed=1), least=250)
 
 
-@pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])
-def test_a_sample_for_a_sanitizer(operations, kind):
-    assert_right(operations, random_trials(kind, 6, seed=2), least=4)
+def test_a_kind_with_a_wgmma_instruction_is_right(operations, monkeypatch):
+    if operations.environment().target.architecture != 90:
+        pytest.skip("needs Hopper")
+    monkeypatch.setattr(kinds, "KINDS", [*kinds.KINDS, WarpgroupKind()])
+    assert_right(operations, [Trial(PROBLEM, Warpgroup())], least=1)
 
 
-def test_blocks_that_read_ahead_are_right_and_fit_for_a_sanitizer(operations):
+def test_blocks_that_read_ahead_are_right(operations):
     setting = Medium((35, 40, 33), (1, 2, 1), True)
     assert_right(operations, [Trial(Problem(35, 40, 33, batch, "bf16"), setting) for batch in (264, 265, 700)], least=3)
 
@@ -52,7 +56,7 @@ def test_a_gram_product_is_right_and_gives_the_same_bits_twice(operations, dtype
     x = cupy.random.default_rng(0).standard_normal((problem.k, 13, 2)) @ cupy.array([1, 1j if dtype == "c64" else 0])
     x = x.astype(array_type)
     wanted = x.astype("complex128").conj().T @ x.astype("complex128")
-    for setting in [each for each in deep.choices(problem, SM_COUNT) if deep.fits(problem, each)][::9]:
+    for setting in [each for each in deep.choices(problem, SM_COUNT) if can_run(problem, each)][::9]:
         call = operations.context.pick_call(problem, setting, Extras())
         results = [cupy.zeros((13, 13), array_type) for _ in range(2)]
         for result in results:

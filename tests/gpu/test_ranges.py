@@ -45,6 +45,7 @@ def test_the_library_refuses_an_aligned_algo_at_the_odd_sizes_of_a_leading_dimen
     assert not {56, 64, 72} & set(refused)
 
 
+@pytest.mark.exclusive
 def test_a_sweep_is_tuned_and_mapped_again_under_its_plan(tmp_path):
     before = explorer.sweep_batched(10, "2000:2200", out=tmp_path / "before", figures=False)
     plan = explorer.tune_plan(before.folder, out=tmp_path / "plan.json")

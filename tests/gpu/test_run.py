@@ -88,6 +88,7 @@ def test_8_threads_on_8_streams(program, on_gpu, mode):
 
 
 @pytest.mark.usefixtures("_planned")
+@pytest.mark.exclusive
 def test_with_memory_too_full_for_scratch_the_call_falls_back(program, on_gpu):
     _, stats = under_plan([program, "full"], **on_gpu)
     (deep,) = (row for row in stats if row["k"] == DEEP.k)
@@ -154,6 +155,7 @@ def test_a_stream_of_a_green_context_gets_the_default_call(device, on_gpu):
     assert (row["calls"], row["served"], "green context" in row["reason"]) == (2, 1, True)
 
 
+@pytest.mark.exclusive
 def test_a_program_that_resets_its_context_is_served_in_each(device, on_gpu):
     done, (row,) = under_a_padding_plan(device, on_gpu, RESETS)
     print(done.stdout)

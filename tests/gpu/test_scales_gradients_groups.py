@@ -28,6 +28,7 @@ FP8 = {"dtype": "e4m3", "layout": "TN"}
         {"groups": "40+0+333+1000", "dtype": "bf16", "layout": "TN"},
     ],
 )
+@pytest.mark.exclusive
 def test_a_sweep_gives_a_verified_and_timed_row(request, tmp_path, options):
     if "scaling" in options:
         request.getfixturevalue("cublas_12_9")

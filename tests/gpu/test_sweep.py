@@ -46,6 +46,7 @@ def whole(tmp_path_factory):
     return explorer.sweep_batched(out=tmp_path_factory.mktemp("whole"), **SWEEP)
 
 
+@pytest.mark.exclusive
 def test_a_sweep_times_verifies_and_stays_above_the_floor(whole):
     assert switches(whole)
     assert whole.quality.faults == ()
@@ -91,6 +92,7 @@ def test_a_problem_too_large_for_memory_is_probed_and_skipped(tmp_path):
     assert "GiB are free" in points["reason"][1]
 
 
+@pytest.mark.exclusive
 def test_doctor_finds_no_problem():
     checks = explorer.doctor().set_index("check")["status"]
     assert checks[["probe", "time", "verify"]].tolist() == ["ok"] * 3

@@ -85,7 +85,7 @@ def living():
     [(signal.SIGINT, 130, "explorer: interrupted; the same command resumes it"), (signal.SIGKILL, -9, "")],
 )
 def test_a_stopped_sweep_leaves_no_worker_and_resumes(tmp_path, stop, status, message):
-    options = ["--dim", "8", "--batch", "1:4000", "--no-figures", "--out", str(tmp_path)]
+    options = ["--dim", "8", "--batch", "1:4000", "--timeout", "5", "--no-figures", "--out", str(tmp_path)]
     command = [sys.executable, "-m", "tests.fakes.cli", "sweep", "batched", *options]
     root, records = ROOT, tmp_path / "records.jsonl"
     with subprocess.Popen(

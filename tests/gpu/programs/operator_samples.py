@@ -1,7 +1,6 @@
-"""PyTorch's own samples for its matrix products, as a program to record and to run. Needs a GPU and `expecttest`.
+"""PyTorch's own samples for its matrix products in f64, as a program to record and to run. Needs `expecttest`.
 
-python -m analysis.operator_samples TYPE FILE saves the results and gradients, or holds them against a FILE that is
-there, within PyTorch's own tolerances for that type.
+python operator_samples.py FILE saves the results and gradients. If FILE is there, it compares with those instead.
 """
 
 import sys
@@ -24,7 +23,7 @@ NAMES = {
     "nn.functional.linear",
 }
 
-dtype, path, results = getattr(torch, sys.argv[1]), Path(sys.argv[2]), []
+dtype, path, results = torch.float64, Path(sys.argv[1]), []
 torch.manual_seed(0)
 for operator in op_db:
     if operator.name in NAMES and operator.supports_dtype(dtype, "cuda"):
@@ -37,15 +36,7 @@ for operator in op_db:
                 )
                 results += [x.detach().cpu() for x in (result, *gradients) if x is not None]
 if path.exists():
-    pairs = list(zip(results, torch.load(path), strict=True))
-    apart = 0
-    for ours, theirs in pairs:
-        try:
-            torch.testing.assert_close(ours, theirs, equal_nan=True)
-        except AssertionError:
-            apart += 1
-    worst = max(((x - y).abs().max() / y.abs().max()).item() for x, y in pairs if y.any())
-    same = sum(torch.equal(*pair) for pair in pairs)
-    print(f"{dtype}: {len(pairs)} results, {same} with the same bits, {apart} not close; worst difference {worst:.1e}")
+    torch.testing.assert_close(results, torch.load(path), equal_nan=True)
+    print(len(results))
 else:
     torch.save(results, path)
