@@ -54,10 +54,10 @@ def cure(folder: Path, name: str) -> dict[str, Any]:
         "before": steps(before, axis),
         "after": steps(after, axis),
         "points": len(ratios),
-        "most_time_over_the_defaults": round(ratios.max(), 3),
+        "max_time_over_the_defaults": round(ratios.max(), 3),
         "mean_gain": round(1 / statistics.geometric_mean(ratios), 3),
         "faults": after.quality.faults,
-    } | ({"most_over_the_ideal": round((large["us"] / (large["floor_us"] + LAUNCH_US)).max(), 3)} if len(large) else {})
+    } | ({"max_over_the_ideal": round((large["us"] / (large["floor_us"] + LAUNCH_US)).max(), 3)} if len(large) else {})
 
 
 def untimed(folder: Path) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def untimed(folder: Path) -> dict[str, Any]:
                 x.span.at(x.problem, round(size)) for x, timed, size in drawn if round(size) not in timed
             )
             trials = [Trial(problem) for problem in fresh][: (UNTIMED - len(ratios)) // (len(plans) - number)]
-            with LiveDevice(plan=loadable(plan).words) as planned:
+            with LiveDevice(plan=loadable(plan).serialized) as planned:
                 times = zip(alone.time(trials, "cold"), planned.time(trials, "cold"), strict=True)
                 ratios += [ours.us / default.us for default, ours in times]
                 right += sum(check.status == "ok" for check in planned.verify(trials))

@@ -16,9 +16,9 @@ from nvmath.linalg.advanced import Matmul, MatmulOptions
 
 import explorer
 
-ROTATION_BYTES, MOST_SETS = 160 << 20, 512
+ROTATION_BYTES, MAX_SETS = 160 << 20, 512
 WORKSPACE = 32 << 20
-LEAST_GRAPH_US = 600  # so that starting a graph does not show
+MIN_GRAPH_US = 600  # so that starting a graph does not show
 RESULTS = Path(__file__).with_name("results")
 TYPES = {
     "f32": torch.float32,
@@ -90,7 +90,7 @@ def by_nvmath(x: torch.Tensor, w: torch.Tensor, turned: bool) -> tuple[Call, flo
 def cold_sets(dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[tuple[torch.Tensor, ...]]:
     """Enough sets of random operands that none is still in the L2 when its turn comes again."""
     size = sum(math.prod(shape) for shape in shapes) * dtype.itemsize
-    count = min(math.ceil(ROTATION_BYTES / size), MOST_SETS)
+    count = min(math.ceil(ROTATION_BYTES / size), MAX_SETS)
     return [tuple(torch.randn(shape, dtype=dtype, device="cuda") for shape in shapes) for _ in range(count)]
 
 
@@ -126,7 +126,9 @@ def in_turns(graphs: Mapping[str, torch.cuda.CUDAGraph], rounds: int) -> dict[st
     return {name: [1000 * a.elapsed_time(b) for each, a, b in events if each == name][1:] for name in names}
 
 
-def race(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds: int = 21) -> dict[str, float]:
+def time_interleaved(
+    calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rounds: int = 21
+) -> dict[str, float]:
     """The median µs of each call, which takes one set of operands."""
     return {name: round(statistics.median(us), 3) for name, us in samples(calls, sets, rounds).items()}
 
@@ -137,7 +139,7 @@ def samples(calls: Mapping[str, Call], sets: list[tuple[torch.Tensor, ...]], rou
         return captured(lambda: [call(*each) for each in sets * times])
 
     graphs = {name: rotating(call, 1) for name, call in calls.items()}
-    times = {name: math.ceil(LEAST_GRAPH_US / us[0]) for name, us in in_turns(graphs, 1).items()}
+    times = {name: math.ceil(MIN_GRAPH_US / us[0]) for name, us in in_turns(graphs, 1).items()}
     graphs |= {name: rotating(call, times[name]) for name, call in calls.items() if times[name] > 1}
     measured = in_turns(graphs, rounds)
     return {name: [each / len(sets) / times[name] for each in us] for name, us in measured.items()}

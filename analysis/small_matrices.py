@@ -21,18 +21,18 @@ from explorer.model.measurements import noise
 HEADLINE = [(dim, dtype) for dtype in ("f32", "f64") for dim in (5, 10, 20)]
 OPERAND_BYTES = 300e6
 ROUNDS = 9
-MOST_BATCH = 2_000_000  # below dim 5, where the slowest algos would take seconds a call
+MAX_BATCH = 2_000_000  # below dim 5, where the slowest algos would take seconds a call
 
 
 def batch_of(dim: int, dtype: str) -> int:
     """A multiple of 16, for which Triton compiles one kernel."""
-    return min(16 * (int(OPERAND_BYTES / (48 * dim * dim * rivals.TYPES[dtype].itemsize)) + 1), MOST_BATCH)
+    return min(16 * (int(OPERAND_BYTES / (48 * dim * dim * rivals.TYPES[dtype].itemsize)) + 1), MAX_BATCH)
 
 
 def copy_bandwidth() -> float:
     """The better of two copies of 1 GiB, in bytes read and written a µs."""
     calls = {"neg": lambda x, y: torch.neg(x, out=y), "copy": lambda x, y: y.copy_(x)}
-    return 2 * 2**30 / min(rivals.race(calls, rivals.cold_sets(torch.float32, (2**28,), (2**28,))).values())
+    return 2 * 2**30 / min(rivals.time_interleaved(calls, rivals.cold_sets(torch.float32, (2**28,), (2**28,))).values())
 
 
 def cublas_only(plan: explorer.Plan) -> explorer.Plan:

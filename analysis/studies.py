@@ -15,7 +15,7 @@ import explorer
 from explorer import Analysis
 
 HERE = Path(__file__).parent
-LEAST_X_FLOOR = 0.95  # a cold point further under its floor means that the timer or a ceiling is wrong
+MIN_X_FLOOR = 0.95  # a cold point further under its floor means that the timer or a ceiling is wrong
 SIZES = ["m", "n", "k", "batch"]
 
 
@@ -86,7 +86,7 @@ def keeps_to_floor(name: str, run: Analysis) -> bool:
     """Every study is cold."""
     ratios = pd.concat([run.points["x_floor"], run.algos["x_floor"].astype(float)]).dropna()
     print(f"{name}: " + (f"least x_floor {ratios.min():.3f}" if len(ratios) else "no timed points"))
-    return bool((ratios >= LEAST_X_FLOOR).all())
+    return bool((ratios >= MIN_X_FLOOR).all())
 
 
 def main() -> None:
@@ -103,7 +103,7 @@ def main() -> None:
         if not keeps_to_floor(name, run):
             under.append(name)
     if under:
-        raise SystemExit(f"under {LEAST_X_FLOOR} of the floor: {', '.join(under)}")
+        raise SystemExit(f"under {MIN_X_FLOOR} of the floor: {', '.join(under)}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def measure(problem: explorer.Problem, plan: explorer.Plan) -> dict[str, object]
         "turned": turned_call,
     }
     row = plan.table.query("m == @m and n == @n and k == @k").iloc[0]
-    us = rivals.race(calls | {"explorer": plan.matmul if row["verdict"] == "faster" else default}, sets)
+    us = rivals.time_interleaved(calls | {"explorer": plan.matmul if row["verdict"] == "faster" else default}, sets)
     us["nvmath"] = min(us["nvmath"], us.pop("turned"))
     speedups = {name: round(us["default"] / each, 4) for name, each in us.items() if name != "default"}
     return (

@@ -26,7 +26,7 @@ class RecordedSpace:
         table = pd.read_csv(path).sample(frac=1, random_state=seed)
         table["algo"] = [Algo(*row) for row in table[FIELDS].to_numpy().tolist()]
         self._table = table
-        self._screen = dict(zip(table["algo"], table["screen_us"], strict=True))
+        self._rough = dict(zip(table["algo"], table["screen_us"], strict=True))
         self.retimed = table.dropna(subset="retimed_us").groupby("algo", sort=False)["retimed_us"].min().to_dict()
         self.suggested = tuple(table.dropna(subset="heuristic_rank").sort_values("heuristic_rank")["algo"])
         self.screened = 0
@@ -49,8 +49,8 @@ class RecordedSpace:
         )
 
     def accepts(self, problem, algos):
-        return Several(tuple(algo for algo in algos if algo in self._screen))
+        return Several(tuple(algo for algo in algos if algo in self._rough))
 
-    def screen(self, trials, cache, default_us, leader_us):
+    def time_roughly(self, trials, cache, default_us, leader_us):
         self.screened += len(trials)
-        return (Timing((self._screen[x.candidate] * x.problem.batch / self.problem.batch,)) for x in trials)
+        return (Timing((self._rough[x.candidate] * x.problem.batch / self.problem.batch,)) for x in trials)

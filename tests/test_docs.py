@@ -12,7 +12,7 @@ from explorer.cli.main import app, run
 from explorer.sweep.specfile import read_spec
 from tests.paths import ROOT
 
-PAGES = {path.name: path for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path.name: path for path in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))}
 
 
 def blocks(page, language):

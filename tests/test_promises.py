@@ -16,6 +16,7 @@ from tests.surface import surface
 
 # CHANGELOG.md has the upgrade step of what was removed. Tuning's rules default to those of a plan that is resumed.
 CHANGED = {
+    "attributes of PlannedRun": {"met"},
     "explorer export": {"--validators"},
     "keywords of export_plan": {"validators=None"},
     "keywords of tune_plan": {
@@ -58,7 +59,7 @@ def test_a_plan_of_format_2_gives_the_table_that_its_release_gave_and_serves_the
     pd.testing.assert_frame_equal(today[then.columns], then)
     assert [(x.reason, x.is_finished) for x in plan.stored.entries if not x.pick] == [(AT_IDEAL, True)]
     (small,) = (each for each in served_by(plan.stored) if each.guarded.program.launches)
-    assert (small.guarded.along.sizes, small.is_doubtful(plan.stored)) == (range(250, 4001), False)
+    assert (small.guarded.along.sizes, small.is_unverified(plan.stored)) == (range(250, 4001), False)
 
 
 def test_the_notes_of_format_2_are_kept_under_their_axes(tmp_path):

@@ -58,7 +58,7 @@ def _is_complete(run: Run) -> bool:
 
 
 def _timed(run: Run) -> Points:
-    """Those that failed are among them, since another library may run them."""
+    """Return the points whose timing was tried, failed ones included, since another library may run them."""
     points: list[list[int]] = [[] for _ in run.spec.grids]
     for key in run.timings:
         if key.algo is None:

@@ -23,7 +23,7 @@ from explorer.tune.axis.varying import Work, also_at, grouped, joined, problems_
 
 Shape = str | Sequence[int]
 
-MOST_TOKENS_READ = 256
+MAX_TOKENS_READ = 256
 
 
 def rules_of(
@@ -61,7 +61,7 @@ def work_of(
     planned: Sequence[Entry],
     has_ranges: bool,
 ) -> Work:
-    """`planned` are the entries that the plan has so far."""
+    """Turn tune's arguments into the problems and axes to tune. `planned` are the plan's entries so far."""
     earlier = planned if has_ranges else None
     shapes, convention = [shape] if isinstance(shape, str) else list(shape), reading.convention
     paths = [BUNDLED if x == Path("bundled") and not x.exists() else x for x in paths_of(files)] if files else []
@@ -100,7 +100,7 @@ def _costliest(work: Work, finished: Sequence[Entry]) -> Work:
 def _work_of_files(
     read: Shapes, uses: list[Use], tokens: Sequence[int] | None, batch: AxisLike | None, earlier: Sequence[Entry] | None
 ) -> Work:
-    """A model's config was read for the tokens. Other problems get them, and the batch counts, beside their own."""
+    """Add the given tokens and batch counts to the files' problems. A model's config already has the tokens."""
     asked: list[tuple[AxisName, Sequence[int], list[Use]]] = []
     if tokens and not read.follow_tokens:
         asked.append(("n", tokens, uses))
@@ -114,8 +114,8 @@ def _work_of_files(
 
 
 def _thinned(tokens: Sequence[int]) -> list[int]:
-    """An even sample with both ends stands for them all."""
-    return [*tokens[: -1 : math.ceil(len(tokens) / MOST_TOKENS_READ)], tokens[-1]]
+    """Return an even sample of the token counts that includes both ends."""
+    return [*tokens[: -1 : math.ceil(len(tokens) / MAX_TOKENS_READ)], tokens[-1]]
 
 
 def _within_limit(grids: list[Grid], has_ranges: bool) -> list[Grid]:
@@ -132,7 +132,7 @@ def problems_of(shape: Shape, batch: AxisLike | None, convention: str, options: 
 def _grids_of(
     shapes: Sequence[Shape], batch: AxisLike | None, tokens: AxisLike | None, convention: str, options: dict[str, Any]
 ) -> list[Grid]:
-    """Tokens are blas's n, which is torch's M."""
+    """Return a grid for each --shape. Tokens are blas's n, which is torch's M."""
     check_convention(convention)
     grids = [
         grid for shape in shapes for grid in grids_of("algos", {"shape": shape, "batch": batch} | options, convention)

@@ -37,7 +37,7 @@ def words_of(command: Sequence[str | PathLike[str]], example: str) -> list[str]:
 
 
 def own_environment() -> dict[str, str]:
-    """Without the locale that Python sets for itself where it finds none."""
+    """Return this process's environment, without the locale that Python sets for itself where it finds none."""
     environment = dict(os.environ)
     with suppress(OSError):
         if (
@@ -78,7 +78,7 @@ def shell_status(status: int) -> int:
 
 
 def _survivors_note(mark: str) -> list[str]:
-    """On the processes that still have `mark` in their environment."""
+    """Return a note on the processes that still have `mark` in their environment."""
     until = time.monotonic() + LINGER_S
     while (count := _count_marked(os.fsencode(mark))) and time.monotonic() < until:
         time.sleep(SETTLE_S)
@@ -95,7 +95,7 @@ def _count_marked(mark: bytes) -> int:
 
 
 def _ending_with_us() -> Callable[[], None] | None:
-    """SIGKILL cannot be passed on, so the kernel is asked to."""
+    """Return a preexec_fn that has the kernel kill the child when explorer dies, as SIGKILL cannot be passed on."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl
@@ -128,7 +128,7 @@ class _Witness:
 
 @contextmanager
 def _passing_signals(children: list[subprocess.Popen[bytes]], afterwards: ExitStack) -> Iterator[None]:
-    """The program gets each signal once: a second would break into its clean-up."""
+    """Pass signals on to the program, each only once, since a second would break into its clean-up."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

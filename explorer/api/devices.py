@@ -34,7 +34,7 @@ def check_timeout(timeout: float) -> None:
 def open_device(
     grids: Sequence[Grid], replay: PathArg | None, cublas: PathArg | None, timeout: float, plan: bytes = b""
 ) -> Iterator[Device]:
-    """The GPU; or a recording, if one is named or there is no NVIDIA driver. A GPU that fails is never replayed."""
+    """Open the GPU, or a recording if one is named or there is no driver. A GPU that fails is never replayed."""
     check_timeout(timeout)
     if replay is None and has_driver():
         with open_gpu(cublas, timeout, plan) as live:

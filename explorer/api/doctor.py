@@ -27,7 +27,7 @@ Row = tuple[str, str, str]
 
 
 def doctor(*, cublas: PathArg | None = None) -> pd.DataFrame:
-    """One row a check, with the columns check, status (ok, warning or problem) and detail."""
+    """Return a row for each check, with the columns check, status (ok, warning or problem) and detail."""
     if cublas is not None:
         find_pair(Path(cublas))
     rows = [("explorer", OK, f"{__version__} on Python {platform.python_version()}"), _packages()]

@@ -41,7 +41,7 @@ def explain(
     timeout: float = TIMEOUT_S,
     **options: Any,
 ) -> Explanation:
-    """One problem's kernel, floor and nearest switches, and measured remedies."""
+    """Return one problem's kernel, floor and nearest switches, and measured remedies."""
     rules = rules_of(Rules(), cache, only=only)
     problems = problems_of(shape, batch, convention, options)
     if len(problems) != 1:

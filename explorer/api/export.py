@@ -26,7 +26,7 @@ def export_plan(
     *,
     overwrite: bool = False,
 ) -> str:
-    """The plan as `cpp` or `csv` text, also written to `out` if given. Notes go to standard error.
+    """Return the plan as `cpp` or `csv` text, also written to `out` if given. Notes go to standard error.
 
     `preload` writes the folder `out`, and gives the variables that serve it.
     """

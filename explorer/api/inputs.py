@@ -35,7 +35,7 @@ def read_shapes(
     convention: str = "blas",
     **options: Any,
 ) -> pd.DataFrame:
-    """One row a distinct problem, with its count. `attrs["notes"]` tells what was assumed or left out.
+    """Return a row for each distinct problem, with its count. `attrs["notes"]` tells what was assumed or left out.
 
     A problem option, such as `dtype="bf16"`, overrides what the files say.
     """
@@ -46,7 +46,7 @@ def read_shapes(
 
 
 def read_kernels(file: PathArg, *, all: bool = False) -> pd.DataFrame:
-    """One row for each cuBLAS kernel, or with `all` each kernel, under each innermost NVTX range.
+    """Return a row for each cuBLAS kernel, or with `all` each kernel, under each innermost NVTX range.
 
     `attrs["notes"]` tells what deserves a look, and what the profile hides.
     """

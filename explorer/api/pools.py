@@ -30,7 +30,7 @@ def open_pool(
     replay: PathArg | None = None,
     plan: bytes = b"",
 ) -> Iterator["Pool"]:
-    """The workers replay if a recording is named or none of them has a driver. Work without `grids` needs a GPU."""
+    """Open a pool of workers. They replay if a recording is named or none has a driver, which needs `grids`."""
     devices.check_timeout(timeout)
     numbers = None if gpus is None else parse_gpus(gpus)
     check_choice(gpus, cluster)

@@ -19,9 +19,9 @@ from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.workload import Use
 from explorer.native.collector import Collector
+from explorer.native.counters import chunk_files
 from explorer.native.library import library_file
 from explorer.native.preload import LOGS, PLAN, QUIET_LOGS, SITES, preloading
-from explorer.native.tally import chunk_files
 from explorer.readers.counts import read_counts
 
 _GRAPHS = "Calls replayed from a CUDA graph are counted once, when they were captured."
@@ -105,7 +105,7 @@ def _write(file: RecordingFile, own: list[Use], notes: list[str]) -> tuple[Path,
 
 
 def _clear(logs: Path, keep_logs: bool, notes: list[str]) -> None:
-    """The mark goes first, or counts that are in shapes.csv could be read a second time."""
+    """Remove the counts and logs. The mark goes first, or counts that are in shapes.csv could be read again."""
     with suppress(OSError):
         (logs / UNREAD).unlink()
     if keep_logs and logs.exists():
@@ -117,7 +117,7 @@ def _clear(logs: Path, keep_logs: bool, notes: list[str]) -> None:
 
 
 def _variables(logs: Path, keep_logs: bool) -> tuple[dict[str, str | None], list[str]]:
-    """Both logs: only Lt's has direct Lt calls and the algos, and only the other has a handle's workspace limit."""
+    """Switch on both logs: only Lt's has direct Lt calls and algos, and only cuBLAS's has a handle's workspace."""
     environment: dict[str, str | None] = {
         **dict.fromkeys((PLAN, QUIET_LOGS, "CUBLASLT_LOG_MASK")),
         "CUBLAS_LOGINFO_DBG": "1",

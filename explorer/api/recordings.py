@@ -15,7 +15,7 @@ from explorer.api.shared_output import SharedOutput
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import NONSENSE, InputError, cause_of
 from explorer.model.workload import ReadOptions, Shapes, Use, merged
-from explorer.native.tally import chunk_files, process_of, read_rows
+from explorer.native.counters import chunk_files, process_of, read_rows
 from explorer.readers import counts
 from explorer.readers.formats import read_shapes
 from explorer.report.tables import write_csv
@@ -44,7 +44,7 @@ class MissesFile(ShapesFile):
     what = "the calls that missed"
 
     def table(self, rows: list[Use]) -> pd.DataFrame:
-        """The last column tells it from a whole recording, which it must not replace."""
+        """Add the column `missed`, which tells this file from a whole recording that it must not replace."""
         return shapes_table(rows).assign(missed=True)
 
 

@@ -14,7 +14,7 @@ from explorer.runs.folder import BUNDLED, read_run
 
 
 def open_run(run: PathArg, *, threshold: float = 10.0) -> Analysis:
-    """The tables of a run folder, or of an nsys profile whose ranges state sizes. `threshold` is in percent.
+    """Return the tables of a run folder, or of an nsys profile whose ranges state sizes. `threshold` is in percent.
 
     `"bundled"` is the recording that comes with the package. A profile's folder is `NAME-report`, beside it.
     """
@@ -30,7 +30,7 @@ def open_run(run: PathArg, *, threshold: float = 10.0) -> Analysis:
 
 
 def find_cliffs(run: PathArg, *, all: bool = False, threshold: float = 10.0) -> pd.DataFrame:
-    """The run's cliffs and steps, worst first; with `all`, every switch and step in the order of the sweep."""
+    """Return the run's cliffs and steps, worst first; with `all`, every switch and step in the order of the sweep."""
     analysis = open_run(run, threshold=threshold)
     return analysis.switches if all else analysis.cliffs
 

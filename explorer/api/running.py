@@ -14,7 +14,7 @@ from explorer.api.child import own_environment, run_child, words_of
 from explorer.api.shared_output import R, SharedOutput
 from explorer.api.stats import StatsFile, StatsRow, stats_row
 from explorer.apply.loading import Loadable, loadable
-from explorer.apply.outcome import Met, problems_met
+from explorer.apply.outcome import CallStats, call_statistics
 from explorer.apply.strict import staleness_for
 from explorer.gpu.driver import has_driver
 from explorer.gpu.visible import visible_gpus
@@ -33,15 +33,15 @@ from explorer.readers.counts import with_problems
 @dataclass(frozen=True)
 class PlannedRun:
     status: int  # the program's, or minus the signal that ended it
-    met: list[Met] | None  # None if the program ran without the plan
+    problems: list[CallStats] | None  # None if the program ran without the plan
     notes: list[str]
     was_stale: bool = False
-    is_complete: bool = True  # whether `met` has all of the program's calls
+    is_complete: bool = True  # whether `problems` has all of the program's calls
 
     @property
     def stats(self) -> list[StatsRow]:
         """A row for each problem met."""
-        return [stats_row(each) for each in self.met or ()]
+        return [stats_row(each) for each in self.problems or ()]
 
 
 def run_with_plan(
@@ -77,7 +77,7 @@ def run_with_plan(
         variables: dict[str, str | None] = {PLAN: None}
         if loaded:
             variables |= preloading(library_file(), own_environment())
-            variables[PLAN] = _stored(plan_file(loaded.words), stack)
+            variables[PLAN] = _stored(plan_file(loaded.serialized), stack)
             variables |= {} if stats is None and misses is None else {SITES: "1"}
             variables |= {SERVE_WITHOUT_WORKSPACE: "1"} if serve_without_workspace else {}
         status, survivors = run_child(words, variables, collector if loaded else None, late)
@@ -85,8 +85,8 @@ def run_with_plan(
         done = _outcome(status, loaded, collector, notes) if loaded else PlannedRun(status, None, notes)
         if stats_file:
             _add(stats_file, done.stats, notes)
-        if misses is not None and done.met is not None:
-            tunable = (x for x in done.met if x.missed and x.can_be_tuned)
+        if misses is not None and done.problems is not None:
+            tunable = (x for x in done.problems if x.missed and x.can_be_tuned)
             _add(misses_file, [Use(x.problem, x.missed, ", ".join(x.sites)) for x in tunable if x.problem], notes)
     if strict and done.was_stale and not status:
         raise InputError("the plan did not hold on the GPU or the cuBLAS that the program used, and --strict is given")
@@ -137,18 +137,18 @@ def _stored(data: bytes, stack: ExitStack) -> str:
 
 
 def _outcome(status: int, loaded: Loadable, collector: Collector, notes: list[str]) -> PlannedRun:
-    met, missing = problems_met(with_problems(collector.rows(nested=False)), loaded.served), collector.notes()
+    problems, missing = call_statistics(with_problems(collector.rows(nested=False)), loaded.served), collector.notes()
     if nested := sum(row.calls for row in collector.rows(nested=True)):
         missing.append(f"GEMM calls that ran under another explorer command, and not under this plan: {nested:,}.")
     notes += missing
-    if not (met or missing or visible_gpus()):
+    if not (problems or missing or visible_gpus()):
         notes.insert(0, "No GPU is visible, so the program ran on its defaults.")
         return PlannedRun(status, None, notes)
-    return PlannedRun(status, met, notes, collector.plan_was_unusable, is_complete=not missing)
+    return PlannedRun(status, problems, notes, collector.plan_was_unusable, is_complete=not missing)
 
 
 def _add(file: SharedOutput[R], rows: list[R], notes: list[str]) -> None:
-    """The program's status must not be lost to a file of explorer's, so a failure is a note."""
+    """Add rows to an output. A failure becomes a note, so that the program's own status is not lost."""
     try:
         if not rows and file.holds_data():
             notes.append(f"There is nothing to write, so {file.path} is left as it was.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def check_out(out: PathArg | None) -> None:
-    """An unset shell variable would otherwise mean the current folder."""
+    """Refuse an empty --out, as from an unset shell variable, which would mean the current folder."""
     if out == "":
         raise InputError("--out is empty: name a folder")
 
@@ -54,7 +54,7 @@ class Settings:
 
     @classmethod
     def split(cls, keywords: dict[str, Any]) -> tuple["Settings", dict[str, Any]]:
-        """The settings, and the problem options."""
+        """Split keywords into the settings and the problem options."""
         names = [field.name for field in fields(cls)]
         for name in keywords.keys() - {*names, *PROBLEM_OPTIONS}:
             raise unknown("option", name, [*names, *PROBLEM_OPTIONS])

@@ -17,12 +17,12 @@ R = TypeVar("R")
 
 
 def job_file(path: Path) -> Path:
-    """Each member of a job holds a shared lock on this file. It is empty until one of them has written the output."""
+    """Return the file that each member of a job locks. It is empty until one of them has written the output."""
     return path.with_name(f".{path.name}.job")
 
 
 class SharedOutput(ABC, Generic[R]):
-    """`began` is when this command was started, by time.time()."""
+    """An output that overlapping commands add to. `began` is when this command started, by time.time()."""
 
     what: ClassVar[str]  # as in "the statistics"
 
@@ -33,7 +33,7 @@ class SharedOutput(ABC, Generic[R]):
 
     @abstractmethod
     def is_own(self, data: bytes) -> bool:
-        """Whether this is an earlier output of the same kind."""
+        """Return whether this is an earlier output of the same kind."""
 
     @abstractmethod
     def encode(self, rows: list[R]) -> bytes: ...
@@ -89,12 +89,12 @@ class SharedOutput(ABC, Generic[R]):
         return self.path.stat().st_size == len(empty) and self.path.read_bytes() == empty
 
     def _is_of_this_job(self) -> bool:
-        """A rank may also have ended before this one was far enough to join. A date in the future tells nothing."""
+        """Return whether a rank of this job wrote the file, maybe before this one joined. A future date is ignored."""
         is_recent = self._began < self.path.stat().st_mtime <= time.time()
         return (is_recent or self._job.seek(0, io.SEEK_END) > 0) and self.is_own(self.path.read_bytes())
 
     def _begin_job(self) -> None:
-        """What a killed job left in the job file is dropped only once this one is sure to start."""
+        """Start a new job. What a killed one left in the job file is dropped only once this one is sure to start."""
         is_recent = self.path.is_file() and self._began < self.path.stat().st_mtime <= time.time()
         is_joined = is_recent and self.is_own(self.path.read_bytes())
         if not is_joined:

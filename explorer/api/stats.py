@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from explorer.api.shared_output import SharedOutput
-from explorer.apply.outcome import Met
+from explorer.apply.outcome import CallStats
 from explorer.model.errors import NONSENSE
 from explorer.model.problem import FIELDS
 
@@ -13,10 +13,12 @@ StatsRow = dict[str, Any]
 _COUNTS = ("calls", "served", "saved_us", "reason", "sites")
 
 
-def stats_row(met: Met) -> StatsRow:
-    saved_us = round(met.saved_us, 3) if met.weighed or not met.served else None
-    counts = (met.calls, met.served, saved_us, met.reason, list(met.sites))
-    return (met.problem.as_dict() if met.problem else dict.fromkeys(FIELDS)) | dict(zip(_COUNTS, counts, strict=True))
+def stats_row(stats: CallStats) -> StatsRow:
+    saved_us = round(stats.saved_us, 3) if stats.timed or not stats.served else None
+    counts = (stats.calls, stats.served, saved_us, stats.reason, list(stats.sites))
+    return (stats.problem.as_dict() if stats.problem else dict.fromkeys(FIELDS)) | dict(
+        zip(_COUNTS, counts, strict=True)
+    )
 
 
 class StatsFile(SharedOutput[StatsRow]):
@@ -33,7 +35,7 @@ class StatsFile(SharedOutput[StatsRow]):
             return False
 
     def merged_with_stored(self, rows: list[StatsRow]) -> list[StatsRow]:
-        """Ranks' rows of one problem and reason are added up."""
+        """Add up the rows that have the same problem and reason."""
         found: dict[object, StatsRow] = {}
         for row in (*json.loads(self.path.read_bytes()), *rows):
             first = found.setdefault((*map(row.get, FIELDS), row["reason"]), row)

@@ -35,7 +35,7 @@ BUDGETS_S = {"algos": 120.0, "workload": 120.0}
 
 
 def sweep_batched(dim: AxisLike, batch: AxisLike | None = None, **keywords: Any) -> Analysis:
-    """Map square dim×dim×dim products along the batch count: by default every count up to 65,535, then a grid to 10⁶.
+    """Map square dim×dim×dim GEMMs along the batch count: by default every count up to 65,535, then a grid to 10⁶.
 
     Keywords are the command's flags: problem options such as `dtype="f32,f64"`, and settings such as `out`.
     """
@@ -76,7 +76,7 @@ def sweep_spec(spec: PathArg, **keywords: Any) -> Analysis:
 
 
 def list_specs() -> pd.DataFrame:
-    """The ready specs, and the question that each answers."""
+    """Return the ready specs, and the question that each answers."""
     import pandas as pd
 
     rows = [(name, path.read_text("utf-8").partition("\n")[0].lstrip("# ")) for name, path in ready_specs().items()]
@@ -84,7 +84,7 @@ def list_specs() -> pd.DataFrame:
 
 
 def measure_peaks(**keywords: Any) -> Analysis:
-    """Measure the card's ceilings. See `.peaks` and `.curves`."""
+    """Measure the GPU's ceilings. See `.peaks` and `.curves`."""
     settings, options = Settings.split(keywords)
     if options:
         raise InputError(f"the ceilings take no problem option such as {next(iter(options))}")
@@ -123,7 +123,7 @@ def run_sweep(
     budget = BUDGETS_S.get(kind, DEFAULT_BUDGET_S) if settings.budget is None else settings.budget
     if settings.out is not None:
         check_destination(Path(settings.out), spec)
-    words = under.words if under else b""
+    words = under.serialized if under else b""
     notes = list(under.notes if under else ())
     with _drawing(settings, notes) as draw, _open(grids, settings, words) as (environment, replayed, sweep):
         if under:
@@ -156,7 +156,7 @@ def _analysis(run: Run, folder: Path, settings: Settings) -> Analysis:
 
 @contextmanager
 def _drawing(settings: Settings, notes: list[str]) -> Iterator[Callable[[Run, Path], None]]:
-    """No figure shows a trace, so they are drawn while the GPU's kernels are traced."""
+    """Draw the figures while the kernels are traced, since no figure shows a trace."""
     begun: list[Future[list[Path]]] = []
 
     def draw(run: Run, folder: Path) -> None:
@@ -185,7 +185,7 @@ def _drawing(settings: Settings, notes: list[str]) -> Iterator[Callable[[Run, Pa
 def _open(
     grids: Sequence[Grid], settings: Settings, plan: bytes
 ) -> Iterator[tuple[Environment, bool, Callable[..., Sweep]]]:
-    """The environment, whether it is replayed, and the loop that measures there."""
+    """Yield the environment, whether it is replayed, and the loop that measures there."""
     if settings.gpus is None and settings.cluster is None:
         with open_device(grids, settings.replay, settings.cublas, settings.timeout, plan) as device:
             from explorer.sweep.loop import Sweep

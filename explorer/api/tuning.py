@@ -68,7 +68,7 @@ def tune_plan(
     progress: Progress | None = None,
     **options: Any,
 ) -> Plan:
-    """Find the fastest right way to run each problem, and write the plan to `out`. `min_gain` is in percent.
+    """Find the fastest right candidate for each problem, and write the plan to `out`. `min_gain` is in percent.
 
     A plan that is already there is resumed: what it holds is kept, and new problems are added under its own rules.
     `files` may name a sweep's run folder. Without `ranges`, each size is tuned by itself and none between them.
@@ -150,7 +150,7 @@ class _Draft:
                 self._ranges[entry.line].add(entry.key)
 
     def add(self, entries: list[Entry]) -> None:
-        """Tuned ranges replace those that they overlap. One that waits leaves them, since their picks still serve."""
+        """Add entries. A tuned range replaces those that it overlaps, and an untuned one leaves their picks."""
         alike = [(x, self.entries.get(key)) for x in entries if x.line for key in self._ranges[x.line]]
         overlapped = [old for entry, old in alike if old and _overlap(entry, old)]
         if entries[0].verdict == NOT_TUNED and len(entries) == 1 and any(old.pick for old in overlapped):
@@ -175,7 +175,7 @@ def _overlap(one: Entry, other: Entry) -> bool:
 
 @contextmanager
 def _saving(plan: StoredPlan, path: Path) -> Iterator[_Draft]:
-    """Saved at once, so that a place that cannot be written costs no tuning, and however the tuning ends."""
+    """Save the plan at once, so that an unwritable path costs no tuning, and again however the tuning ends."""
     draft = _Draft(plan, path)
     draft.save()
     try:
@@ -185,7 +185,7 @@ def _saving(plan: StoredPlan, path: Path) -> Iterator[_Draft]:
 
 
 def _share_algos(search: _Search, draft: _Draft) -> None:
-    """Over the whole plan, since sizes that are added to an axis must share its algo too."""
+    """Choose one algo for each axis of the whole plan, since sizes that are added must share its algo too."""
     for axis in axes_of(list(draft.entries.values())):
         settled = [entry for entry in axis if is_settled(entry)]
         if len(axis) > max(len(settled), 1):

@@ -14,7 +14,7 @@ _DROPPED = {FAILED: "failed", REFUSED: "were refused", OVER_LIMIT: "exceeded a l
 
 
 class TuningLog:
-    """Rows are appended, so a resumed command goes on with its log."""
+    """Appends rows to the log, so a resumed command goes on with the same file."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._counts, self._first = path, Counter[str](), dict[str, Attempt]()

@@ -18,7 +18,7 @@ class Under(NamedTuple):
     path: Path
     stored: StoredPlan
     name: str
-    words: bytes
+    serialized: bytes
     notes: list[str]
 
     def check(self, environment: Environment) -> None:
@@ -29,7 +29,7 @@ class Under(NamedTuple):
 def read_under(path: Path, kind: str, settings: Settings) -> Under:
     stored = read_plan(path)
     if kind in ("algos", "dot", "peaks"):
-        raise InputError(f"--plan changes what a program's products run, so it does not go with {kind}")
+        raise InputError(f"--plan changes what a program's GEMMs run, so it does not go with {kind}")
     if settings.replay is not None or (settings.cluster is None and not devices.has_driver()):
         raise InputError(
             "--plan needs a GPU to measure on, and "

@@ -12,7 +12,7 @@ _NAMES = {alias: dtype.name for dtype in DTYPES.values() for alias in dtype.alia
 
 
 class Precision(NamedTuple):
-    """What the framework's own settings ask of a product."""
+    """What the framework's own settings ask of a GEMM."""
 
     compute: str = ""  # empty for the type's own
     forbidden: Trait = Trait.NONE
@@ -23,21 +23,21 @@ USUAL, TF32 = Precision(), Precision("tf32")
 
 class Framework(Protocol):
     def key(self, array: Any) -> tuple[Any, ...]:
-        """Equal for arrays that differ in their data alone. Asked at every call, so it must be quick."""
+        """Return a key that is equal for arrays which differ only in their data. Every call asks, so it is quick."""
 
     def view(self, array: Any) -> View: ...
 
     def pointer(self, array: Any) -> int: ...
 
     def device(self, *arrays: Any) -> int | None:
-        """The current GPU, if all are plain arrays on it."""
+        """Return the current GPU if all arguments are plain arrays on it, or else None."""
 
     def stream(self, device: int) -> int: ...
 
     def precision(self, a: Any, b: Any) -> Precision: ...
 
     def count(self, like: Any, length: int) -> Any:
-        """0, 1, 2 and so on as 64-bit integers, on the array's GPU."""
+        """Return 0, 1, 2 and so on as 64-bit integers, on the array's GPU."""
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any: ...
 
@@ -70,7 +70,7 @@ class CuPy:
         return int(self._cupy.cuda.get_current_stream(device).ptr)
 
     def precision(self, a: Any, b: Any) -> Precision:
-        """CUPY_TF32 sets the compute type, which CuPy applies to products without a batch alone."""
+        """Follow CUPY_TF32, which CuPy applies only to GEMMs without a batch."""
         if a.dtype.char not in "fF" or a.ndim > 2 or b.ndim > 2:
             return USUAL
         return _CUPY_COMPUTES.get(self._cupy._core.get_compute_type(a.dtype), USUAL)

@@ -1,4 +1,4 @@
-"""Sends a product of two arrays to its pick, if the plan has one that holds on this machine."""
+"""Sends a GEMM of two arrays to its pick, if the plan has one that holds on this machine."""
 
 import math
 import threading
@@ -11,12 +11,12 @@ from explorer.apply.arrays import Framework, Precision
 from explorer.apply.engine import Engine, warn
 from explorer.apply.views import View, readings
 from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.problem import MOST_ALIGNMENT
+from explorer.model.problem import MAX_ALIGNMENT
 from explorer.native.calls import Operands, Query
 from explorer.native.reasons import Reason
 from explorer.native.runtime import NoContextError, Route
 
-MOST_ROUTES = 4096  # a program with ever new sizes must not grow without end
+MAX_ROUTES = 4096  # a program with ever new sizes must not grow without end
 
 _IN_PLACE = "in place"
 _ONE_AND_ZERO = {
@@ -43,13 +43,13 @@ class Dispatcher:
         with self._lock:
             return self._used, self._missed.copy()
 
-    def product(self, arrays: Framework, a: Any, b: Any, out: Any = None) -> Any:
-        """The result, or None if the caller is to make the default call."""
+    def matmul(self, arrays: Framework, a: Any, b: Any, out: Any = None) -> Any:
+        """Return the result, or None if the caller is to make the default call."""
         device = arrays.device(a, b) if out is None else arrays.device(a, b, out)
         if device is None or a.ndim < 2 or b.ndim < 2:
             return self._miss("other arrays")
         first, second, precision = arrays.pointer(a), arrays.pointer(b), arrays.precision(a, b)
-        alignment = math.gcd(MOST_ALIGNMENT, first, second, 0 if out is None else arrays.pointer(out))
+        alignment = math.gcd(MAX_ALIGNMENT, first, second, 0 if out is None else arrays.pointer(out))
         key = (device, arrays.key(a), arrays.key(b), out is not None and arrays.key(out), precision, alignment)
         if (found := self._known.get(key)) is None:
             try:
@@ -80,16 +80,16 @@ class Dispatcher:
 
     def _remember(self, key: tuple[Any, ...], found: Resolved) -> Resolved:
         with self._lock:
-            if len(self._known) >= MOST_ROUTES:
+            if len(self._known) >= MAX_ROUTES:
                 # Picks are dear to set up again, but a generated kernel has a route for each batch count.
                 picks = {old: each for old, each in self._known.items() if each.route}
-                self._known = picks if len(picks) <= MOST_ROUTES // 2 else {}
+                self._known = picks if len(picks) <= MAX_ROUTES // 2 else {}
             self._known[key] = found
         return found
 
     def _miss(self, label: str) -> None:
         with self._lock:
-            self._missed[label if label in self._missed or len(self._missed) < MOST_ROUTES else "more sizes"] += 1
+            self._missed[label if label in self._missed or len(self._missed) < MAX_ROUTES else "more sizes"] += 1
 
     def _find(self, arrays: Framework, a: Any, b: Any, out: Any, precision: Precision, alignment: int) -> Resolved:
         left, right = arrays.view(a), arrays.view(b)
@@ -119,11 +119,11 @@ class Dispatcher:
 
 
 def label_of(left: tuple[int, ...], right: tuple[int, ...], dtype: str, alignment: int) -> str:
-    return f"{list(left)} @ {list(right)} {dtype}" + (", misaligned" if alignment < MOST_ALIGNMENT else "")
+    return f"{list(left)} @ {list(right)} {dtype}" + (", misaligned" if alignment < MAX_ALIGNMENT else "")
 
 
 def _pointers(arrays: Framework, array: Any, batch_shape: tuple[int, ...]) -> Any:
-    """The address of each of its matrices, made on the GPU so that it can be captured."""
+    """Return the address of each of the array's matrices, computed on the GPU so that it can be captured."""
     table = arrays.count(array, 1) + arrays.pointer(array)
     for size, stride in zip(batch_shape, arrays.view(array).batch_strides(batch_shape), strict=True):
         table = table[..., None] + arrays.count(array, size) * (stride * array.itemsize)

@@ -1,4 +1,4 @@
-"""A plan in the runtime of this process, loaded at its first product."""
+"""A plan in the runtime of this process, loaded at its first GEMM."""
 
 import inspect
 import threading
@@ -28,7 +28,7 @@ class Engine:
             return "; ".join(filter(None, [self._failure, *self._differences]))
 
     def route(self, query: Query) -> Route | None:
-        """On the current device. Nothing if the plan cannot be used in this process."""
+        """Return the query's route on the current device, or None if the plan cannot be used in this process."""
         if (runtime := self.checked()) is None:
             return None
         return Route(runtime, process_api(self._plan.environment.cublaslt_version), query)
@@ -41,13 +41,13 @@ class Engine:
             return self.session
 
     def checked(self) -> Runtime | None:
-        """The runtime with its kernels loaded on the current device, or None if the plan cannot be used here."""
+        """Return the runtime with its kernels loaded on the current device, or None if the plan cannot be used here."""
         if runtime := self._warned():  # loading waits for the GPU, so the lock is not held
             runtime.load(process_api(self._plan.environment.cublaslt_version))
         return runtime
 
     def _warned(self) -> Runtime | None:
-        """The runtime, once the user has been told what keeps the plan from holding on the current device."""
+        """Return the runtime, once the user has been told what keeps the plan from holding on the current device."""
         with self._lock:
             if self._failure:
                 return None
@@ -73,7 +73,7 @@ class Engine:
 
 
 def warn(text: str) -> None:
-    """At the user's own line."""
+    """Issue a warning that points at the user's own line."""
     frame, level = inspect.currentframe(), 1
     while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
         frame, level = frame.f_back, level + 1

@@ -8,13 +8,13 @@ from explorer.gpu.worker.live import LiveDevice
 from explorer.model.errors import ExplorerError
 from explorer.model.measurements import OK
 from explorer.native.encoding import encode, kernels_of
-from explorer.plans.guards import Served, served_by, telling_trials
+from explorer.plans.guards import Served, served_by, trials_to_test
 from explorer.plans.staleness import holds_on, remember_verified
 from explorer.plans.values import StoredPlan
 
 
 class Loadable(NamedTuple):
-    words: bytes
+    serialized: bytes
     served: list[Served]  # as the runtime numbers them
     notes: list[str]  # on what was left out
 
@@ -35,14 +35,14 @@ def loadable(plan: StoredPlan, *, is_measured: bool = False) -> Loadable:
 
 def verified(plan: StoredPlan, served: list[Served]) -> tuple[list[Served], list[str]]:
     """Keep the picks whose code has passed the verifier, at tuning or now, and give a note on the others."""
-    unverified, why = _unverified(plan, [each for each in served if each.is_doubtful(plan)])
+    unverified, why = _unverified(plan, [each for each in served if each.is_unverified(plan)])
     left_out = set(map(id, unverified))
     note = f"{_picks(len(unverified))} not used: this release generates other code, and {why}"
     return [each for each in served if id(each) not in left_out], [note] if unverified else []
 
 
 def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], str]:
-    """And why one may be missing. They are for the plan's GPU, since they would be used on no other."""
+    """Compile the picks' kernels for the plan's GPU. Return the cubins, and why one may be missing."""
     if not (kernels := kernels_of(each.guarded for each in served)):
         return {}, ""
     try:
@@ -53,15 +53,15 @@ def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], s
         return {}, f"generated kernels need the cu12 or cu13 extra ({str(error).partition(chr(10))[0]})"
 
 
-def _unverified(plan: StoredPlan, doubtful: list[Served]) -> tuple[list[Served], str]:
-    """Those that do not pass now, and why. It is done in a worker, which a faulty kernel may take down."""
-    if not doubtful or not has_driver():
-        return doubtful, "there is no GPU to verify it on"
+def _unverified(plan: StoredPlan, unverified_picks: list[Served]) -> tuple[list[Served], str]:
+    """Return the picks that fail verification now, and why. A worker runs them, since a kernel may crash."""
+    if not unverified_picks or not has_driver():
+        return unverified_picks, "there is no GPU to verify it on"
     try:
         with LiveDevice() as device:
-            complaints = [(each, _complaint(device, plan, each)) for each in doubtful]
+            complaints = [(each, _complaint(device, plan, each)) for each in unverified_picks]
     except ExplorerError as error:
-        return doubtful, f"it could not be verified ({error})"
+        return unverified_picks, f"it could not be verified ({error})"
     failed = [(each, complaint) for each, complaint in complaints if complaint]
     return [each for each, _ in failed], failed[0][1] if failed else ""
 
@@ -71,9 +71,9 @@ def _complaint(device: LiveDevice, plan: StoredPlan, served: Served) -> str:
     assert pick
     if not holds_on(device.environment, plan, entry, pick):
         return "the plan was tuned elsewhere"
-    if not served.is_doubtful(plan):  # another guard of its range has come first
+    if not served.is_unverified(plan):  # another guard of its range has come first
         return ""
-    for check in device.verify(telling_trials(plan.environment.target, entry, pick)):
+    for check in device.verify(trials_to_test(plan.environment.target, entry, pick)):
         if check.status != OK:
             return f"it did not pass the verifier ({check.status}: {check.reason})"
     remember_verified(plan, entry, pick)

@@ -37,7 +37,7 @@ class Plan:
 
     @property
     def environment(self) -> Environment:
-        """Where it was tuned."""
+        """The machine and libraries on which the plan was tuned."""
         return self.stored.environment
 
     @cached_property
@@ -48,15 +48,15 @@ class Plan:
         return plan_table(self.stored)
 
     def matmul(self, a: Any, b: Any, out: Any = None) -> Any:
-        """`a @ b` for CuPy arrays or PyTorch tensors, on the current stream; it can be captured in a CUDA graph.
+        """Return `a @ b` for CuPy arrays or PyTorch tensors, on the current stream; it can be captured in a CUDA graph.
 
-        A product that the plan has no pick for is left to the framework.
+        A GEMM that the plan has no pick for is left to the framework.
         """
         arrays = framework_of(a)
         if isinstance(arrays, Torch) and _is_watched(a, b, out):
             with self.torch():
                 return arrays.matmul(a, b, out)
-        result = self._dispatcher.product(arrays, a, b, out)
+        result = self._dispatcher.matmul(arrays, a, b, out)
         if result is None:
             return arrays.matmul(a, b, out)
         if out is not None and isinstance(arrays, Torch):
@@ -65,7 +65,7 @@ class Plan:
         return result
 
     def torch(self) -> AbstractContextManager[Any]:
-        """While it is open, the products that PyTorch gives to cuBLAS use the plan: backward and compiled ones too."""
+        """Return a context in which the GEMMs that PyTorch gives to cuBLAS use the plan, backward ones too."""
         return torch_block.TorchBlock(self._engine)
 
     def stats(self) -> Stats:
@@ -79,12 +79,12 @@ class Plan:
 
 
 def load_plan(path: str | PathLike[str]) -> Plan:
-    """Read a plan. Nothing touches the GPU until the first product."""
+    """Read a plan. Nothing touches the GPU until the first GEMM."""
     return Plan(read_plan(Path(path)), Path(path))
 
 
 def _is_watched(*tensors: Any) -> bool:
-    """Whether autograd, autocast, a tracer or a transform such as vmap has a say in this product."""
+    """Return whether autograd, autocast, a tracer or a transform such as vmap has a say in this GEMM."""
     torch = sys.modules["torch"]
     return bool(
         (torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors))

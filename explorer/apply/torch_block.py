@@ -1,4 +1,4 @@
-"""Serves PyTorch's products where it hands them to cuBLAS.
+"""Serves PyTorch's GEMMs where it hands them to cuBLAS.
 
 Nothing above that point is touched. So autograd, autocast, torch.compile and the tracers see what they always do, other
 operators cost nothing more, and PyTorch has already put its precision settings into each call.
@@ -12,14 +12,14 @@ from explorer.apply.dispatch import label_of
 from explorer.apply.engine import Engine, warn
 from explorer.model.errors import ExplorerError
 from explorer.native.calls import TYPE_NAMES
+from explorer.native.counters import Row
 from explorer.native.runtime import rebind
-from explorer.native.tally import Row
 
 LIBRARY = "libtorch_cuda"
 
 
 class TorchBlock(AbstractContextManager["TorchBlock"]):
-    """It may be entered again, and within itself."""
+    """The context of `plan.torch()`. It may be entered again, and within itself."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -38,7 +38,7 @@ class TorchBlock(AbstractContextManager["TorchBlock"]):
 
 
 def counts(engine: Engine) -> tuple[int, Counter[str]]:
-    """The calls that used a pick, and the others by their sizes."""
+    """Return the calls that used a pick, and the others by their sizes."""
     rows = engine.session.rows() if engine.session else []
     missed = Counter[str]()
     for row in rows:
@@ -47,9 +47,9 @@ def counts(engine: Engine) -> tuple[int, Counter[str]]:
 
 
 def _label(row: Row) -> str:
-    """In the row-major terms in which PyTorch was given it."""
+    """Describe a row's call in the row-major terms in which PyTorch was given it."""
     shape = row.query.shape
-    if row.is_foreign or shape.type_a not in TYPE_NAMES:
+    if row.is_unsupported or shape.type_a not in TYPE_NAMES:
         return "other arrays"
     batch = (shape.batch,) if shape.batch > 1 else ()
     return label_of(

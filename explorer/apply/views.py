@@ -1,4 +1,4 @@
-"""A product of strided arrays as the cuBLAS calls that would compute it. The runtime says which of them has a pick."""
+"""A GEMM of strided arrays as the cuBLAS calls that would compute it. The runtime says which of them has a pick."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ class View(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
     def batch_strides(self, batch_shape: Sequence[int]) -> list[int]:
-        """When it is broadcast to that shape."""
+        """Return the batch strides that the array has when it is broadcast to this shape."""
         own = [stride if size > 1 else 0 for size, stride in zip(self.shape[:-2], self.strides, strict=False)]
         return [0] * (len(batch_shape) - len(own)) + own
 
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 
 
 def readings(a: View, b: View, out: View, compute: str) -> Iterator[Reading]:
-    """As a strided batch, folded into one product, and through arrays of pointers."""
+    """Yield the calls that compute a @ b: a strided batch, one folded GEMM, and one on arrays of pointers."""
     folded = _folded(a, b, out)
     for views, indirect in (((a, b, out), False), (folded, False), ((a, b, out), True)):
         if views and (len(out.shape) > 2 or not indirect):
@@ -60,7 +60,7 @@ def _shape(a: View, b: View, out: View, compute: str, indirect: bool) -> Shape |
 
 
 def _stored(view: View) -> tuple[int, int] | None:
-    """The operation and the leading dimension under which a column-major matrix is this one."""
+    """Return the operation and the leading dimension under which a column-major matrix is this one."""
     if not view.is_conjugate and (ld := _leading(view)):
         return OPERATIONS.index("N"), ld
     ld = _leading(view.transposed)
@@ -68,14 +68,14 @@ def _stored(view: View) -> tuple[int, int] | None:
 
 
 def _leading(view: View) -> int | None:
-    """Nothing unless it is column-major. A dimension of size 1 may have any stride."""
+    """Return a column-major view's leading dimension, or None. A dimension of size 1 may have any stride."""
     (rows, cols), (down, across) = view.shape[-2:], view.strides[-2:]
     ld = across if cols > 1 else rows
     return ld if (rows == 1 or down == 1) and ld >= rows else None
 
 
 def _folded(a: View, b: View, out: View) -> tuple[View, View, View] | None:
-    """[..., T, I] @ [I, O] as one product over all its rows, as a linear layer makes it."""
+    """Return [..., T, I] @ [I, O] as one GEMM over all its rows, as a linear layer makes it."""
     if len(b.shape) > 2 or len(a.shape) == 2:
         return None
     flat = []
@@ -89,7 +89,7 @@ def _folded(a: View, b: View, out: View) -> tuple[View, View, View] | None:
 
 
 def common_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
-    """The one stride with which these dimensions can be walked as one, if there is such."""
+    """Return the one stride with which these dimensions can be walked as one, if there is such."""
     run = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
     if any(outer != size * inner for (_, outer), (size, inner) in pairwise(run)):
         return None

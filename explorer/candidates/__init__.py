@@ -1,1 +1,1 @@
-"""The ways to run a problem, one folder a kind."""
+"""The candidates for running a problem. Each kind, or family of kinds, has a folder."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
@@ -23,25 +23,25 @@ class Kind(ABC, Generic[S]):
     takes_groups: ClassVar[bool] = False  # and then no other problem
 
     @abstractmethod
-    def search(self, screen: Screen) -> None:
-        """Have the screen measure the settings that are worth trying: none, for a problem that it does not take."""
+    def search(self, pruner: Pruner) -> None:
+        """Have the pruner time the settings that are worth trying: none, for a problem that the kind does not take."""
 
     @abstractmethod
     def fits(self, problem: Problem, candidate: S) -> bool:
-        """Whether its steps would be valid. Asked of a plan's settings too, since a file can be edited."""
+        """Return whether the candidate's steps would be valid. A plan's settings are checked too."""
 
     @abstractmethod
     def program(self, target: Target, problem: Problem, candidate: S) -> Program:
-        """Its steps. Their alpha and beta are the call's: of the problem's they may use only whether beta is 0."""
+        """Return the steps. They use the call's alpha and beta, and may depend only on whether beta is 0."""
 
     @abstractmethod
     def label(self, problem: Problem, candidate: S) -> str:
-        """What it does, in a few words."""
+        """Say in a few words what the candidate does."""
 
     def runs_on(self, target: Target) -> bool:
         """Return whether the kind has code for this GPU."""
         return True
 
     def plain_algo(self, candidate: S) -> Algo | None:
-        """The algo, if the candidate is nothing but that."""
+        """Return the algo, if the candidate is nothing but that."""
         return None

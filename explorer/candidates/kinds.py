@@ -72,6 +72,6 @@ def plain_algo(candidate: Candidate) -> Algo | None:
 
 
 def fault_in(problem: Problem, candidate: Candidate, environment: Environment) -> str:
-    """What is known to go wrong in one of its calls of the library, or nothing."""
+    """Return the known fault that one of the candidate's cuBLASLt calls meets, or an empty string."""
     steps = program_of(environment.target, problem, candidate).matmuls
     return next(filter(None, (known_fault(x.problem, x.algo, environment) for x in steps)), "")

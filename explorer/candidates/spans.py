@@ -1,7 +1,7 @@
-"""A candidate over a range of sizes, as a few guards whose words the runtime extends in a straight line.
+"""A candidate over a range of sizes, as a few guards.
 
-A kind knows only how to run one problem. Where its steps at neighbouring sizes launch the same kernels and each of
-their numbers rises evenly, one guard serves all those sizes, however many they are.
+A kind knows only how to run one problem. In an interval of sizes where the kernels are the same and the launch
+parameters are linear in the size, one guard with per-size increments serves every size.
 """
 
 import random
@@ -17,15 +17,15 @@ from explorer.model.errors import InputError
 from explorer.model.problem import Problem
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
-from explorer.native.encoding import DEFAULT, Along, Guarded, own_words
+from explorer.native.encoding import DEFAULT, Along, Guarded, serialize_pick
 
 PERIOD = 8  # sizes are rounded to words of at most so many elements, so every eighth size is rounded alike
-FEW_GUARDS, MOST_GUARDS = 4, 64
+FEW_GUARDS, MAX_GUARDS = 4, 64
 DRAWN = 4
 
 
 class _Form(NamedTuple):
-    """At one size."""
+    """A candidate's kernels and serialized steps at one size."""
 
     guarded: Guarded
     kernels: list[str]
@@ -33,17 +33,17 @@ class _Form(NamedTuple):
 
 
 def guards_over(target: Target, problem: Problem, candidate: Candidate | None, span: Span) -> list[Guarded]:
-    """They leave out the sizes that it does not fit, and all that lie beyond the most guards. None is the default."""
+    """Return a candidate's guards, or with None the default's. Misfits and sizes past the last guard are left out."""
     line = _Line(target, problem, candidate, span)
     parts = list(islice(line.straight_parts(span.sizes), FEW_GUARDS + 1))
     if len(parts) > FEW_GUARDS:
-        most = MOST_GUARDS // PERIOD
+        most = MAX_GUARDS // PERIOD
         parts = [x for first in range(PERIOD) for x in islice(line.straight_parts(span.sizes[first::PERIOD]), most)]
     return [guarded for part in parts if (guarded := line.guarded(part))]
 
 
-def telling_sizes(guards: list[Guarded], span: Span, seed: object = None) -> list[int]:
-    """To verify it at: both ends of each guard and, with a seed, a few more, half of them odd."""
+def sizes_to_test(guards: list[Guarded], span: Span, seed: object = None) -> list[int]:
+    """Return the sizes to verify: both ends of each guard and, with a seed, a few more, half of them odd."""
     parts = [guard.along.sizes for guard in guards if guard.along]
     sizes = {size for part in parts for size in (part[0], part[-1])}
     if seed is not None:
@@ -71,10 +71,10 @@ class _Line:
 
     def guarded(self, sizes: range) -> Guarded | None:
         form = self._form(sizes[self._own_place(sizes)])
-        return form and form.guarded._replace(along=Along(self._span.axis, sizes, self._rises(sizes)))
+        return form and form.guarded._replace(along=Along(self._span.axis, sizes, self._increments(sizes)))
 
     def _own_place(self, sizes: range) -> int:
-        """Of the size nearest to the problem's own, which the guard is written for."""
+        """Return the index of the size nearest to the problem's own, for which the guard is written."""
         return min(bisect_left(sizes, self._span.size_of(self._problem)), len(sizes) - 1)
 
     def _straight_count(self, sizes: range) -> int:
@@ -84,20 +84,20 @@ class _Line:
         return count if self._is_straight(sizes[:count]) else 3
 
     def _is_straight(self, sizes: range) -> bool:
-        """A few sizes tell: past a threshold the last one differs, and a rounding that wraps leaves it off the line."""
-        first, rises, count = self._form(sizes[0]), self._rises(sizes), len(sizes)
+        """Return whether the steps are linear in the size. A threshold or a rounding shows in a few sizes."""
+        first, increments, count = self._form(sizes[0]), self._increments(sizes), len(sizes)
         probes = {min(count - 1, each) for each in (1, 2, 3, count // 3, count // 2, max(count - 2, 0), count)}
         probes.add(self._own_place(sizes))
         if first is None:
             return not any(self._form(sizes[moves]) for moves in probes)
-        return len(rises) == len(first.words) and all(
+        return len(increments) == len(first.words) and all(
             (form := self._form(sizes[moves]))
             and form.kernels == first.kernels
-            and form.words == [word + moves * by for word, by in zip(first.words, rises, strict=True)]
+            and form.words == [word + moves * by for word, by in zip(first.words, increments, strict=True)]
             for moves in probes
         )
 
-    def _rises(self, sizes: range) -> tuple[int, ...]:
+    def _increments(self, sizes: range) -> tuple[int, ...]:
         first, second = self._form(sizes[0]), self._form(sizes[min(1, len(sizes) - 1)])
         if not (first and second and len(first.words) == len(second.words)):
             return ()
@@ -112,5 +112,5 @@ class _Line:
                 guarded = Guarded(problem, program)
                 kernels = [step.kernel.name for step in guarded.program.launches]
                 whole = guarded._replace(along=Along(self._span.axis, self._span.sizes))
-                self._forms[size] = _Form(guarded, kernels, own_words(whole, dict.fromkeys(kernels, 0)))
+                self._forms[size] = _Form(guarded, kernels, serialize_pick(whole, dict.fromkeys(kernels, 0)))
         return self._forms[size]

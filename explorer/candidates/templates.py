@@ -9,9 +9,9 @@ from explorer.model.dtypes import COMPUTES, DTYPES, DType
 from explorer.model.problem import GEMM_APIS, GRADIENTS, Problem
 from explorer.model.steps import KernelSource
 
-MOST_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
+MAX_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
 
-PRODUCT_PARAMETERS = "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars"
+GEMM_PARAMETERS = "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars"
 
 # In common.cuh.
 ELEMENTS = {
@@ -29,7 +29,7 @@ def element(dtype: DType) -> str:
 
 
 def unsupported(problem: Problem) -> str:
-    """Why no generated kernel multiplies the problem's types, or nothing."""
+    """Return why no generated kernel multiplies the problem's types, or nothing."""
     wider_output = problem.dtype in ("f16", "bf16") and problem.out_dtype == "f32"
     is_uniform = problem.dtype_b == problem.dtype and (problem.out_dtype == problem.dtype or wider_output)
     if problem.dtype not in ELEMENTS or not is_uniform:
@@ -37,39 +37,39 @@ def unsupported(problem: Problem) -> str:
     compute, is_double = COMPUTES[problem.compute], problem.matrices[0].dtype.compute == "f64"
     if compute.is_pedantic or compute.scale == "i32" or (compute.scale == "f64") != is_double:
         return f"its compute type is {problem.compute}"
-    return "" if problem.api in GEMM_APIS else "it is no plain product"
+    return "" if problem.api in GEMM_APIS else "it is no plain GEMM"
 
 
 def factors(problem: Problem) -> str:
-    """The type that reads a call's alpha and beta."""
+    """Return the type that reads a call's alpha and beta."""
     return f"explorer_kernels::Factors<{element(problem.scale_type)}, {_literal(problem.beta != 0)}>"
 
 
 def epilogue(problem: Problem) -> str:
-    """The type that adds the bias and applies the activation."""
+    """Return the type that adds the bias and applies the activation."""
     activation = 1 if "relu" in problem.epilogue else 2 if "gelu" in problem.epilogue else 0
     return f"explorer_kernels::Epilogue<{element(problem.bias_type) if problem.has_bias else 'void'}, {activation}>"
 
 
 def output_members(problem: Problem) -> dict[str, int | str]:
-    """What `result` of common.cuh needs."""
+    """Return the template members that `result` of common.cuh needs."""
     return {"Out": element(problem.matrices[2].dtype), "Factors": factors(problem), "Epilogue": epilogue(problem)}
 
 
 def strides(problem: Problem) -> dict[str, int | str]:
-    """Without a batch they are 0, so that the kernel does not depend on n through them."""
+    """Return the strides as template members. Without a batch they are 0, so the kernel is the same for any n."""
     steps = (matrix.stride if problem.batch > 1 else 0 for matrix in problem.matrices)
     return {"is_batched": problem.batch > 1, **dict(zip(("stride_a", "stride_b", "stride_d"), steps, strict=True))}
 
 
 def sum_type(problem: Problem) -> DType:
-    """In which generated kernels add up its products."""
+    """Return the type in which generated kernels accumulate."""
     dtype = DTYPES[problem.dtype]
     return DTYPES["f32"] if dtype.size <= 2 else dtype
 
 
 def has_plain_epilogue(problem: Problem) -> bool:
-    """Whether a generated kernel can apply it: to real sums, with a bias that is summed in their type."""
+    """Return whether a generated kernel can apply the epilogue: to real sums, with a bias of their precision."""
     bias, out = problem.bias_type, problem.matrices[2].dtype
     is_real = not (out.is_complex or bias.is_complex)
     is_plain = is_real and problem.epilogue not in GRADIENTS
@@ -77,7 +77,7 @@ def has_plain_epilogue(problem: Problem) -> bool:
 
 
 def can_generate(problem: Problem) -> bool:
-    """Whether the templates with an epilogue take its types and options."""
+    """Return whether the templates with an epilogue take its types and options."""
     return not unsupported(problem) and has_plain_epilogue(problem)
 
 
@@ -90,7 +90,7 @@ def kernel_source(
     function: str = "run",
     is_architecture_specific: bool = False,
 ) -> KernelSource:
-    """A kernel that calls `function` of the template's namespace, which is named as its file.
+    """Return a kernel that calls `function` of the template's namespace, which is named as its file.
 
     `members` become a struct: a text is a type, and all else a constant. Only numbers and words of fixed tables go in.
     `bounds` are the threads of a block, and the least blocks on an SM.

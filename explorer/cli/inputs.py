@@ -36,7 +36,7 @@ def kernels(
 
 
 def show(table: "pd.DataFrame", format: Format, print_it: Callable[["Console", "pd.DataFrame"], None]) -> None:
-    """The table, and then its notes."""
+    """Print the table, and then its notes."""
     from explorer.cli import output
     from explorer.report.text import say
 

@@ -22,5 +22,5 @@ def doctor(format: FormatFlag = Format.TABLE, **flags: Any) -> None:
 
 @with_flags({name: RUN[name] for name in ("out", "figures")}, DEVICE)
 def peaks(format: FormatFlag = Format.TABLE, **flags: Any) -> None:
-    """Measure the card's ceilings beside the theoretical ones."""
+    """Measure the GPU's ceilings beside the theoretical ones."""
     run_and_print(explorer.measure_peaks, format, **flags)

@@ -100,7 +100,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _ours(arguments: Sequence[str]) -> Sequence[str]:
-    """The words before `--`, or before the program that `record` or `run` starts."""
+    """Return the arguments before `--`, or before the program that `record` or `run` starts."""
     command = ""
     for index, word in enumerate(arguments):
         is_flag = word.startswith("-") or (index > 0 and arguments[index - 1] in _WITH_VALUES)

@@ -135,7 +135,7 @@ def given(flags: Flags) -> dict[str, Any]:
 
 
 def with_flags(*groups: Flags) -> Callable[[F], F]:
-    """Adds the flags to a command, which takes them as `**flags`. One that was not given is None."""
+    """Add the flags to a command, which takes them as `**flags`. One that was not given is None."""
 
     def decorate(command: F) -> F:
         signature = inspect.signature(command)

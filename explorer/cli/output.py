@@ -15,7 +15,7 @@ from explorer.report.tables import print_table, write_csv, write_json
 
 
 def data_stream() -> TextIO:
-    """Standard output in UTF-8, since a locale's encoding may lack characters of the data."""
+    """Return standard output in UTF-8, since a locale's encoding may lack characters of the data."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     return sys.stdout
@@ -33,7 +33,7 @@ def write_table(table: pd.DataFrame, format: Format, styles: Mapping[str, str] |
 
 
 def write_run_data(analysis: Analysis, table: pd.DataFrame, format: Format) -> None:
-    """The data says by itself whose it is, since it will be read without the notes."""
+    """Write a run's table with its source in it, since the data will be read without the notes."""
     notes = console(stderr=True)
     print_heading(notes, analysis)
     print_notes(notes, analysis)

@@ -12,9 +12,9 @@ from explorer.model.workload import rough_us
 from explorer.report.text import counted, durations, printable
 
 if TYPE_CHECKING:
-    from explorer.apply.outcome import Met
+    from explorer.apply.outcome import CallStats
 
-MOST_MISSES = 3
+MAX_MISSES = 3
 
 
 class ProgramEnded(Exception):
@@ -48,10 +48,10 @@ def run(
         serve_without_workspace=serve_without_workspace,
         tell=_tell,
     )
-    met = done.met or []
-    is_all_stale = done.was_stale and not any(each.served for each in met)  # the interposer has said so
-    lines = [] if done.met is None or is_all_stale or not (met or done.is_complete) else _summary(met)
-    if not done.was_stale and any(each.missed and each.can_be_tuned for each in met):
+    problems = done.problems or []
+    is_all_stale = done.was_stale and not any(each.served for each in problems)  # the interposer has said so
+    lines = [] if done.problems is None or is_all_stale or not (problems or done.is_complete) else _summary(problems)
+    if not done.was_stale and any(each.missed and each.can_be_tuned for each in problems):
         if misses is None:
             lines.append("--misses DIR records those for explorer tune.")
         else:
@@ -66,32 +66,32 @@ def _tell(line: str) -> None:
         print(f"explorer: {printable(line)}", file=sys.stderr, flush=True)
 
 
-def _summary(met: list["Met"]) -> list[str]:
-    calls, served, weighed, missed = (
-        sum(getattr(x, name) for x in met) for name in ("calls", "served", "weighed", "missed")
+def _summary(problems: list["CallStats"]) -> list[str]:
+    calls, served, timed, missed = (
+        sum(getattr(x, name) for x in problems) for name in ("calls", "served", "weighed", "missed")
     )
     if not calls:
         return ["The program made no GEMM call to cuBLAS as a shared library."]
     first = f"The plan served {served:,} of {counted(calls, 'GEMM call')}"
-    if weighed:
-        which = "they save" if weighed == served else f"the {weighed:,} at a batch count that was tuned save"
-        first += f"; as tuning measured, {which} {durations(sum(each.saved_us for each in met))}"
+    if timed:
+        which = "they save" if timed == served else f"the {timed:,} at a batch count that was tuned save"
+        first += f"; as tuning measured, {which} {durations(sum(each.saved_us for each in problems))}"
     if kept := calls - served - missed:
         first += f". For {kept:,}, tuning kept the default"
-    lines, misses = [f"{first}."], sorted((each for each in met if each.missed), key=_cost, reverse=True)
-    for each in misses[:MOST_MISSES]:
+    lines, misses = [f"{first}."], sorted((each for each in problems if each.missed), key=_cost, reverse=True)
+    for each in misses[:MAX_MISSES]:
         lines.append(f"  {counted(each.missed, 'call')} missed{_what(each)}: {each.reason}.")
-    if rest := misses[MOST_MISSES:]:
+    if rest := misses[MAX_MISSES:]:
         lines.append(
             f"  And {counted(sum(each.missed for each in rest), 'call')} of {counted(len(rest), 'other problem')}."
         )
     return lines
 
 
-def _cost(met: "Met") -> float:
-    return met.missed * (rough_us(met.problem) if met.problem else 2)
+def _cost(stats: "CallStats") -> float:
+    return stats.missed * (rough_us(stats.problem) if stats.problem else 2)
 
 
-def _what(met: "Met") -> str:
-    site = f" at {next(iter(met.sites))}" if met.sites else ""
-    return f", {met.problem.title}{site}" if met.problem else site
+def _what(stats: "CallStats") -> str:
+    site = f" at {next(iter(stats.sites))}" if stats.sites else ""
+    return f", {stats.problem.title}{site}" if stats.problem else site

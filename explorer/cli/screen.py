@@ -24,7 +24,7 @@ def console(stderr: bool = False, table: bool = False) -> Console:
 
 @contextmanager
 def progress_bar() -> Iterator["loop.Progress"]:
-    """A bar on a terminal, and nothing elsewhere."""
+    """Show a progress bar on a terminal, and nothing elsewhere."""
     screen = console(stderr=True)
     columns = (TextColumn("{task.description:9}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(

@@ -18,7 +18,7 @@ class StreamError(OSError):
 
 
 class _Descriptor(io.FileIO):
-    """It fails once. What is written after that is dropped, or Python's last flush would change the exit status."""
+    """A descriptor that fails only once, or Python's last flush would change the exit status."""
 
     _has_failed = False
 

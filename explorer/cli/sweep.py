@@ -35,7 +35,7 @@ def batched(
     format: FormatFlag = Format.TABLE,
     **flags: Any,
 ) -> None:
-    """Map the kernel switches of small square products along the batch count.
+    """Map the kernel switches of small square GEMMs along the batch count.
 
     An AXIS is 64, 5,10,20, 1:4096, 8:4096:8 or 1:1e6:x10, or several of these joined by commas.
     """
@@ -69,7 +69,7 @@ def algos(
     format: FormatFlag = Format.TABLE,
     **flags: Any,
 ) -> None:
-    """Time and verify the cuBLASLt algos of one shape, beside the library's pick."""
+    """Time and verify the cuBLASLt algos of one shape, beside cuBLAS's choice."""
     run_and_print(explorer.sweep_algos, format, shape=shape, batch=batch, cap=cap, **flags)
 
 

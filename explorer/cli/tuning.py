@@ -36,7 +36,7 @@ def tune(
     format: FormatFlag = Format.TABLE,
     **flags: Any,
 ) -> None:
-    """Find the fastest right way to run each problem, and write a plan.
+    """Find the fastest right candidate for each problem, and write a plan.
 
     A FILE is anything that explorer shapes reads, or a sweep's run folder. --tokens takes the place of n. An axis
     of more than 16 values is tuned as a whole, from its first size to its last.

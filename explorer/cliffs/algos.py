@@ -1,4 +1,4 @@
-"""The table of an algo sweep, and what the library's pick loses against the best of it."""
+"""The table of an algo sweep, and what cuBLAS's choice loses against the best of it."""
 
 from typing import Any
 
@@ -17,12 +17,12 @@ _PLACE = [*LEADING, "label", "grid", "point"]
 
 
 def algo_texts(table: pd.DataFrame) -> list[str]:
-    """Of each row; empty for the default call."""
+    """Return each row's algo as text, which is empty for the default call."""
     return ["" if row[0] is pd.NA else Algo(*row).text for row in table[list(ALGO_COLUMNS)].to_numpy()]
 
 
 def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
-    """For each point the default call and then every algo that was timed, fastest first."""
+    """Return for each point the default call and then every algo that was timed, fastest first."""
     rows = [
         _row(run, key._replace(algo=candidate.algo), candidate)
         for key, candidates in run.candidates.items()
@@ -50,7 +50,7 @@ def algos_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
 
 
 def picks_table(algos: pd.DataFrame) -> pd.DataFrame:
-    """One row a point: the library's pick beside the fastest way that gave the right result."""
+    """Return a row for each point, with cuBLAS's choice beside the fastest algo that gave the right result."""
     sides = []
     for name, rows in (("default", algos[algos["candidate"] == DEFAULT]), ("best", algos[algos["best"]])):
         own = {column: f"{name}_{column}" for column in ("kernel", "us", "noise")}

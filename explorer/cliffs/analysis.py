@@ -77,12 +77,12 @@ class Analysis:
 
     @cached_property
     def algos(self) -> pd.DataFrame:
-        """Of an algo sweep: one row for each point and way to run it."""
+        """An algo sweep's rows, one for each point and algo."""
         return algos_table(self.run, self.points)
 
     @cached_property
     def picks(self) -> pd.DataFrame:
-        """Of an algo sweep: one row a point, with the library's pick and the best."""
+        """An algo sweep's points, each with cuBLAS's choice and the best algo."""
         return picks_table(self.algos)
 
     @cached_property
@@ -97,7 +97,7 @@ class Analysis:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """Of `explorer peaks`: rate against the length of a run."""
+        """The rate against the length of a run, as `explorer peaks` measures it."""
         return curves_table(self.run)
 
     @property

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from explorer.model.grid import Indices
 
 SHORT = 16  # points in a region
-LEAST_SWITCHES = 6
+MIN_SWITCHES = 6
 RETURN_WITHIN = 8  # regions
-MOST_KERNELS_WITHOUT_PERIOD = 4  # with more, and no period, it is a busy stretch and its cliffs stand alone
+MAX_KERNELS_WITHOUT_PERIOD = 4  # with more, and no period, it is a busy stretch and its cliffs stand alone
 
 
 class Band(NamedTuple):
@@ -32,7 +32,7 @@ class FastSizes(NamedTuple):
 
 
 def fast_sizes(kernels: tuple[str, ...], stretches: list[tuple[Indices, NDArray[np.bool_]]], period: int) -> FastSizes:
-    """`stretches` has each band's values, and whether they get one of the kernels."""
+    """Find a band's fast sizes. `stretches` has each band's values, and whether they get one of the kernels."""
     values, is_fast = (np.concatenate(parts) for parts in zip(*stretches, strict=True))
     always = set((values[is_fast] % period).tolist()) - set((values[~is_fast] % period).tolist()) if period else set()
     reach = 0
@@ -43,12 +43,12 @@ def fast_sizes(kernels: tuple[str, ...], stretches: list[tuple[Indices, NDArray[
 
 
 def find_bands(values: Indices, signatures: NDArray[np.int32], kinds: NDArray[np.int32] | None = None) -> list[Band]:
-    """The bands of one line, given its points that have a kernel.
+    """Return the bands of one line, given its points that have a kernel.
 
     `kinds` numbers each signature by its family and alignment, in which a pattern repeats though its tiles change.
     """
     starts = np.flatnonzero(np.diff(signatures, prepend=-1))
-    if len(starts) <= LEAST_SWITCHES:
+    if len(starts) <= MIN_SWITCHES:
         return []
     # A region is as long as the gap to the next, so on a sparse stretch of the axis none is short.
     spacing = int(np.diff(values).min())
@@ -69,19 +69,19 @@ def find_bands(values: Indices, signatures: NDArray[np.int32], kinds: NDArray[np
                 spacing,
             )
             commonest = tuple(kernel for kernel, _ in Counter(signatures[points].tolist()).most_common())
-            if period or len(commonest) <= MOST_KERNELS_WITHOUT_PERIOD:
+            if period or len(commonest) <= MAX_KERNELS_WITHOUT_PERIOD:
                 bands.append(Band(int(values[starts[first]]), int(values[starts[after]]), period, commonest))
     return bands
 
 
 def _repeating(kernels: list[int]) -> range:
-    """The regions from the first whose kernel comes back to the last, if at least half of them are such."""
+    """Return the regions from the first whose kernel comes back to the last, if at least half of them are such."""
     returning = [
         index
         for index, kernel in enumerate(kernels)
         if kernels[max(index - RETURN_WITHIN, 0) : index + RETURN_WITHIN + 1].count(kernel) > 1
     ]
-    if len(returning) < LEAST_SWITCHES - 1:
+    if len(returning) < MIN_SWITCHES - 1:
         return range(0)
     # One odd region at either end belongs to the pattern, as n = 2 does when the kernel for even n changes along it.
     first, stop = returning[0], returning[-1] + 1
@@ -90,7 +90,7 @@ def _repeating(kernels: list[int]) -> range:
 
 
 def _period(starts: Indices, kernels: NDArray[np.int32], each_point: NDArray[np.int32], spacing: int) -> int:
-    """The commonest distance at which a kernel comes back, or a multiple of it at which the whole pattern repeats."""
+    """Return the commonest distance at which a kernel comes back, or its multiple at which the pattern repeats."""
     order = np.argsort(kernels, kind="stable")
     distances = np.diff(starts[order])[np.diff(kernels[order]) == 0]
     period, count = Counter(distances.tolist()).most_common(1)[0]

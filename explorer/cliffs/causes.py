@@ -12,7 +12,7 @@ ALIGNMENT, LAUNCHES, LAUNCH, WAVE, L2 = "alignment", "more launches", "launch", 
 
 
 def cause(run: Run, before: Key, after: Key, slower_after: bool) -> str:
-    """One of the words above, or nothing."""
+    """Return the cause of a jump as one of the constants above, or an empty string."""
     keys = (after, before) if slower_after else (before, after)
     slow, fast = (run.trial(key).problem for key in keys)
     slow_call, fast_call = (run.selection(key) or Selection() for key in keys)
@@ -32,7 +32,7 @@ def cause(run: Run, before: Key, after: Key, slower_after: bool) -> str:
 
 
 def _alignment_shows(slow: Selection, fast: Selection, problem: Problem) -> bool:
-    """Whether the slow side's kernel is one for less aligned operands. A name that states none wants 16 bytes."""
+    """Return whether the slow side's kernel is for less aligned operands. A name that states none wants 16."""
     size = problem.matrices[0].dtype.size
     slow_bytes, fast_bytes = (
         16 if kernel.alignment is None else kernel.alignment * (size if kernel.alignment_unit == "elements" else 1)
@@ -42,7 +42,7 @@ def _alignment_shows(slow: Selection, fast: Selection, problem: Problem) -> bool
 
 
 def _waves(run: Run, problem: Problem, call: Selection) -> int:
-    """With one block on each SM, which holds of the large tiles whose waves are long enough to show."""
+    """Count waves at one block an SM, which holds for the large tiles whose waves are long enough to show."""
     tile, sm_count = kernels_of(call.signature)[0].tile, problem.sm_count or run.environment.sm_count
     if not tile or not sm_count:
         return 0

@@ -1,4 +1,4 @@
-"""The card's measured ceilings beside what its design allows."""
+"""The GPU's measured ceilings beside what its design allows."""
 
 import math
 
@@ -11,7 +11,7 @@ from explorer.model.run import Run
 NAMES = ("memory", "sfu", "f32", "f64", "tf32", "f16", "bf16", "e4m3", "i8")
 
 # Dense operations of one SM in one clock, by compute capability, from NVIDIA's programming guide and data sheets.
-# Where GeForce and workstation cards of one capability differ, there is no figure.
+# Where GeForce and workstation GPUs of one capability differ, there is no figure.
 OPERATIONS_A_CLOCK = {
     "7.0": {"sfu": 16, "f32": 128, "f64": 64, "f16": 1024},
     "7.5": {"sfu": 16, "f32": 128, "f64": 4},
@@ -32,7 +32,7 @@ def unit(name: str) -> str:
 
 
 def theoretical(peak: Peak, environment: Environment) -> float:
-    """In bytes or operations a second, at the clock seen while the peak was measured. NaN if it is not known."""
+    """Return the ceiling in bytes or operations a second, at the clock seen while measuring it, or NaN."""
     if peak.name == "memory":
         return environment.memory_bytes_a_second or math.nan
     if any(peak.name in CUT_DOWN.get(word, ()) for word in environment.gpu.replace("-", " ").split()):
@@ -42,7 +42,7 @@ def theoretical(peak: Peak, environment: Environment) -> float:
 
 
 def peaks_table(run: Run) -> pd.DataFrame:
-    """One row a ceiling: all of them for a run of `explorer peaks`, and for a sweep those that its floors needed."""
+    """Return a row for each ceiling: all of them for `explorer peaks`, and for a sweep those that it needed."""
     rows = []
     for name in NAMES:
         if name in run.peaks or not run.spec.grids:
@@ -56,7 +56,7 @@ def peaks_table(run: Run) -> pd.DataFrame:
 
 
 def curves_table(run: Run) -> pd.DataFrame:
-    """Rate against the length of a run, on warm clocks and after idling."""
+    """Return rate against the length of a run, on warm clocks and after idling."""
     rows = [
         (peak.name, clocks, us, rate / 1e12, unit(peak.name), rate / peak.measured)
         for peak in run.peaks.values()

@@ -18,7 +18,7 @@ from explorer.model.run import Run
 BAND = "band"
 BAND_COLUMNS = ("axis", "first", "last", "period", "switches", "kernels", "label", "grid", "line")
 OUTLIER = 1.5  # a cliff this many times deeper than most in its band is a finding of its own
-MOST_OUTLIERS = 2  # more of them are part of the pattern
+MAX_OUTLIERS = 2  # more of them are part of the pattern
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Finding:
 
 
 def find(run: Run, maps: Maps, switches: pd.DataFrame) -> tuple[list[Finding], pd.DataFrame]:
-    """The findings, worst first, and the table of bands."""
+    """Return the findings, worst first, and the table of bands."""
     jumps = switches["verdict"].isin([CLIFF, STEP])
     findings, bands, absorbed = [], [], np.zeros(len(switches), bool)
     firsts = (kernels_of(signature)[0] for signature in maps.signatures)
@@ -72,7 +72,7 @@ def find(run: Run, maps: Maps, switches: pd.DataFrame) -> tuple[list[Finding], p
 def _lines_worth_a_look(
     run: Run, switches: pd.DataFrame, jumps: "pd.Series[bool]"
 ) -> Iterator[tuple[int, int, int, pd.DataFrame]]:
-    """Grid, axis, the line's first point, and its switches. In a map of many lines, only those with several cliffs."""
+    """Yield a grid, an axis, a line's first point and its switches. Of a map, only lines with several cliffs."""
     columns = switches[["grid", "axis", "point_after"]]
     for (number, name), rows in columns.groupby(["grid", "axis"], observed=True):
         grid = run.spec.grids[int(str(number))]
@@ -89,7 +89,7 @@ def _band_finding(
     rows = pd.concat([inside for _, inside in members])
     typical = rows.loc[rows["verdict"] == CLIFF, "factor"].quantile(0.75)
     outliers = rows["factor"] > OUTLIER * typical
-    told = rows if outliers.sum() > MOST_OUTLIERS else rows[~outliers]
+    told = rows if outliers.sum() > MAX_OUTLIERS else rows[~outliers]
     cliffs, period = told[told["verdict"] == CLIFF], members[0][0].period
     winners = _winners(cliffs)
     is_fast = np.isin(signatures, [maps.signatures.index(each) for each in winners])
@@ -109,7 +109,7 @@ def _band_finding(
 
 
 def _winners(cliffs: pd.DataFrame) -> tuple[str, ...]:
-    """The signatures that are on the fast side of a cliff, and on the slow side of none.
+    """Return the signatures that are on the fast side of a cliff, and on the slow side of none.
 
     One that gains far less than another is only the better of the slow ones, as align2 is beside align1.
     """

@@ -20,7 +20,7 @@ def check_threshold(percent: float) -> None:
 
 
 class Times(NamedTuple):
-    """For each point of a grid; NaN where it was not timed."""
+    """The times at each point of a grid, with NaN where it was not timed."""
 
     us: Floats
     noise: Floats

@@ -8,13 +8,13 @@ from explorer.model.run import Key, Run
 
 
 def launches_at(run: Run, key: Key) -> tuple[Launch, ...]:
-    """Empty where the point was not traced."""
+    """Return the point's launches, which are none if it was not traced."""
     trace = run.traces.get(key)
     return (trace.traced or trace.probed or ()) if trace else ()
 
 
 def change(before: Sequence[Launch], after: Sequence[Launch], batch: int) -> str:
-    """In words, for one problem; nothing if they are alike. The grid's z counts the batch and the parts of k."""
+    """Describe how one problem's launches differ, if they do. The grid's z counts the batch and splits of k."""
     if [each.kernel for each in before] != [each.kernel for each in after]:
         return f"{len(after)} launches in place of {len(before)}"
     for old, new in zip(before, after, strict=True):
@@ -35,7 +35,7 @@ def change(before: Sequence[Launch], after: Sequence[Launch], batch: int) -> str
 
 
 def differ_beyond_size(before: Sequence[Launch], after: Sequence[Launch], batches: tuple[int, int]) -> bool:
-    """For two sizes along an axis, whose grids differ in x and y as a matter of course."""
+    """Return whether launches at two sizes differ in more than their grids' x and y, which follow the size."""
     pairs = zip(before, after, strict=False)
     return any(
         old.block != new.block or (old.grid[2] != new.grid[2] and old.grid[2] * batches[1] != new.grid[2] * batches[0])

@@ -29,7 +29,7 @@ class Maps:
 
 
 def origins(grid: Grid, points: Indices, *axes: int) -> Indices:
-    """For each point, the first point of its line along one axis, or of its plane along two."""
+    """Return for each point the first point of its line along one axis, or of its plane along two."""
     return np.asarray(points - sum(points // grid.step(axis) % grid.shape[axis] * grid.step(axis) for axis in axes))
 
 
@@ -49,7 +49,7 @@ class Walk:
         self._new_region = self._new_line | (np.diff(signatures[self.points], prepend=NO_KERNEL) != 0)
 
     def regions(self) -> Pairs:
-        """Each region's first and last point."""
+        """Return each region's first and last point."""
         return Pairs(self.points[self._new_region], self.points[np.roll(self._new_region, -1)])
 
     def switches(self) -> Pairs:
@@ -57,7 +57,7 @@ class Walk:
         return Pairs(self.points[after - 1], self.points[after])
 
     def within_regions(self, us: Floats) -> Pairs:
-        """Consecutive timed points that have no switch between them."""
+        """Return consecutive timed points that have no switch between them."""
         timed = np.flatnonzero(~np.isnan(us[self.points]))
         joined = np.diff(np.cumsum(self._new_region)[timed]) == 0
         return Pairs(self.points[timed[:-1][joined]], self.points[timed[1:][joined]])

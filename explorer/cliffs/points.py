@@ -24,7 +24,7 @@ OPTIONAL_INTEGERS = dict.fromkeys(("lda", "ldb", "ldc", "stride_a", "stride_b", 
 
 
 def floor(problem: Problem, peaks: Mapping[str, Peak]) -> tuple[float, str]:
-    """The least time in µs, and the ceiling that sets it; NaN if either ceiling is unknown."""
+    """Return the least time in µs, and the ceiling that sets it; NaN if either ceiling is unknown."""
     amounts = {"memory": problem.bytes, problem.ceiling: problem.flops}
     if not all(name in peaks and peaks[name].measured for name in amounts):
         return math.nan, ""
@@ -37,13 +37,13 @@ def x_ideal(points: pd.DataFrame) -> "pd.Series[float]":
 
 
 def side_x_ideal(switch: Mapping[str, Any], side: str) -> float:
-    """The same `before` or `after` a row of the switches table."""
+    """Return the multiple of the ideal `before` or `after` a row of the switches table."""
     us = switch[f"us_{side}"]
     return float(us / (us / switch[f"x_floor_{side}"] + LAUNCH_US))
 
 
 def furthest_from_ideal(points: pd.DataFrame) -> "pd.Series[Any] | None":
-    """The point with the largest `x_ideal`, if that is far, and by more than a slow launch would explain."""
+    """Return the point with the largest `x_ideal`, if that is far, and by more than a slow launch would explain."""
     points = points.assign(x_ideal=x_ideal(points))
     lost = points["us"] - points["floor_us"] - LAUNCH_US
     far = points[(points["status"] == OK) & (points["x_ideal"] >= FAR_FROM_IDEAL) & (lost >= SHORTEST_KERNEL_US)]
@@ -51,7 +51,7 @@ def furthest_from_ideal(points: pd.DataFrame) -> "pd.Series[Any] | None":
 
 
 def wrong_kernels(run: Run) -> dict[tuple[int, str], str]:
-    """The verifier's complaint, for each grid and signature whose default call gave a wrong result."""
+    """Return the verifier's complaint for each grid and signature whose default call gave a wrong result."""
     return {
         (key.grid, selection.signature): check.reason
         for key, check in run.checks.items()
@@ -60,7 +60,7 @@ def wrong_kernels(run: Run) -> dict[tuple[int, str], str]:
 
 
 def points_table(run: Run) -> pd.DataFrame:
-    """One row for each point whose timing was tried. Where its kernel failed verification, its status says so."""
+    """Return a row for each point whose timing was tried. Its status tells if its kernel failed verification."""
     wrong, rows = wrong_kernels(run), []
     for key in sorted(key for key in run.timings if key.algo is None):
         selection = run.selection(key) or Selection()
@@ -78,7 +78,7 @@ def points_table(run: Run) -> pd.DataFrame:
 
 
 def gaps_table(points: pd.DataFrame) -> pd.DataFrame:
-    """For each grid that never comes near its floor, its largest timed point up to a typical batch count.
+    """Return, for each grid that never nears its floor, its largest timed point up to a typical batch count.
 
     `x_floor` is the least of the whole grid. One whose floors are all shorter than a launch says nothing of a gap.
     """
@@ -90,7 +90,7 @@ def gaps_table(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def pivot_table(points: pd.DataFrame) -> pd.DataFrame:
-    """TFLOP/s, with a row for each series and a column for each size, both in the order of the sweep."""
+    """Return TFLOP/s, with a row for each series and a column for each size, both in the order of the sweep."""
     sizes = [
         (str(m) if m == n == k else f"{m}×{n}×{k}") + (f" b{batch}" if batch > 1 else "")
         for m, n, k, batch in points[list(SIZES)].to_numpy()
@@ -101,7 +101,7 @@ def pivot_table(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def timed_row(run: Run, key: Key, kernel: str, launches: int, fault: str) -> dict[str, Any]:
-    """`fault` is the verifier's complaint, if it had one."""
+    """Return the row of one timing. `fault` is the verifier's complaint, if it had one."""
     problem, timing, host = run.trial(key).problem, run.timings[key], run.host_costs.get(key)
     us, (floor_us, bound) = timing.us, floor(problem, run.peaks)
     fault = fault if timing.status == OK else ""

@@ -13,7 +13,7 @@ COLUMNS = ("range", "kernel", "launches", "total_us", "mean_us", "label", "flag"
 
 
 def kernels_table(totals: Sequence[KernelTotal]) -> pd.DataFrame:
-    """The most time first."""
+    """Return a row for each kernel, the one with the most time first."""
     table = pd.DataFrame(totals, columns=list(KernelTotal._fields)).astype({"launches": "int64", "total_us": "float64"})
     table = table.groupby(["range", "kernel"], sort=False, as_index=False).sum()
     decoded = [decode_kernel(name) for name in table["kernel"]]

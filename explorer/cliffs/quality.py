@@ -12,7 +12,7 @@ from explorer.model.measurements import NOT_RECORDED, OK, WRONG, Answer, Trace, 
 from explorer.model.run import UNPROBED, Key, Run
 
 NOISY = 0.02
-MOST_EXAMPLES = 3
+MAX_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _gaps(run: Run, counts: list[int]) -> Iterator[str]:
     for count, selection in zip(counts, run.selections, strict=True):
         if selection.status != OK:
             unprobed[selection.status, selection.reason] += count
-    for (status, reason), count in unprobed.most_common(MOST_EXAMPLES):
+    for (status, reason), count in unprobed.most_common(MAX_EXAMPLES):
         yield f"No kernel at {_points(count)} ({status}{': ' + reason if reason else ''})."
     for peak in run.peaks.values():
         if peak.status != OK:
@@ -120,7 +120,7 @@ def _conditions(run: Run) -> Iterator[str]:
         yield "cuBLAS and cuBLASLt come from different installs; see explorer doctor."
     if shared := sum(timing.other_processes > 0 for timing in timings):
         yield f"Another process held the GPU at {_points(shared)}; if it was busy, times are too long."
-    # A card under load reports its power cap long before the clock falls.
+    # A GPU under load reports its power cap long before the clock falls.
     lowered = (1 - NOISY) * run.environment.max_sm_mhz or float("inf")
     if throttled := [timing for timing in timings if timing.throttle and timing.sm_mhz < lowered]:
         why = Counter(timing.throttle for timing in throttled).most_common(1)[0][0]

@@ -22,7 +22,7 @@ COLUMNS = (
 
 
 def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    """One row a switch or step. Sizes are those of the first point after it."""
+    """Return a row for each switch or step. Sizes are those of the first point after it."""
     timed = dict(list(points.groupby("grid")))
     parts, options = [], run.spec.option_axes
     for number, grid in enumerate(run.spec.grids):
@@ -50,7 +50,7 @@ def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float)
 
 
 def regions_table(run: Run, maps: Maps) -> pd.DataFrame:
-    """One row a region along each grid's last axis. Sizes are those of its first point."""
+    """Return a row for each region along each grid's last axis. Sizes are those of its first point."""
     parts, options = [], run.spec.option_axes
     for number, grid in enumerate(run.spec.grids):
         signatures, axis = maps.of_grid[number], len(grid.axes) - 1

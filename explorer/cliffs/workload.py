@@ -24,7 +24,7 @@ def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
 
 
 def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
-    """The timed points, the most count × time first. `same_kernel` compares ours with the one that the file names."""
+    """Return the timed points, the most count × time first. `same_kernel` compares ours with the file's."""
     seen = pd.Series([_seen(run, number) for number in points["grid"]], points.index, dtype="str")
     count = pd.Series([run.spec.grids[number].count for number in points["grid"]], points.index, dtype="int64")
     # A log names the algo of a cut-up batch's first chunk, and the last may have got another.
@@ -45,7 +45,7 @@ def workload_table(run: Run, points: pd.DataFrame) -> pd.DataFrame:
 
 
 def _seen(run: Run, number: int) -> str:
-    """An algo ID names no kernel, so a logged algo is compared by the kernel that it is in this library."""
+    """Return the kernel that the file names. A logged algo stands for the kernel that it has in this library."""
     grid = run.spec.grids[number]
     trace = run.traces.get(Key(number, 0, grid.algo)) if grid.algo else None
     return grid.kernel or signature(launch.kernel for launch in (trace and trace.probed) or ())

@@ -10,7 +10,7 @@ from explorer.model.errors import ExplorerError, InputError
 Gpus = str | int | Iterable[int]
 
 REPLAYING_WORKERS = 2  # what "all" means where there is no GPU to count
-MOST_REPLAYING_WORKERS = 64
+MAX_REPLAYING_WORKERS = 64
 
 
 def check_choice(gpus: Gpus | None, cluster: str | None) -> None:
@@ -25,7 +25,7 @@ def check_choice(gpus: Gpus | None, cluster: str | None) -> None:
 
 
 def parse_gpus(gpus: Gpus) -> list[int] | None:
-    """None stands for all."""
+    """Return the GPU numbers of --gpus, or None for all."""
     text = ",".join(map(str, gpus)) if isinstance(gpus, Iterable) and not isinstance(gpus, str) else str(gpus)
     if text.strip().lower() == "all":
         return None
@@ -38,7 +38,7 @@ def parse_gpus(gpus: Gpus) -> list[int] | None:
 
 
 def cuda_names(numbers: list[int] | None, count: int) -> list[str]:
-    """Each worker's CUDA_VISIBLE_DEVICES. The numbers count among the GPUs that the user's own setting leaves."""
+    """Return each worker's CUDA_VISIBLE_DEVICES. The numbers count among the GPUs that the user left visible."""
     own = os.environ.get("CUDA_VISIBLE_DEVICES")
     under = "" if own is None else f" under CUDA_VISIBLE_DEVICES={own}"
     if not count:
@@ -50,7 +50,7 @@ def cuda_names(numbers: list[int] | None, count: int) -> list[str]:
 
 
 def replaying_names(numbers: list[int] | None) -> list[str]:
-    """As many workers as were asked for, and no GPU for any."""
-    if numbers and len(numbers) > MOST_REPLAYING_WORKERS:
-        raise InputError(f"--gpus asks for {len(numbers)} replaying workers, and the most is {MOST_REPLAYING_WORKERS}")
+    """Return CUDA_VISIBLE_DEVICES for as many workers as were asked for, with no GPU for any."""
+    if numbers and len(numbers) > MAX_REPLAYING_WORKERS:
+        raise InputError(f"--gpus asks for {len(numbers)} replaying workers, and the most is {MAX_REPLAYING_WORKERS}")
     return [""] * (len(numbers) if numbers else REPLAYING_WORKERS)

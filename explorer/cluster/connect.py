@@ -40,7 +40,7 @@ def remote_client(address: str) -> Iterator[Client]:
 
 @contextmanager
 def local_client(cuda_names: Sequence[str]) -> Iterator[Client]:
-    """With one worker for each value of CUDA_VISIBLE_DEVICES. Everything listens on loopback alone.
+    """Start a cluster with a worker for each value of CUDA_VISIBLE_DEVICES. It listens on loopback alone.
 
     A scheduler and its workers run whatever they are sent, and other users of the machine can reach loopback. So they
     talk only to holders of a key that is made here.
@@ -106,7 +106,7 @@ def _await_nodes(client: Client, nodes: Sequence[subprocess.Popen[bytes]], log: 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs a traceback for each event that is handled here, such as a lost worker."""
+    """Silence Dask, which logs a traceback for each event that is handled here, such as a lost worker."""
     logger = logging.getLogger("distributed")
     level = logger.level
     logger.setLevel(logging.CRITICAL + 1)

@@ -29,7 +29,7 @@ class PooledDevice:
         return self.probe_spans([(grid, start, stop)])
 
     def probe_spans(self, spans: Iterable[Span]) -> Iterator[list[Stretch]]:
-        """No answer reaches across two spans."""
+        """Probe several intervals of points. No answer reaches across two of them."""
         return chain.from_iterable(self.pool.map(_probe, _probe_pieces(spans)))
 
     def trace(self, trials: Sequence[Trial], marks: Sequence[str] = ()) -> Iterator[Trace]:
@@ -55,7 +55,7 @@ class PooledDevice:
         return self.ask("bits", cut(pairs, TRIALS_A_PIECE))
 
     def ask(self, method: str, pieces: Iterable[Sequence[Any]], *rest: Any) -> Iterator[Any]:
-        """Each piece is answered by one GPU."""
+        """Call a device's method on each piece. One GPU answers a whole piece."""
         return chain.from_iterable(self.pool.map(partial(_ask, method, rest), filter(None, pieces)))
 
 
@@ -64,7 +64,7 @@ def cut(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
 
 
 def _probe_pieces(spans: Iterable[Span]) -> Iterator[list[Span]]:
-    """A long line is cut, and the many one-point grids of a workload are joined."""
+    """Cut long lines into pieces, and join the many one-point grids of a workload."""
     piece: list[Span] = []
     points = 0
     for grid, start, stop in spans:

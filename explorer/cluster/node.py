@@ -33,7 +33,7 @@ async def _work(security: Security, scheduler: str, folder: str) -> None:
 
 
 def _exit_with_parent() -> NoReturn:
-    """The parent holds the other end of standard input, which closes however it ends."""
+    """Exit when standard input closes, which it does however the parent ends."""
     os.read(0, 1)
     os._exit(0)
 

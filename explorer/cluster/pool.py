@@ -24,7 +24,7 @@ POLL_S = 1.0
 
 
 class Pool:
-    """`patience_s` is how long it waits while the cluster has no worker."""
+    """The workers of a cluster. `patience_s` is how long it waits while there is none."""
 
     def __init__(self, client: Client, opener: Opener, patience_s: float) -> None:
         self._client, self._opener, self._patience_s = client, opener, patience_s
@@ -49,7 +49,7 @@ class Pool:
                 self._client.run(release, self._job, on_error="ignore")
 
     def map(self, task: Callable[[Any, P], R], pieces: Iterable[P]) -> Iterator[R]:
-        """`task(device, piece)` for each piece, in order. Lazy: only a few pieces run ahead of the reader."""
+        """Yield `task(device, piece)` for each piece, in order. Only a few pieces run ahead of the reader."""
         waiting, flying = iter(pieces), deque[Future]()
         while True:
             with _explained():
@@ -63,7 +63,7 @@ class Pool:
             yield result
 
     def _greet(self) -> None:
-        """Opens every device at once, so that unlike ones are found before anything is written."""
+        """Open every device at once, so that unlike ones are found before anything is written."""
         with _explained():
             self._count_workers()
             for future in [self._submit(_nothing, None, worker) for worker in self._workers]:
@@ -116,7 +116,7 @@ class Pool:
 
 
 def await_workers(client: Client, patience_s: float) -> list[str]:
-    """Their addresses, once there is one."""
+    """Wait until there is a worker, and return the workers' addresses."""
     deadline = time.monotonic() + patience_s
     while True:
         if client.status != "running":

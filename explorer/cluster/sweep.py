@@ -31,7 +31,7 @@ class PooledSweep(Sweep):
             yield
 
     def _pieces(self, keys: list[Key]) -> Iterator[list[Trial]]:
-        """The two sides of a switch come back to back, and are never parted."""
+        """Cut the points into pieces, but never between the two sides of a switch."""
         piece: list[Trial] = []
         flops = size = 0.0
         for key, following in zip(keys, [*keys[1:], None], strict=False):

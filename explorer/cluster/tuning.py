@@ -1,4 +1,4 @@
-"""Tuning over a pool. One problem or axis is one piece, so its candidates and its default call race on one GPU."""
+"""Tuning over a pool. One problem or axis is one piece, so one GPU times its candidates and its default call."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial

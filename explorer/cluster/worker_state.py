@@ -16,14 +16,14 @@ RELEASE_S = 3  # how long the coordinator waits for a device to close
 
 
 class Opener(NamedTuple):
-    """How a worker comes by its device."""
+    """Tells a worker how to open its device."""
 
     open: Callable[[], AbstractContextManager[Any]]
     visible_gpus: Callable[[], list[str]] = list
 
 
 class Badge(NamedTuple):
-    """Comes with every result, since a worker may join, or open its device again, at any time."""
+    """A worker's identity. It comes with every result, since a worker may join or reopen its device at any time."""
 
     worker: str
     gpu: str  # its UUID; empty in a replay
@@ -52,7 +52,7 @@ _held = _HeldDevice()
 
 
 def perform(job: str, order: bytes) -> bytes:
-    """Bytes go both ways, since Dask would look for tasks and keys inside tuples and lists."""
+    """Run a task on this worker. It takes and returns bytes, since Dask would look for keys inside tuples."""
     opener, task, piece = pickle.loads(order)
     worker = get_worker().address
     with _held.lock:

@@ -1,4 +1,4 @@
-"""A plan as one C++ header: the runtime, the classes that a program uses, and the plan's words and kernels."""
+"""A plan as one C++ header: the runtime, the classes that a program uses, the serialized plan and its kernels."""
 
 import hashlib
 import re
@@ -26,11 +26,9 @@ def header(plan: StoredPlan, verified: list[Served]) -> tuple[str, list[str]]:
 def _text(tuned: Environment, served: list[Served]) -> str:
     guarded = [each.guarded for each in served]
     kernels, words = kernels_of(guarded), encode(guarded, tuned, {})
-    machine = (_literal(tuned.gpu), f"{tuned.sm_count:d}", _literal(tuned.cublaslt_version), str(tuned.mps).lower())
     lines = (words[at : at + WORDS_A_LINE] for at in range(0, len(words), WORDS_A_LINE))
     parts = {
         "kernels": _kernels(kernels),
-        "machine": f"{{{', '.join(machine)}}}",
         "words": "".join(f"    {','.join(map(str, line))},\n" for line in lines),
         "labels": "".join(map(_label, served)),
         "functions": "".join(f"    reinterpret_cast<const void *>({each.name}),\n" for each in kernels),
@@ -59,7 +57,7 @@ def _notes(plan: StoredPlan, served: list[Served]) -> list[str]:
 
 
 def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
-    """A file, after those of the project that it includes."""
+    """Yield a file, after those of the project that it includes."""
     if path not in seen:
         seen.add(path)
         text = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
@@ -85,6 +83,6 @@ def _label(served: Served) -> str:
 
 
 def _literal(text: str) -> str:
-    """Octal escapes end after three digits, unlike hexadecimal ones. Question marks could form a trigraph."""
+    """Return a C string literal. Octal escapes end after three digits, and question marks could form trigraphs."""
     data = text.encode(errors="replace")
     return '"' + "".join(chr(x) if 32 <= x < 127 and x not in b'"\\?' else f"\\{x:03o}" for x in data) + '"'

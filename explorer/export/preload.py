@@ -21,7 +21,7 @@ The two files belong together. {picks} holds compiled GPU code, so trust it as y
 
 
 def write_folder(folder: Path, words: bytes, environment: Environment) -> str:
-    """The shell's words that set the variables."""
+    """Write the folder, and return the shell assignments that serve it."""
     whole = folder.resolve()
     variables = preloading(whole / LIBRARY, {}) | {PLAN: str(whole / PICKS)}
     about = _ABOUT.format(environment=environment, library=LIBRARY, picks=PICKS, variable=PLAN)

@@ -69,20 +69,6 @@ class Table {
         return pick != nullptr ? described_[static_cast<std::size_t>(runtime->plan->number_of(*pick))] : nullptr;
     }
 
-    [[nodiscard]] std::vector<const Pick *> find(const Problem &problem) const {
-        std::vector<const Pick *> found;
-        for (const rt::Word alignment : alignments_of(problem)) {
-            const rt::Query query = query_of(problem, alignment, problem.beta != 0 ? rt::beta_other : rt::beta_zero);
-            for (const rt::Pick *each : rt::admitting(*runtime->plan, query)) {
-                if (each->steps.empty()) break;
-                const Pick *pick = described(each);
-                if (pick != nullptr && std::find(found.begin(), found.end(), pick) == found.end())
-                    found.push_back(pick);
-            }
-        }
-        return found;
-    }
-
     // Those that its calls can have, the widest first.
     static std::vector<rt::Word> alignments_of(const Problem &problem) {
         const auto *first =

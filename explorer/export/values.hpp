@@ -65,11 +65,4 @@ struct Pick {
     Source source;
 };
 
-struct Machine {
-    const char *gpu;
-    int sm_count;
-    const char *cublaslt_version;
-    bool mps;
-};
-
 }  // namespace explorer_plan

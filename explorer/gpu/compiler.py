@@ -25,7 +25,7 @@ class CompileError(ExplorerError):
 
 
 def compile_ahead(trials: Iterable[Trial], target: Target, share: float = 1) -> None:
-    """What goes wrong here is raised when its turn comes."""
+    """Compile the trials' kernels side by side. An error is raised later, when its kernel is needed."""
     kernels = []
     for problem, candidate in trials:
         with suppress(MisfitError):
@@ -35,7 +35,7 @@ def compile_ahead(trials: Iterable[Trial], target: Target, share: float = 1) -> 
 
 
 def compile_all(kernels: Iterable[KernelSource], target: Target, share: float = 1) -> dict[str, bytes]:
-    """The images of those that compile, by name. NVRTC runs without the GIL, on this share of the cores."""
+    """Return the cubins of the kernels that compile, by name. NVRTC runs on this share of the cores."""
     images = {}
 
     def attempt(kernel: KernelSource) -> None:

@@ -39,7 +39,7 @@ class Context:
 
     @contextmanager
     def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:
-        """The call for any way to run a problem."""
+        """Yield the call that runs a trial, be it the default or a candidate."""
         if trial.candidate is None:
             with self.library.prepared(trial.problem, extras) as call:
                 yield call
@@ -51,7 +51,7 @@ class Context:
         return PickCall(problem, candidate, extras, self.library, self.environment)
 
     def run(self, kernel: str, *arguments: Any, blocks: int = 0, threads: int = BLOCK) -> None:
-        """Launch a kernel of kernels.cu; by default on a grid that fills the card."""
+        """Launch a kernel of kernels.cu; by default on a grid that fills the GPU."""
         if kernel not in self._functions:
             self._functions[kernel] = self._module.get_function(kernel)
         self._functions[kernel]((blocks or 8 * self.sm_count,), (threads,), arguments)
@@ -60,13 +60,13 @@ class Context:
         return self.queue_count()()
 
     def queue_count(self) -> Callable[[], float]:
-        """Gives what awaits the SM clock in MHz."""
+        """Queue a count of the SM clock, and return a function that waits for its result in MHz."""
         mhz = cupy.empty(1)
         self.run("count_cycles", mhz, COUNT_NS, blocks=1, threads=1)
         return lambda: float(mhz.get()[0])
 
     def upload(self, pointer: int, source: int, size: int) -> None:
-        """Pageable memory has been read by the time this returns."""
+        """Copy to the device. Pageable memory has been read by the time this returns."""
         cupy.cuda.runtime.memcpyAsync(pointer, source, size, cupy.cuda.runtime.memcpyHostToDevice, self.stream.ptr)
 
     def memset(self, pointer: int, byte: int, size: int) -> None:
@@ -74,5 +74,5 @@ class Context:
 
 
 def described(pointer: int, matrix: Matrix) -> tuple[int, ...]:
-    """The arguments for a MATRIX of kernels.cu."""
+    """Return the arguments for a MATRIX of kernels.cu."""
     return (pointer, matrix.dtype.cuda, matrix.rows, matrix.cols, matrix.ld, matrix.stride, matrix.batch)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def driver_cuda_version() -> int | None:
-    """The newest CUDA that the driver supports, as 13000 for 13.0; 0 if it is unusable; None if there is no driver."""
+    """Return the driver's CUDA version, as 13000 for 13.0; 0 if it is unusable, and None if there is no driver."""
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -17,7 +17,7 @@ def driver_cuda_version() -> int | None:
 
 
 def open_first_gpu() -> None:
-    """Makes its context, which lasts as long as the process. Whoever uses it next reports what went wrong."""
+    """Make the first GPU's context, which lasts as long as the process. Its next user reports any failure."""
     with suppress(OSError):
         library = ctypes.CDLL("libcuda.so.1")
         if library.cuInit(0) == 0:
@@ -29,5 +29,5 @@ def has_driver() -> bool:
 
 
 def fitting_extra() -> str:
-    """The extra of this package that fits the driver."""
+    """Return the extra of this package that fits the driver."""
     return "cu13" if (driver_cuda_version() or 0) >= 13000 else "cu12"

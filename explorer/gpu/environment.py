@@ -1,4 +1,4 @@
-"""Describes the card and the libraries that this process has loaded."""
+"""Describes the GPU and the libraries that this process has loaded."""
 
 import os
 from dataclasses import replace
@@ -26,7 +26,7 @@ def describe(ordinal: int, monitor: Monitor) -> Environment:
 
 
 def identify(ordinal: int) -> Environment:
-    """What can be told without NVML or the classic library."""
+    """Describe the GPU as far as that is possible without NVML or the classic library."""
     checked(driver.cuInit(0))
     device = checked(driver.cuDeviceGet(ordinal))
 

@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from explorer.model.measurements import Launch
 from explorer.model.names import kernel_name
 
-LEAST_REGISTERS = 16  # a thread is given this many however few it uses, and CUPTI and nsys report what it is given
+MIN_REGISTERS = 16  # a thread is given this many however few it uses, and CUPTI and nsys report what it is given
 _KERNEL = driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -20,7 +20,7 @@ class DriverError(RuntimeError):
 
 
 def checked(answer: tuple[Any, ...]) -> Any:
-    """The last value of a driver call's answer, whose first is its status."""
+    """Raise if a driver call failed, and else return the last value of its answer."""
     if answer[0]:
         raise DriverError(answer[0].name)
     return answer[-1]
@@ -57,7 +57,7 @@ class Capture:
         return driver.cuGraphGetNodes(self.graph, count)[1] if count else []
 
     def kernel_names(self) -> list[str | None]:
-        """Each node's kernel in the order of capture, or None for a memset, an allocation or the like."""
+        """Return each node's kernel in the order of capture, or None for a memset, an allocation or the like."""
         # Asking a node of another type fails, which is cheaper than asking every node for its type first.
         answers = map(driver.cuGraphKernelNodeGetParams, self._nodes())
         return [None if status else _function_name(int(parameters.func)) for status, parameters in answers]
@@ -79,7 +79,7 @@ def capturing(stream: int) -> Iterator[Capture]:
 
 @contextmanager
 def instantiated(capture: Capture, stream: int) -> Iterator[Any]:
-    """Uploaded too, or its first replay would be slower than the rest."""
+    """Instantiate a graph and upload it, or its first replay would be slower than the rest."""
     executable = checked(driver.cuGraphInstantiate(capture.graph, 0))
     try:
         checked(driver.cuGraphUpload(executable, stream))
@@ -105,5 +105,5 @@ def _launch(node: Any) -> Launch:
         (node.gridDimX, node.gridDimY, node.gridDimZ),
         (node.blockDimX, node.blockDimY, node.blockDimZ),
         node.sharedMemBytes + static,
-        max(checked(driver.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, node.func)), LEAST_REGISTERS),
+        max(checked(driver.cuFuncGetAttribute(attribute.CU_FUNC_ATTRIBUTE_NUM_REGS, node.func)), MIN_REGISTERS),
     )

@@ -10,8 +10,8 @@ from explorer.native.runtime import Api
 
 @cache
 def process_api(version: str) -> Api:
-    """Of two releases in one process, that which has the major number of `version`."""
-    if not loaded_files("libcublasLt.so"):  # CuPy loads it only at its first product
+    """Return the loaded driver and cuBLASLt. Of two releases, take the one with the major number of `version`."""
+    if not loaded_files("libcublasLt.so"):  # CuPy loads it only at its first GEMM
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         load_nvidia_dynamic_lib("cublasLt")

@@ -50,7 +50,7 @@ def vector(dtype: DType, length: int) -> Matrix:
 
 
 def unallocated(problem: Problem) -> Pointers:
-    """Addresses with the problem's alignment, for a call that is captured and never run."""
+    """Return addresses with the problem's alignment, for a call that is captured and never run."""
     offset = problem.align % FULL_ALIGNMENT
     return (1 << 44) + offset, (2 << 44) + offset, (3 << 44) + offset
 
@@ -66,7 +66,7 @@ class Arena:
         self.host_result = np.zeros(2, np.float64)  # where a dot product with a host result puts it
 
     def random(self, problem: Problem, sets: int) -> Operands:
-        """`sets` disjoint sets of operands, with random inputs."""
+        """Return `sets` disjoint sets of operands, with random inputs."""
         operands = self._place(problem, sets)
         for role, matrix in zip("abc", problem.matrices, strict=True):
             size = _pitch(matrix) * sets
@@ -79,7 +79,7 @@ class Arena:
         return operands
 
     def blank(self, problem: Problem) -> Operands:
-        """One set of operands for the caller to fill."""
+        """Return one set of operands for the caller to fill."""
         self._random.clear()
         return self._place(problem, 1)
 
@@ -97,7 +97,7 @@ class Arena:
         self._context.run("fill", *described(pointer, matrix), int(mode), number, k_axis, k_stop, terms)
 
     def scratch(self, role: str, size: int) -> int:
-        """A buffer that is no operand."""
+        """Return a buffer that is no operand."""
         self._reserve({role: size})
         pointer: int = self._buffers[role].ptr
         return pointer
@@ -113,7 +113,7 @@ class Arena:
         pitches = [_pitch(matrix) for matrix in matrices]
         sizes = {role: pitch * sets for role, pitch in zip("abc", pitches, strict=True)}
         sizes["pointers"] = 3 * 8 * sets * (len(problem.members) or problem.batch) if problem.is_indirect else 0
-        sizes |= {role: matrix.span for role, matrix in _others(problem).items()}
+        sizes |= {role: matrix.extent for role, matrix in _others(problem).items()}
         self._reserve({role: size for role, size in sizes.items() if size})
         a, b, c = (self._buffers[role].ptr + GUARD_BYTES + problem.align % FULL_ALIGNMENT for role in "abc")
         bases = [a, b, c]
@@ -133,7 +133,7 @@ class Arena:
     def _point_at_members(
         self, problem: Problem, bases: list[int], pitches: list[int], sets: int
     ) -> tuple[list[int], list[int]]:
-        """Each operand's first array of pointers, and the bytes to its next set's."""
+        """Return each operand's first array of pointers, and the bytes to its next set's."""
         (a, b, c), sizes = problem.matrices, np.array(problem.members)
         columns = np.cumsum(sizes) - sizes
         offsets = [np.arange(len(sizes)) * a.stride * a.dtype.size, *(columns * x.ld * x.dtype.size for x in (b, c))]
@@ -182,14 +182,14 @@ class Arena:
 
 
 def _scales(problem: Problem) -> dict[str, Matrix]:
-    """The same once for each entry of a batch, which is right whether or not the library moves on through them."""
+    """Return the scales, repeated for each batch entry, so they are right whether or not the library strides."""
     operands = zip("ab", problem.scalings, (problem.m, problem.n), strict=True)
     lengths = {x: scales_of(scaling, lines, problem.k).length for x, scaling, lines in operands if scaling != "none"}
     return {f"scale {x}": Matrix(DTYPES["f32"], rows, 1, rows, rows, problem.batch) for x, rows in lengths.items()}
 
 
 def _others(problem: Problem) -> dict[str, Matrix]:
-    """What all sets of operands share."""
+    """Return the buffers that all sets of operands share."""
     return _scales(problem) | ({"bias": operand} if (operand := problem.epilogue_operand) else {})
 
 
@@ -199,5 +199,5 @@ def _free_bytes() -> int:
 
 
 def _pitch(matrix: Matrix) -> int:
-    """The bytes from one set to the next, with room for a misaligned start and for the guards."""
-    return round_up(matrix.span + FULL_ALIGNMENT + 2 * GUARD_BYTES, FULL_ALIGNMENT)
+    """Return the bytes from one set to the next, with room for a misaligned start and for the guards."""
+    return round_up(matrix.extent + FULL_ALIGNMENT + 2 * GUARD_BYTES, FULL_ALIGNMENT)

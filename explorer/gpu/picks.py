@@ -34,7 +34,7 @@ class PickError(ExplorerError):
 
 
 class PickCall:
-    """Launches on A, B and C."""
+    """A candidate that is ready to be launched on A, B and C."""
 
     def __init__(
         self, problem: Problem, candidate: Candidate, extras: Extras, library: Library, environment: Environment
@@ -62,7 +62,7 @@ class PickCall:
 def refused_sizes(
     problem: Problem, candidate: Candidate, span: Span, environment: Environment, beat: Callable[[int], None]
 ) -> Iterator[int]:
-    """Each size is routed as a program's call would be, which has the library check every algo of its steps."""
+    """Yield the sizes that the runtime refuses. Each is routed like a program's call, which checks its algos."""
     guards, api = guards_over(environment.target, problem, candidate, span), process_api(environment.cublaslt_version)
     images = compile_all(kernels_of(guards), environment.target)
     runtime = Runtime(encode(guards, ANYWHERE, images).tobytes())

@@ -9,7 +9,7 @@ _TIMEOUT_S = 180
 
 
 def visible_gpus() -> list[str]:
-    """Their UUIDs, in CUDA's order. Asked in a child, since a process that has called cuInit cannot fork safely."""
+    """Return the GPUs' UUIDs in CUDA's order. A child asks, since a process cannot fork safely after cuInit."""
     child = subprocess.run([sys.executable, "-I", __file__], capture_output=True, text=True, timeout=_TIMEOUT_S)
     return child.stdout.split()
 
@@ -20,7 +20,7 @@ def _print_uuids() -> None:
         return
     for ordinal in range(count.value):
         device, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
-        # The second version tells the MIG instances of one card apart.
+        # The second version tells the MIG instances of one GPU apart.
         if library.cuDeviceGet(ctypes.byref(device), ordinal) or library.cuDeviceGetUuid_v2(uuid, device):
             return
         print(f"GPU-{UUID(bytes=uuid.raw)}")

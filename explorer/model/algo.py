@@ -25,7 +25,7 @@ class Algo(NamedTuple):
 
     @property
     def numbers(self) -> tuple[int, ...]:
-        """As it is written: the tenth only if it is set."""
+        """The fields as they are written, with the tenth only if it is set."""
         return tuple(self if self.scheduling else self[:-1])
 
     @property

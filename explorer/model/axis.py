@@ -18,7 +18,7 @@ _GRAMMAR = "write 64, 5,10,20, 1:4096, 8:4096:8 or 1:1e6:x10"
 
 
 def parse_axis(axis: AxisLike, name: str = "axis", *, least: int = 1, units: bool = False) -> tuple[int, ...]:
-    """The axis's values, ascending and distinct. With `units`, numbers may end in KiB, MiB or GiB."""
+    """Return the axis's values, ascending and distinct. With `units`, numbers may end in KiB, MiB or GiB."""
     try:
         parts = [_part(text.strip().lower(), units) for text in _texts(axis)]
         if not parts:
@@ -36,7 +36,7 @@ def parse_axis(axis: AxisLike, name: str = "axis", *, least: int = 1, units: boo
 
 
 def parse_shape(shape: str | Iterable[int]) -> tuple[int, int, int]:
-    """`MxNxK`, or three numbers."""
+    """Read `MxNxK`, or three numbers."""
     parts = (
         re.split(r"[x×*]", shape.lower()) if isinstance(shape, str) else shape if isinstance(shape, Iterable) else ()
     )
@@ -48,7 +48,7 @@ def parse_shape(shape: str | Iterable[int]) -> tuple[int, int, int]:
 
 
 def format_axis(values: Sequence[int]) -> str:
-    """A short text that `parse_axis` reads back as `values`."""
+    """Return a short text that `parse_axis` reads back as `values`."""
     parts, start = [], 0
     while start < len(values):
         stop = start + 1

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-# A row-major product is the column-major one of the swapped operands.
+# A row-major GEMM is the column-major one of the swapped operands.
 _TORCH_SWAPS = (("m", "n"), ("lda", "ldb"), ("stride_a", "stride_b"))
 
 
 def to_blas(values: Mapping[str, Any], convention: str) -> dict[str, Any]:
-    """One value for each size and option, in the given convention, as fields of Problem."""
+    """Turn one value for each size and option, in the given convention, into fields of Problem."""
     fields = dict(values)
     if (shared := fields.pop("shared", "none")) != "none":
         fields[f"stride_{shared}"] = 0

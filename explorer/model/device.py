@@ -39,10 +39,10 @@ class Device(Protocol):
     def replayed(self) -> bool: ...
 
     def probe(self, grid: Grid, start: int, stop: int) -> Iterator[list[Stretch]]:
-        """What the library selects at each of these points, a few thousand points at a time."""
+        """Yield what the library selects at each of these points, a few thousand points at a time."""
 
     def trace(self, trials: Sequence[Trial], marks: Sequence[str] = ()) -> Iterator[Trace]:
-        """`marks` go into the NVTX stream first, for a profiler to keep."""
+        """Yield each trial's launches. `marks` go into the NVTX stream first, for a profiler to keep."""
 
     def time(self, trials: Sequence[Trial], cache: str) -> Iterator[Timing]: ...
 
@@ -51,7 +51,7 @@ class Device(Protocol):
     def peaks(self, names: Sequence[str], curves: bool = False) -> Iterator[Peak]: ...
 
     def candidates(self, trials: Sequence[Trial], cap: int) -> Iterator[Candidates]:
-        """The heuristic's list, and up to `cap` configurations of each algo ID."""
+        """Yield the heuristic's list, and up to `cap` configurations of each algo ID."""
 
     def host_costs(self, trials: Sequence[Trial], cache: str) -> Iterator[HostCost]: ...
 
@@ -64,18 +64,22 @@ class TuningDevice(Device, Protocol):
     def offer(self, problem: Problem) -> Offer: ...
 
     def accepts(self, problem: Problem, algos: Sequence[Algo]) -> Several:
-        """Those that pass the library's check, which costs microseconds and runs nothing."""
+        """Return the algos that pass the library's check, which costs microseconds and runs nothing."""
 
     def inspect(self, trials: Sequence[Trial]) -> Iterator[Inspection]: ...
 
     def refusals(self, problem: Problem, candidate: Candidate, span: Span) -> Several:
-        """The sizes at which the runtime would not take the candidate as a range. Nothing runs."""
+        """Return the sizes at which the runtime would not take the candidate as a range. Nothing runs."""
 
     def expect(self, trials: Iterable[Trial], at_once: bool = False) -> None:
-        """Their kernels are compiled side by side: `at_once`, or else meanwhile, by a thread that reads `trials`."""
+        """Compile the trials' kernels side by side: `at_once`, or else in a thread that reads `trials`."""
 
-    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
-        """One short sample each. What is far slower than the leader is abandoned after one call."""
+    def time_roughly(
+        self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float
+    ) -> Iterator[Timing]:
+        """Yield one short sample each. A trial that is far slower than the leader is abandoned after one call."""
 
-    def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
-        """Interleaved samples, one a round for each candidate."""
+    def time_interleaved(
+        self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int
+    ) -> list[Timing]:
+        """Return interleaved samples, one a round for each candidate."""

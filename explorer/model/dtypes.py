@@ -27,7 +27,7 @@ class DType:
 
     @property
     def is_fp8(self) -> bool:
-        """Or narrower still: the types that come with scales."""
+        """Whether it is FP8 or narrower still, which are the types that come with scales."""
         return self.name.startswith("e")
 
     @property
@@ -47,7 +47,7 @@ class Compute:
 
     @property
     def is_pedantic(self) -> bool:
-        """It asks for the prescribed arithmetic in every phase, so only the library itself may serve it."""
+        """Whether it asks for the prescribed arithmetic in every phase, so that only the library may serve it."""
         return self.name.endswith("-pedantic")
 
 
@@ -99,7 +99,7 @@ _SPELLINGS = {spelling: dtype.name for dtype in DTYPES.values() for spelling in 
 
 
 def dtype_name(text: str) -> str:
-    """The table's name for a type as people write it: `bf16`, `BFloat16`, `torch.bfloat16`."""
+    """Return the table's name for a type as people write it: `bf16`, `BFloat16`, `torch.bfloat16`."""
     try:
         return _SPELLINGS[str(text).strip().lower().rpartition(".")[2]]
     except KeyError:

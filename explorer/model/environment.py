@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# The library's picks and their times depend on these, so runs that differ in one are never joined.
+# cuBLAS's choices and their times depend on these, so runs that differ in one are never joined.
 IDENTITY = ("gpu", "sm_count", "driver", "cublas_version", "cublaslt_version", "mps", "mig", "variables")
 # They change what cuBLAS picks or computes.
 VARIABLES = (
@@ -60,11 +60,11 @@ class Environment:
 
     @property
     def memory_bytes_a_second(self) -> float:
-        """In theory; 0 if it is not known."""
+        """The theoretical memory bandwidth, or 0 if it is not known."""
         return 2e6 * self.max_memory_mhz * self.memory_bus_bits / 8
 
     def differences(self, other: "Environment", names: tuple[str, ...] = IDENTITY) -> list[str]:
-        """How `other` differs in what matters, as in `gpu NVIDIA H200, not NVIDIA H100`."""
+        """Return how `other` differs in what matters, as in `gpu NVIDIA H200, not NVIDIA H100`."""
         pairs = ((name, getattr(self, name), getattr(other, name)) for name in names)
         return [f"{name} {theirs}, not {ours}" for name, ours, theirs in pairs if ours != theirs]
 

@@ -24,7 +24,7 @@ def cause_of(error: Exception) -> str:
 
 
 def unknown(what: str, value: object, valid: Iterable[str]) -> InputError:
-    """The error for a word that is not one of `valid`, with the nearest one if any is near."""
+    """Return the error for a word that is not one of `valid`, with the nearest one if any is near."""
     words = list(valid)
     lowered = {word.lower(): word for word in words}
     nearest = get_close_matches(str(value).lower(), lowered, n=1)

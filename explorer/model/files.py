@@ -51,7 +51,7 @@ def check_replaceable(path: Path, what: str, is_own: Callable[[bytes], bool], ov
 
 @contextmanager
 def lock_file(path: Path, wait: bool) -> Iterator[None]:
-    """It is there only while it is held. Without `wait`, BlockingIOError says that another holds it."""
+    """Lock a file that exists only while it is held. Without `wait`, BlockingIOError says that another holds it."""
     while True:
         with path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -42,7 +42,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Grid:
-    """A point is an index into the flattened grid; the last axis runs fastest. With no axis there is one point."""
+    """Problems over some axes. A point is an index into the flattened grid, and the last axis runs fastest."""
 
     fields: Mapping[str, Any]  # arguments of Problem
     axes: tuple[Axis, ...] = ()
@@ -54,7 +54,7 @@ class Grid:
     is_stored: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
-        """None is a field's default, so a stored spec equals today's even if it lacks a field."""
+        """Drop fields that are None, the default, so a stored spec equals today's even if it lacks a field."""
         object.__setattr__(self, "fields", {name: x for name, x in self.fields.items() if x is not None})
 
     @cached_property
@@ -71,7 +71,7 @@ class Grid:
         return self.problem(0)
 
     def step(self, axis: int) -> int:
-        """The distance between two points that are neighbours along the axis."""
+        """Return the distance between two points that are neighbours along the axis."""
         return math.prod(self.shape[axis + 1 :])
 
     def coordinates(self, point: int) -> dict[str, int]:
@@ -98,7 +98,7 @@ class Grid:
                 self._problem({**hardest, axis.name: value})
 
     def columns(self, points: Indices) -> dict[str, Indices]:
-        """Each numeric field at these points. A leading dimension that was not given is 0."""
+        """Return each numeric field at these points. A leading dimension that was not given is 0."""
         found = {
             name: np.full(len(points), self.fields.get(name) or getattr(self.first, name) or 0)
             for name in NUMERIC_FIELDS
@@ -108,7 +108,7 @@ class Grid:
         return found
 
     def values(self, axis: int, points: Indices) -> Indices:
-        """Where on the axis these points lie."""
+        """Return the axis's value at each of these points."""
         return self.axes[axis].array[points // self.step(axis) % self.shape[axis]]
 
     def as_json(self) -> dict[str, Any]:

@@ -4,15 +4,15 @@ import re
 
 from explorer.model.errors import InputError
 
-MOST_MEMBERS = 4096
+MAX_MEMBERS = 4096
 
 
 def parse_groups(given: object) -> tuple[int, ...]:
     words = [word.strip() for word in str(given).split("+")]
     if not all(re.fullmatch(r"[0-9]{1,10}", word) for word in words):
         raise InputError(f"groups is {given!r:.60}: give each member's n, joined by +, as in 40+0+333")
-    if len(words) > MOST_MEMBERS:
-        raise InputError(f"the group has {len(words):,} members, and the limit is {MOST_MEMBERS:,}")
+    if len(words) > MAX_MEMBERS:
+        raise InputError(f"the group has {len(words):,} members, and the limit is {MAX_MEMBERS:,}")
     sizes = tuple(map(int, words))
     if not any(sizes):
         raise InputError("every member of the group is empty")
@@ -24,7 +24,7 @@ def groups_name(given: object) -> str:
 
 
 def groups_label(given: object) -> str:
-    """Short enough for a legend."""
+    """Return a label for a group that is short enough for a legend."""
     sizes = parse_groups(given)
     if len(sizes) <= 6:
         return groups_name(given)

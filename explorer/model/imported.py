@@ -10,7 +10,7 @@ TRACE = "trace"  # the source of its times
 @dataclass(kw_only=True)
 class ImportedRun(Run):
     file: str
-    unstated: tuple[frozenset[str], ...]  # for each grid, the fields whose values are mere stand-ins
+    unstated: tuple[frozenset[str], ...]  # for each grid, the fields whose values are placeholders
     notes: list[str] = field(default_factory=list)  # what was assumed or left out
 
     @property

@@ -78,7 +78,7 @@ class Kernel:
 
     @property
     def is_misaligned(self) -> bool:
-        """A tensor-core kernel for operands aligned to less than 16 bytes, which aligned ones would not get.
+        """Whether it is a tensor-core kernel for operands aligned to less than 16 bytes.
 
         The kernels without tensor cores, and those for f64 and complex types, ask for one element whatever the sizes.
         FP8 has no kernels for less than 16 bytes, whatever their names say.
@@ -116,7 +116,7 @@ class Kernel:
 
 @lru_cache(maxsize=1 << 14)
 def decode_kernel(name: str) -> Kernel:
-    """The family, tile, stages, cluster, split-K and alignment in a kernel's name, mangled or not."""
+    """Return the family, tile, stages, cluster, split-K and alignment in a kernel's name, mangled or not."""
     name = kernel_name(name)
     family = next((family for family, pattern in _FAMILY_PATTERNS.items() if pattern.search(name)), None)
     if family is None or _OTHER_LIBRARY.search(name):
@@ -142,7 +142,7 @@ def kernels_of(signature: str) -> list[Kernel]:
 
 
 def signature_labels(signatures: Iterable[str]) -> dict[str, str]:
-    """A label for each signature, as short as it can be while no two of these share one."""
+    """Return a label for each signature, as short as it can be while no two of these share one."""
     distinct = sorted(set(signatures) - {""})
     short = {signature: _label(signature, long=False) for signature in distinct}
     shared = Counter(short.values())
@@ -156,7 +156,7 @@ def signature_labels(signatures: Iterable[str]) -> dict[str, str]:
 
 
 def short_label(signature: str) -> str:
-    """Several signatures can share one."""
+    """Return a short label for a signature. Several signatures can share one."""
     return _label(signature, long=False) if signature else ""
 
 

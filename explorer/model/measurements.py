@@ -12,10 +12,10 @@ REFUSED = "refused"  # the library does not support the problem
 SKIPPED = "skipped"  # it was not tried, for want of memory for example
 FAILED = "failed"  # the call returned an error
 LOST = "lost"  # the worker died or hung on it
-WRONG = "wrong"  # it ran, and the result is not the product
+WRONG = "wrong"  # it ran, and the result is wrong
 NOT_RECORDED = "not recorded"  # a replay was asked for what its recording lacks
 
-PASSING = (SKIPPED, LOST)
+TRANSIENT = (SKIPPED, LOST)
 
 SIGNATURE_JOIN = " + "
 LAUNCH_US = 2  # the ideal is the floor and this
@@ -30,7 +30,7 @@ class Launch(NamedTuple):
 
 
 def signature(kernels: Iterable[str]) -> str:
-    """The distinct kernel names of one call, in launch order."""
+    """Return the distinct kernel names of one call, in launch order."""
     return SIGNATURE_JOIN.join(dict.fromkeys(kernels))
 
 
@@ -40,9 +40,9 @@ class Answer:
     reason: str = ""
 
     @property
-    def may_pass(self) -> bool:
-        """Memory that was short, or a worker that died, need not be so again."""
-        return self.status in PASSING
+    def is_transient(self) -> bool:
+        """Whether the failure may not recur, as with memory that was short or a worker that died."""
+        return self.status in TRANSIENT
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Trace(Answer):
 
     @property
     def agrees(self) -> bool:
-        """Never true of two empty lists: CUPTI drops whole buffers without a word."""
+        """Whether trace and probe agree. Two empty lists never do, since CUPTI drops whole buffers silently."""
         ran = [(launch.kernel, launch.grid, launch.block) for launch in self.traced]
         said = ran if self.probed is None else [(launch.kernel, launch.grid, launch.block) for launch in self.probed]
         return bool(ran) and ran == said
@@ -88,7 +88,7 @@ class Timing(Answer):
 
 
 def noise(samples: tuple[float, ...]) -> float:
-    """The samples' relative standard deviation, from their median absolute deviation so that one outlier is ignored."""
+    """Return the relative standard deviation, from the median absolute deviation so that an outlier is ignored."""
     if len(samples) < 2:
         return float("nan")
     middle = statistics.median(samples)
@@ -104,7 +104,7 @@ class Check(Answer):
 
 @dataclass(frozen=True)
 class Peak(Answer):
-    """One ceiling of the card, in bytes or operations a second."""
+    """One ceiling of the GPU, in bytes or operations a second."""
 
     name: str = ""
     measured: float = 0.0
@@ -131,7 +131,7 @@ class Candidates(Answer):
 
 @dataclass(frozen=True)
 class Offer(Answer):
-    """Where a search can begin."""
+    """The algo families and the heuristic's suggestions, from which a search begins."""
 
     families: tuple[Family, ...] = ()
     suggested: tuple[Algo, ...] = ()  # by the heuristic, its best first
@@ -139,7 +139,7 @@ class Offer(Answer):
 
 @dataclass(frozen=True)
 class Inspection(Answer):
-    """What one way to run a problem would launch."""
+    """What one candidate would launch."""
 
     signature: str = ""
     workspace: int = 0  # the bytes that it needs, its scratch included
@@ -147,7 +147,7 @@ class Inspection(Answer):
 
 @dataclass(frozen=True)
 class Several(Answer):
-    """The answers to a question that is about many ways at once."""
+    """The answers to a question about many candidates at once."""
 
     values: tuple[Any, ...] = ()
 

@@ -13,7 +13,7 @@ _TRAILING_CONST = re.compile(r"(?<=[<,] )((?:[\w:]+ )*[\w:]+) const\b|(?<=<)((?:
 
 @lru_cache(maxsize=1 << 14)
 def kernel_name(raw: str) -> str:
-    """The name demangled, without its return type, casts or arguments. What is not C++ passes through."""
+    """Return the name demangled, without return type, casts or arguments. What is not C++ passes through."""
     name = _demangled(" ".join(raw.split()))
     if not name.endswith(")") and "<" not in name:
         return name
@@ -34,7 +34,7 @@ def _demangled(name: str) -> str:
 
 
 def _bare(declaration: str) -> str:
-    """The part between the return type and the argument list, both of which can hold brackets of their own."""
+    """Return the part between the return type and the argument list, both of which can hold brackets."""
     depth, start = 0, 0
     for position, character in enumerate(declaration):
         if character == "(" and depth == 0 and position > start:

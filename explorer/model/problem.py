@@ -14,7 +14,7 @@ from explorer.model.scales import FOR_BLACKWELL, SCALINGS, block_bytes
 MAX_SIZE = 2**31 - 1  # cuBLAS takes sizes as 32-bit integers
 CHUNK = 65_535  # cuBLAS cuts a larger batch into launches of this many
 DEFAULT_WORKSPACE = 32 << 20
-MOST_ALIGNMENT = 16  # no kernel asks for more
+MAX_ALIGNMENT = 16  # no kernel asks for more
 FULL_ALIGNMENT = 256  # what cudaMalloc gives; cuBLAS tells no larger alignment apart
 
 SIZES = ("m", "n", "k", "batch")
@@ -44,7 +44,7 @@ class Matrix(NamedTuple):
         return self.rows * self.cols * self.batch
 
     @property
-    def span(self) -> int:
+    def extent(self) -> int:
         """The bytes from its first element to its last, padding included."""
         return ((self.batch - 1) * self.stride + (self.cols - 1) * self.ld + self.rows) * self.dtype.size
 
@@ -53,7 +53,7 @@ class Matrix(NamedTuple):
         """Whether two entries of the batch share an element. They may interleave without that."""
         if self.batch == 1 or self.stride >= self.ld * self.cols:
             return False
-        if self.elements * self.dtype.size > self.span:
+        if self.elements * self.dtype.size > self.extent:
             return True
         # So many steps of one kind must never come within a column's length of some number of the other.
         (count, step), (others, other) = sorted([(self.batch, self.stride), (self.cols, self.ld)])
@@ -164,7 +164,7 @@ class Problem:
         if self.api != "lt" and self.epilogue != "none":
             raise InputError(f"the {self.api} call has no epilogue: {self.epilogue} needs the lt API")
         if self.has_bias_gradient and self.batch != 1:
-            raise InputError(f"{self.epilogue} is that of one product, but batch is {self.batch}")
+            raise InputError(f"{self.epilogue} is that of one GEMM, but batch is {self.batch}")
         if self.api in ("gemm", GROUPED, *DOT_APIS) and self.batch != 1:
             raise InputError(f"the {self.api} call has no batch, but batch is {self.batch}")
         if self.api in DOT_APIS and (self.m, self.n, self.layout, self.alpha, self.beta) != (1, 1, "TN", 1, 0):
@@ -205,7 +205,7 @@ class Problem:
 
     @property
     def matrices(self) -> tuple[Matrix, Matrix, Matrix]:
-        """A, B and C."""
+        """The operands A, B and C."""
         a, b, c = self._stored_shapes()
         of_a = self._matrix(self.dtype, *a, self.lda, self.stride_a)
         return (
@@ -225,12 +225,12 @@ class Problem:
 
     @property
     def has_bias_gradient(self) -> bool:
-        """The sums of op(A)'s rows, or of op(B)'s columns, are written where a bias would be read."""
+        """Whether the sums of op(A)'s rows, or of op(B)'s columns, are written where a bias would be read."""
         return self.epilogue in ("bgrada", "bgradb")
 
     @property
     def bias_length(self) -> int:
-        """Of the bias or its gradient; 0 if there is neither."""
+        """The length of the bias or its gradient, or 0 if there is neither."""
         return self.n if self.epilogue == "bgradb" else self.m if self.has_bias or self.has_bias_gradient else 0
 
     @property
@@ -252,12 +252,12 @@ class Problem:
 
     @property
     def scalings(self) -> tuple[str, str]:
-        """Of A and of B."""
+        """The scalings of A and of B."""
         return self.scaling, self.scaling_b or self.scaling
 
     @property
     def is_probed_only(self) -> bool:
-        """The verifier has no FP4 and none of Blackwell's scales, so such a problem is never run."""
+        """Whether it is never run, since the verifier has no FP4 and none of Blackwell's scales."""
         has_fp4 = "e2m1" in (self.dtype, self.dtype_b, self.out_dtype)
         return has_fp4 or any(scaling in FOR_BLACKWELL for scaling in self.scalings)
 
@@ -267,7 +267,7 @@ class Problem:
 
     @property
     def scale_type(self) -> DType:
-        """That of alpha and beta."""
+        """The type of alpha and beta."""
         return DTYPES[self.dtype if DTYPES[self.dtype].is_complex else COMPUTES[self.compute].scale]
 
     @property
@@ -276,7 +276,7 @@ class Problem:
 
     @property
     def flops(self) -> int:
-        """Real operations: a complex multiply-add is eight."""
+        """The count of real operations, in which a complex multiply-add is eight."""
         return (8 if DTYPES[self.dtype].is_complex else 2) * self.m * self.n * self.k * self.batch
 
     @property
@@ -303,7 +303,7 @@ class Problem:
 
     @property
     def can_be_captured(self) -> bool:
-        """A dot product with a host result waits for the GPU, and a grouped call has its sizes in the host's memory."""
+        """Whether a graph can hold it. A dot with a host result waits, and a group has its sizes on the host."""
         return self.api not in ("dot-host", GROUPED)
 
     @property
@@ -312,22 +312,22 @@ class Problem:
 
     @property
     def title(self) -> str:
-        """As in `5×5×5 f32 NN batch 1000`."""
+        """A title such as `5×5×5 f32 NN batch 1000`."""
         many = f" in a group of {len(self.members)}" if self.groups else f" batch {self.batch}" * (self.batch > 1)
         return f"{self.shape} {self.dtype} {self.layout}{many}"
 
     @property
     def leading_sizes(self) -> dict[str, str]:
-        """For each leading dimension, the size that it must hold."""
+        """Return for each leading dimension the size that it must hold."""
         return {"lda": "m" if self.layout[0] == "N" else "k", "ldb": "k" if self.layout[1] == "N" else "n", "ldc": "m"}
 
     def steps_along(self, size: str) -> list[int]:
-        """The bytes by which A, B and C each move on with one step along m, n or k."""
+        """Return the bytes by which A, B and C each move on with one step along m, n or k."""
         operands = zip(("mk", "kn", "mn"), self.leading_sizes.values(), self.matrices, strict=True)
         return [0 if size not in sides else x.dtype.size * (1 if size == down else x.ld) for sides, down, x in operands]
 
     def takes_batch(self, batch: int) -> bool:
-        """Some calls have no batch, and outputs that interleave have room for only so many."""
+        """Return whether it can have this batch count. Some calls have none, and interleaved outputs limit it."""
         try:
             replace(self, batch=batch)
         except InputError:
@@ -335,14 +335,14 @@ class Problem:
         return True
 
     def apart_from(self, *names: str) -> tuple[object, ...]:
-        """Equal for problems that differ in these fields alone."""
+        """Return a key that is equal for problems which differ in these fields alone."""
         return tuple(value for name, value in self.as_dict().items() if name not in names)
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIELDS}
 
     def with_options(self, **options: Any) -> "Problem":
-        """With these fields changed. Those that belonged to its old type, epilogue or layout follow the new one."""
+        """Return a copy with these fields changed. Those that followed its type, epilogue or layout do so again."""
         options |= {name: spell(options[name]) for name, spell in _SPELLED.items() if name in options}
         plain = Problem(1, 1, 1, dtype=self.dtype, epilogue=self.epilogue)
         fields = {name: x for name, x in self.as_dict().items() if name not in DERIVED or x != getattr(plain, name)}
@@ -362,7 +362,7 @@ class Problem:
         return Problem(**fields | options)
 
     def as_pairs(self) -> str:
-        """Every field as `name=value`, packed ones left out: the name of its NVTX range."""
+        """Return every field as `name=value`, packed ones left out: the name of its NVTX range."""
         return " ".join(f"{name}={value}" for name, value in self.as_dict().items() if value is not None)
 
 
@@ -374,7 +374,7 @@ class _OverlappingProblem(Problem):
 
 
 def stored_problem(**values: Any) -> Problem:
-    """A run or plan of the first format may hold a batch whose outputs overlap, and must open all the same."""
+    """Make a problem from a stored run or plan. In format 1 a batch's outputs may overlap, and it must open."""
     try:
         return Problem(**values)
     except OverlapError:

@@ -7,7 +7,7 @@ DEFAULT_SCRATCH = 512 << 20
 
 @dataclass(frozen=True)
 class Rules:
-    """How a plan was searched for. One is resumed only under the same."""
+    """The rules under which a plan was searched. It is resumed only under the same."""
 
     cache: str = "cold"
     min_gain: float = 0.02

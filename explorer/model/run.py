@@ -29,7 +29,7 @@ UNPROBED = -1
 
 
 class Key(NamedTuple):
-    """What a measurement is of."""
+    """The point and algo that a measurement belongs to."""
 
     grid: int
     point: int
@@ -65,7 +65,7 @@ class Run:
         return Trial(self._problems[place], key.algo)
 
     def pair(self, key: Key) -> tuple[Trial, Trial]:
-        """The two sides of a switch."""
+        """Return the two sides of a switch."""
         assert key.before is not None
         return self.trial(Key(key.grid, key.before)), self.trial(key)
 
@@ -74,7 +74,7 @@ class Run:
         return None if index == UNPROBED else self.selections[index]
 
     def is_refused_by_probe(self, key: Key, answer: Answer) -> bool:
-        """Of a skipped point: the probe needs no operands, so it got further, and its reason is the one to tell."""
+        """Return whether a skipped point was refused by the probe, which needs no operands and so got further."""
         selection = self.selection(key) if key.algo is None else None
         return answer.status == SKIPPED and selection is not None and selection.status == REFUSED
 

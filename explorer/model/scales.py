@@ -1,4 +1,4 @@
-"""The ways in which a narrow operand is scaled, and where its scales lie."""
+"""The modes in which a narrow operand is scaled, and where its scales lie."""
 
 import math
 from typing import NamedTuple
@@ -32,7 +32,7 @@ FOR_BLACKWELL = ("mx", "nvfp4")  # their scales lie in tiles, which `Scales` can
 
 
 class Scales(NamedTuple):
-    """That of line i at step p of k is number `i // lines * line_step + p // depth * depth_step`."""
+    """A layout of scales. Line i at step p of k has number `i // lines * line_step + p // depth * depth_step`."""
 
     lines: int
     depth: int
@@ -51,6 +51,6 @@ def scales_of(scaling: str, lines: int, k: int) -> Scales:
 
 
 def block_bytes(scaling: str, lines: int, k: int) -> int:
-    """Scales that are not by blocks are too few to count."""
+    """Return the bytes of an operand's block scales. Other scales are too few to count."""
     mode = SCALE_MODES.get(scaling)
     return mode.size * scales_of(scaling, lines, k).length if mode and mode.is_by_blocks else 0

@@ -23,11 +23,11 @@ class Span:
         return problem.n if self.axis == "n" else problem.batch
 
     def at(self, problem: Problem, size: int) -> Problem:
-        """What is packed stays packed, and any other leading dimension or stride keeps its value."""
+        """Return the problem at a size. Packed leading dimensions and strides stay packed, and others are kept."""
         return replace(problem, n=size) if self.axis == "n" else replace(problem, batch=size)
 
     def title(self, problem: Problem) -> str:
-        """As in `4096×n×4096 bf16 TN, n 1 to 512`."""
+        """Return a title such as `4096×n×4096 bf16 TN, n 1 to 512`."""
         shape = f"{problem.m}×n×{problem.k}" if self.axis == "n" else problem.shape
         batch = f" batch {problem.batch}" if self.axis == "n" and problem.batch > 1 else ""
         return f"{shape} {problem.dtype} {problem.layout}{batch}, {self.axis} {self.first} to {self.last}"

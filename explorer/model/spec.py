@@ -18,7 +18,7 @@ Points = tuple[tuple[int, ...], ...]  # for each grid, some of its points, ascen
 
 @dataclass(frozen=True)
 class Spec:
-    """Two runs with equal specs measure the same thing, so one can resume the other. The budget is no part of it."""
+    """What a sweep measures, without its budget. A run can resume another that has an equal spec."""
 
     kind: str  # the command: batched, shape, ...
     grids: tuple[Grid, ...]

@@ -34,7 +34,7 @@ A, B, C, D, BIAS, SCRATCH = map(Place, Slot)
 
 
 class Count(NamedTuple):
-    """`times` × ⌈`of` / `per`⌉. The runtime works it out, so that its parts can rise evenly along a range of sizes."""
+    """`times` × ⌈`of` / `per`⌉. The runtime works it out, so that its parts can be linear in the size."""
 
     of: int
     per: int = 1
@@ -81,12 +81,12 @@ class MatmulStep:
 
     @property
     def splits_k(self) -> bool:
-        """It may, if it is left to the heuristic with a workspace."""
+        """Whether it splits k. It may if it is left to the heuristic with a workspace."""
         return self.problem.workspace > 0 if self.algo is None else self.algo.splitk != 1
 
     @property
     def rounds_partial_sums(self) -> bool:
-        """The heuristic also offers splits that sum in the output's type."""
+        """Whether it may sum a split in the output's narrower type, which the heuristic also offers."""
         is_narrow = DTYPES[self.problem.out_dtype].precision < COMPUTES[self.problem.compute].sum_precision
         return is_narrow and self.splits_k and (self.algo is None or self.algo.reduction not in (0, IN_COMPUTE_TYPE))
 

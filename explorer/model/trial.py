@@ -1,4 +1,4 @@
-"""A problem together with the way to run it."""
+"""A problem together with the candidate that runs it."""
 
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -7,7 +7,7 @@ from explorer.model.problem import Problem
 
 @runtime_checkable
 class Candidate(Protocol):
-    """The settings of one way to run a problem: a frozen value, whose type tells its kind (candidates/kinds.py)."""
+    """The settings of one candidate: a frozen value, whose type tells its kind (candidates/kinds.py)."""
 
     @property
     def text(self) -> str: ...

@@ -35,7 +35,7 @@ class Varying:
         return line_of(self.problem, self.span.axis)
 
     def has(self, problem: Problem) -> bool:
-        """Whether it is this problem at some size, within the span or beyond."""
+        """Return whether it is this problem at some size, within the span or beyond."""
         is_alike = (problem.m, problem.k) == (self.problem.m, self.problem.k)
         return is_alike and problem.apart_from(self.span.axis) == self.problem.apart_from(self.span.axis)
 
@@ -57,7 +57,7 @@ class ReadOptions:
 
 @dataclass
 class Shapes:
-    """`notes` are whole sentences for the user: what was assumed, and every row or call that was left out."""
+    """Problems read from a file. `notes` tell the user what was assumed, and what was left out."""
 
     uses: list[Use] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ def costliest(items: Sequence[W], limit: int) -> tuple[list[W], str]:
 
 
 def merged(uses: Iterable[Use]) -> list[Use]:
-    """One for each distinct problem, in the order of first appearance, with the counts added up."""
+    """Return one use for each distinct problem, in the order of first appearance, with the counts added up."""
     found: dict[Problem, Use] = {}
     for use in uses:
         if (first := found.setdefault(use.problem, use)) is not use:

@@ -1,1 +1,1 @@
-"""The C++ runtime that runs every pick, the stand-ins for cuBLAS's functions, and the way to both from Python."""
+"""The C++ runtime that runs every pick, the hooks on cuBLAS's functions, and Python's binding to both."""

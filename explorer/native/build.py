@@ -20,13 +20,13 @@ def sources() -> list[Path]:
 
 @cache
 def file_name() -> str:
-    """It holds a digest of the sources, so a library that was built from others is never loaded."""
+    """Return the library's name. It holds a digest of the sources, so one built from others is never loaded."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources()))
     return f"libexplorer-{platform.machine()}-{digest.hexdigest()[:12]}.so"
 
 
 def build(folder: Path) -> Path:
-    """With the ziglang package if it is installed, and else with the system's compiler. Raises OSError."""
+    """Build the library, with ziglang if it is installed and else the system's compiler. Raise OSError on failure."""
     if find_spec("ziglang"):
         compiler = [sys.executable, "-m", "ziglang", "c++", "-target", f"{platform.machine()}-linux-gnu.{GLIBC}"]
     else:

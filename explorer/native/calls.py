@@ -5,7 +5,7 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from explorer.model.dtypes import COMPUTES, DTYPES
-from explorer.model.problem import EPILOGUES, GEMM_APIS, GROUPED, MOST_ALIGNMENT, OPERATIONS, Problem
+from explorer.model.problem import EPILOGUES, GEMM_APIS, GROUPED, MAX_ALIGNMENT, OPERATIONS, Problem
 from explorer.model.scales import SCALINGS
 
 USUAL_TYPE = UNKNOWN_FORM = -1
@@ -35,7 +35,7 @@ class Trait(IntFlag):
 
 
 class Shape(NamedTuple):
-    """Types and the like are CUDA's numbers."""
+    """A GEMM without its pointers and scalars. Types and the like are CUDA's numbers."""
 
     m: int
     n: int
@@ -64,7 +64,7 @@ class Shape(NamedTuple):
 
 class Query(NamedTuple):
     shape: Shape
-    alignment: int = MOST_ALIGNMENT
+    alignment: int = MAX_ALIGNMENT
     beta: int = Beta.ZERO
     forbidden: int = Trait.NONE
     form: int = UNKNOWN_FORM
@@ -131,7 +131,7 @@ def scalings_in(word: int) -> tuple[str, str]:
 def query_of(problem: Problem) -> Query:
     return Query(
         shape_of(problem),
-        min(problem.align, MOST_ALIGNMENT),
+        min(problem.align, MAX_ALIGNMENT),
         Beta.OTHER if problem.beta else Beta.ZERO,
         form=FORMS.index(problem.api) if problem.api in FORMS else UNKNOWN_FORM,
         workspace=problem.workspace,

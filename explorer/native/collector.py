@@ -15,9 +15,9 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.native.preload import COLLECTORS, TALLY
+from explorer.native.counters import Row, chunk_files, process_of, read_rows
+from explorer.native.preload import COLLECTORS, COUNTERS
 from explorer.native.reasons import Reason
-from explorer.native.tally import Row, chunk_files, process_of, read_rows
 
 _MAX_MESSAGE = 4096
 
@@ -29,7 +29,7 @@ class _Chunk(NamedTuple):
 
 
 class Collector(AbstractContextManager["Collector"]):
-    """Chunks are kept in `folder` too where that is possible, for a process that cannot reach the socket."""
+    """Collects the processes' counters. Chunks are kept in `folder` too, for one that cannot reach the socket."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._chunks, self._lost = folder, list[_Chunk](), Counter[str]()
@@ -50,9 +50,9 @@ class Collector(AbstractContextManager["Collector"]):
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return the program's environment. A command that this one runs inside goes on getting the counts too."""
-        made = {name: value for name, value in given.items() if name != TALLY}
+        made = {name: value for name, value in given.items() if name != COUNTERS}
         made[COLLECTORS] = " ".join([self.address, *given.get(COLLECTORS, "").split()])
-        return made | ({TALLY: str(self._folder)} if self._folder else {})
+        return made | ({COUNTERS: str(self._folder)} if self._folder else {})
 
     def stop(self) -> None:
         """Take in what has been sent so far, and no more."""

@@ -1,4 +1,4 @@
-"""Guards and steps as the 64-bit words that runtime/plan.hpp reads."""
+"""Serializes a plan's guards and steps as the 64-bit words that runtime/plan.hpp reads."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,11 +60,11 @@ class Argument(NamedTuple):
 
 
 class Along(NamedTuple):
-    """The sizes that one guard admits, its own among them. From each to the next, its words rise by the same."""
+    """The sizes that one guard admits, and how its serialized steps change from each size to the next."""
 
     axis: AxisName
     sizes: range
-    rises: tuple[int, ...] = ()  # of each of `own_words`
+    increments: tuple[int, ...] = ()  # of each of `serialize_pick`
 
 
 class Guarded(NamedTuple):
@@ -75,21 +75,21 @@ class Guarded(NamedTuple):
 
     @property
     def alignment(self) -> int:
-        """The least that it needs. Nothing is known of the pointers in an array, so kernels ask nothing of them."""
+        """The least alignment that it needs. Kernels ask nothing of the pointers in an array, which are unknown."""
         if self.problem.api == "pointer-array" and not self.program.matmuls:
             return self.problem.widest_element
         return query_of(self.problem).alignment
 
 
 def kernels_of(picks: Iterable[Guarded]) -> list[KernelSource]:
-    """Each once, in the order in which the words number them."""
+    """Return each kernel once, in the order in which the serialized plan numbers them."""
     return list({step.kernel.name: step.kernel for pick in picks for step in pick.program.launches}.values())
 
 
 def encode(
     picks: Sequence[Guarded], tuned_on: Environment, images: Mapping[str, bytes], *, is_measured: bool = False
 ) -> "array[int]":
-    """`images` has the compiled kernels by name. One that it lacks must be compiled into the program.
+    """Serialize a plan. `images` has the cubins by name; a kernel that it lacks must be part of the program.
 
     A plan that `is_measured` by the worker has no limit on its graphs' scratch, or a default call might be timed.
     """
@@ -100,14 +100,14 @@ def encode(
         words += _text(name) + _blob(images.get(name, b""))
     words.append(len(picks))
     for pick in picks:
-        own = own_words(pick, numbers)
-        rises = [(at, by) for at, by in enumerate(pick.along.rises if pick.along else ()) if by]
-        words.extend([len(own), *own, len(rises), *(word for rise in rises for word in rise)])
+        own = serialize_pick(pick, numbers)
+        increments = [(at, by) for at, by in enumerate(pick.along.increments if pick.along else ()) if by]
+        words.extend([len(own), *own, len(increments), *(word for pair in increments for word in pair)])
     return words
 
 
-def own_words(pick: Guarded, numbers: Mapping[str, int]) -> list[int]:
-    """One pick's guard and steps. `numbers` has each kernel's place in the plan."""
+def serialize_pick(pick: Guarded, numbers: Mapping[str, int]) -> list[int]:
+    """Return one pick's guard and steps as words. `numbers` has each kernel's place in the plan."""
     program, query = pick.program, query_of(pick.problem)._replace(alignment=pick.alignment)
     axis, sizes, _ = pick.along or Along("batch", range(pick.problem.batch, pick.problem.batch + 1))
     guard = Guard(tuned=query, sizes=Sizes(AXES.index(axis), sizes[0], sizes[-1], sizes.step), traits=_traits(pick))

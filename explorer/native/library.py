@@ -31,7 +31,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
 
 
 def library_file() -> Path:
-    """The one that was installed. A checkout whose C++ has changed since then gets another, built into the cache."""
+    """Return the installed library. A checkout whose C++ has changed since gets another, built into the cache."""
     for folder in (build.FOLDER, cache_folder("runtime")):
         if (folder / build.file_name()).exists():
             return folder / build.file_name()

@@ -9,7 +9,7 @@ from explorer.model.errors import ExplorerError
 PLAN = "EXPLORER_PLAN"  # the file of the serialized plan
 SERVE_WITHOUT_WORKSPACE = "EXPLORER_SERVE_WITHOUT_WORKSPACE"
 COLLECTORS = "EXPLORER_COLLECTORS"  # the commands that want the counts, the innermost first
-TALLY = "EXPLORER_TALLY"  # a folder for the counts
+COUNTERS = "EXPLORER_COUNTERS"  # a folder for the counts
 SITES = "EXPLORER_SITES"  # whether call sites are noted
 LOGS = "EXPLORER_LOGS"  # the folder in which `record` has the libraries write their logs
 QUIET_LOGS = "EXPLORER_QUIET_LOGS"  # whether those are switched off in a process that counts
@@ -20,14 +20,16 @@ def plan_file(words: bytes) -> bytes:
 
 
 def without_interposer(environment: Mapping[str, str]) -> dict[str, str]:
-    """The library may stay preloaded: without these it passes every call on."""
+    """Drop the variables that set the library to work. It may stay preloaded, and then passes every call on."""
     return {
-        name: value for name, value in environment.items() if name not in (PLAN, COLLECTORS, TALLY, SITES, QUIET_LOGS)
+        name: value
+        for name, value in environment.items()
+        if name not in (PLAN, COLLECTORS, COUNTERS, SITES, QUIET_LOGS)
     }
 
 
 def preloading(library: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables to set. What is preloaded already comes first, as a sanitizer must."""
+    """Return the variables that preload the library. What is preloaded already comes first, as a sanitizer must."""
     if any(mark in str(library) for mark in ":;$"):
         raise ExplorerError(
             f"{library} cannot be preloaded, since its path holds a colon, a semicolon or a dollar sign"

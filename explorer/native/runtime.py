@@ -9,10 +9,10 @@ from typing import Annotated, Any, NamedTuple
 
 from explorer.model.errors import ExplorerError
 from explorer.native.calls import Operands, Query
+from explorer.native.counters import Row, read_rows
 from explorer.native.layout import R, flat, struct_of, unpack
 from explorer.native.library import library
 from explorer.native.reasons import REASONS, Miss, Reason
-from explorer.native.tally import Row, read_rows
 
 _OPERANDS = struct_of(Operands)
 
@@ -114,7 +114,7 @@ class Session:
 
 
 def rebind(file_prefix: str) -> bool:
-    """Put the stand-ins between cuBLAS and each loaded library whose name begins so. Whether any calls cuBLAS."""
+    """Hook the cuBLAS calls of each loaded library whose name begins so. Return whether any calls cuBLAS."""
     return bool(library().explorer_rebind(file_prefix.encode()))
 
 

@@ -20,7 +20,7 @@ from explorer.plans.migrations import MIGRATIONS, Json
 from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Amount, Entry, Pick, StoredPlan, Time
 
 FORMAT = 3
-MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
 _VERDICTS = (FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED, REFUSED, SKIPPED, FAILED, LOST, WRONG)
 _PICKS = ("best", "best_cublas")
 _ANY_PROBLEM = Problem(1, 1, 1)  # a problem checks its own fields
@@ -28,7 +28,7 @@ _ANY_PROBLEM = Problem(1, 1, 1)  # a problem checks its own fields
 
 def read_plan(path: Path) -> StoredPlan:
     try:
-        if not path.is_file() or path.stat().st_size > MOST_BYTES:
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} {'is not a plan file' if path.exists() else 'does not exist'}")
         text = path.read_bytes()
     except OSError as error:
@@ -47,7 +47,7 @@ def read_plan(path: Path) -> StoredPlan:
 
 
 def write_plan(plan: StoredPlan, path: Path) -> None:
-    """Whole or not at all."""
+    """Write the plan whole or not at all."""
     head = {"plan_format": FORMAT, "explorer": __version__, "environment": asdict(plan.environment)}
     data = head | {"rules": asdict(plan.rules), "notes": plan.notes}
     # An entry a line, so that two plans can be compared with diff.

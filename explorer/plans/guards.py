@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from explorer.candidates.algos.faults import EARLY_SCALARS, known_fault
 from explorer.candidates.kinds import program_of
-from explorer.candidates.spans import guards_over, telling_sizes
+from explorer.candidates.spans import guards_over, sizes_to_test
 from explorer.model.environment import Environment, Target
 from explorer.model.problem import DOT_APIS
 from explorer.model.trial import Trial
@@ -21,15 +21,15 @@ class Served(NamedTuple):
     guarded: Guarded
     template: str = ""  # the digest of the code that this release generates for the entry's own problem
 
-    def is_doubtful(self, plan: StoredPlan) -> bool:
-        """Whether that code has yet to pass the verifier."""
+    def is_unverified(self, plan: StoredPlan) -> bool:
+        """Return whether the code that this release generates has yet to pass the verifier."""
         if self.pick is None or self.pick.template == self.template:
             return False
         return not was_verified_here(plan, self.entry, self.pick)
 
 
 def served_by(plan: StoredPlan) -> Iterator[Served]:
-    """Of an entry's two picks the runtime takes the first that can run."""
+    """Yield the guards of the plan's picks. Of an entry's two picks, the runtime takes the first that can run."""
     target = plan.environment.target
     for entry in plan.entries:
         problem, picks = entry.problem, entry.picks_in_use(plan.rules.min_gain)
@@ -54,9 +54,9 @@ def _clear_of_faults(guards: list[Guarded], environment: Environment) -> Iterato
             yield guarded._replace(traits=Trait.MISREADS_DEVICE_SCALARS) if misreads else guarded
 
 
-def telling_trials(target: Target, entry: Entry, pick: Pick) -> list[Trial]:
-    """Those that run each of its kernels, and both ends of its range."""
+def trials_to_test(target: Target, entry: Entry, pick: Pick) -> list[Trial]:
+    """Return trials that run each of the pick's kernels, and both ends of its range."""
     span = entry.span_of(pick)
     guards = guards_over(target, entry.problem, pick.candidate, span)
-    sizes = [span.size_of(entry.problem), *telling_sizes(guards, span)]
+    sizes = [span.size_of(entry.problem), *sizes_to_test(guards, span)]
     return [Trial(span.at(entry.problem, size), pick.candidate) for size in dict.fromkeys(sizes)]

@@ -11,7 +11,7 @@ from explorer.model.files import lock_file
 
 @contextmanager
 def locked(plan: Path) -> Iterator[None]:
-    """The lock is on a file beside the plan, since every save replaces the plan's own."""
+    """Lock a plan through a file beside it, since every save replaces the plan's own."""
     target = Path(os.path.realpath(plan))
     with ExitStack() as stack:
         try:

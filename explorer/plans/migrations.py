@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 def _from_1(plan: Json) -> Json:
-    """A pick was an `algo` or `generated`. The latter names no template, so it is verified again before it is used."""
+    """Name each pick's kind. A generated one has no template, so it is verified again before it is used."""
     for entry in plan["entries"]:
         for pick in filter(None, (entry["best"], entry["best_cublas"])):
             if "generated" not in pick:
@@ -24,7 +24,7 @@ def _from_1(plan: Json) -> Json:
 
 
 def _from_2(plan: Json) -> Json:
-    """One problem's batch counts were a field apart from `span`, reasons were all text, and notes were a list."""
+    """Move `batches` into `span`, turn four reasons into codes, and file the notes under their axes."""
     codes = {
         "the default call is at the ideal": "at_ideal",
         "the program runs other sizes with its algo, and their bits must agree": "lends_algo",

@@ -1,4 +1,4 @@
-"""Whether what a plan has proven still holds here."""
+"""Tells whether what was measured for a plan still holds here."""
 
 import hashlib
 from pathlib import Path
@@ -19,18 +19,18 @@ def differences(plan: StoredPlan, here: Environment) -> str:
 
 
 def holds_on(here: Environment, plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
-    """The runtime has the same rule."""
+    """Return whether a pick holds on this machine, by the same rule as the runtime's."""
     calls_library = program_of(plan.environment.target, entry.problem, pick.candidate).matmuls
     return not plan.environment.differences(here, PLAN_IDENTITY if calls_library else KERNEL_IDENTITY)
 
 
 def was_verified_here(plan: StoredPlan, entry: Entry, pick: Pick) -> bool:
-    """With the code that this release generates for it."""
+    """Return whether the pick has been verified here with the code that this release generates for it."""
     return _mark(plan, entry, pick).exists()
 
 
 def remember_verified(plan: StoredPlan, entry: Entry, pick: Pick) -> None:
-    """In the cache, since a plan may be read-only or shared."""
+    """Note a verification in the cache, since a plan may be read-only or shared."""
     if pick.template != program_of(plan.environment.target, entry.problem, pick.candidate).template:
         keep_in_cache(_mark(plan, entry, pick), b"")
 

@@ -16,7 +16,7 @@ _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
-    """Where the default is kept, `best_us` is the default's, and `tried_speedup` what the best candidate reached."""
+    """Return a row for each entry. Where the default is kept, `tried_speedup` is the best candidate's."""
     columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", *_SEARCH, *OPTIONS, "name", "reason"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", *_ENDS), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")

@@ -1,4 +1,4 @@
-"""A plan: for each problem the way to run it, and the evidence for that."""
+"""A plan: for each problem the candidate that runs it, and the evidence for that."""
 
 import math
 import statistics
@@ -16,7 +16,7 @@ from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.kernels import GENERATED as GENERATED_FAMILY
 from explorer.model.kernels import kernels_of, short_label
-from explorer.model.measurements import PASSING, noise
+from explorer.model.measurements import TRANSIENT, noise
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.span import Line, Span, line_of
@@ -40,7 +40,7 @@ Time = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
 
 @dataclass(frozen=True)
 class Pick:
-    """A verified way to run a problem, with the fresh samples that held it against the default call, round by round."""
+    """A verified candidate, with the fresh samples that held it against the default call, round by round."""
 
     candidate: Candidate
     kernel: str
@@ -56,7 +56,7 @@ class Pick:
 
     @property
     def algo(self) -> Algo | None:
-        """If it is nothing but an algo."""
+        """The algo, if the pick is nothing but one."""
         return plain_algo(self.candidate)
 
     @property
@@ -73,11 +73,11 @@ class Pick:
 
     @property
     def noise(self) -> float:
-        """Of the ratio within a round, out of which drift cancels."""
+        """The noise of the ratio within a round, out of which drift cancels."""
         return noise(tuple(a / b for a, b in zip(self.default_samples_us, self.samples_us, strict=True)))
 
     def label(self, problem: Problem) -> str:
-        """What it does, as in `pad m to 50264, then nvjet 128×256`."""
+        """Say what the pick does, as in `pad m to 50264, then nvjet 128×256`."""
         library = [kernel.label for kernel in kernels_of(self.kernel) if kernel.family != GENERATED_FAMILY]
         if self.algo:
             return short_label(self.kernel)
@@ -96,7 +96,7 @@ class Timed(NamedTuple):
 
 
 def mean_over(times: Sequence[Timed], span: Span) -> tuple[float, float]:
-    """The default's time and the pick's, over every size of the span. Between timed sizes they are interpolated."""
+    """Return the default's and the pick's mean time over the span, interpolated between timed sizes."""
     sizes, *both = zip(*times, strict=True)
     every = np.linspace(span.first, span.last, min(len(span.sizes), 4096))
     default_us, us = (round(float(np.interp(every, sizes, each).mean()), 3) for each in both)
@@ -148,7 +148,7 @@ class Entry:
         return self.count * (self.default_us - (0 if math.isnan(self.floor_us) else self.floor_us))
 
     def saving_us(self, pick: Pick, n: int, batch: int) -> float | None:
-        """On one call, if tuning has measured that."""
+        """Return what the pick saves on one call, if tuning has measured that."""
         if self.span and self.times and pick is self.best:
             sizes, saved = [x.size for x in self.times], [x.default_us - x.us for x in self.times]
             return float(np.interp(n if self.span.axis == "n" else batch, sizes, saved))
@@ -160,28 +160,28 @@ class Entry:
         return self.best if self.verdict in (FASTER, ONE_ALGO) else None
 
     def cublas_pick(self, min_gain: float) -> Pick | None:
-        """What is to run where generated code cannot."""
+        """Return the algo that is to run where generated code cannot."""
         if self.pick and self.pick.algo:
             return self.pick
         return self.best_cublas if self.best_cublas and self.best_cublas.gains(min_gain) else None
 
     def picks_in_use(self, min_gain: float) -> list[Pick]:
-        """Its pick, and the algo that stands in for that."""
+        """Return the pick, and the algo that it falls back to."""
         return list(dict.fromkeys(filter(None, (self.pick, self.cublas_pick(min_gain)))))
 
     def span_of(self, pick: Pick | None) -> Span:
-        """The sizes for which it is used."""
+        """Return the sizes for which a pick is used."""
         own = Span("batch", self.problem.batch, self.problem.batch)
         return self.span if self.span and (self.ranged or pick is self.best) else own
 
     @property
     def is_finished(self) -> bool:
-        """Whether tuning it again would be idle. The first format stored a failed search as a kept default."""
+        """Whether tuning it again would be idle. Format 1 stored a failed search as a kept default."""
         has_no_evidence = (
             self.verdict == KEEP_DEFAULT and self.best is None and self.reason not in (AT_IDEAL, LENDS_ALGO)
         )
         is_open = self.reason == CUT_SHORT if self.ranged else has_no_evidence
-        return self.verdict not in (NOT_TUNED, *PASSING) and not is_open
+        return self.verdict not in (NOT_TUNED, *TRANSIENT) and not is_open
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from explorer.model.dtypes import DTYPES
 from explorer.model.errors import InputError
-from explorer.model.problem import FULL_ALIGNMENT, MOST_ALIGNMENT, OPERATIONS, Problem
+from explorer.model.problem import FULL_ALIGNMENT, MAX_ALIGNMENT, OPERATIONS, Problem
 from explorer.model.workload import Shapes, Use, merged
 from explorer.native.calls import COMPUTE_NAMES, EPILOGUE_NAMES, FORMS, TYPE_NAMES, USUAL_TYPE, Beta, Trait, scalings_in
-from explorer.native.tally import Row
+from explorer.native.counters import Row
 from explorer.readers.logs.reader import read_logs
 from explorer.readers.remarks import Remarks
 from explorer.readers.source import Source
@@ -36,14 +36,14 @@ def _as_logged(problem: Problem) -> tuple[object, ...]:
 
 
 def shapes_of(rows: Iterable[Row]) -> Shapes:
-    """Each problem is named after its call sites."""
+    """Turn rows into problems, each named after its call sites."""
     remarks, uses, rows = Remarks("call"), [], list(rows)
     borrowed = {row.algo for row in rows if row.query.forbidden & Trait.REPLACES_ALGO}
     for row, problem in with_problems(rows):
         if isinstance(problem, str):
             remarks.left_out[problem] += row.calls
             continue
-        if row.is_foreign:
+        if row.is_unsupported:
             remarks.assumed[f"{row.miss.text}, so no plan can serve it: the nearest problem is recorded"] += row.calls
         elif row.query.needs_default_bits:
             lacks_only_workspace = not row.query.forbidden & (Trait.SPLITS_K | Trait.REPLACES_ALGO)
@@ -56,14 +56,14 @@ def shapes_of(rows: Iterable[Row]) -> Shapes:
 
 
 def with_problems(rows: Iterable[Row]) -> Iterator[tuple[Row, Problem | str]]:
-    """Or why a row is no problem. Calls that differ in their scalars alone share a pick, so all get the first's."""
+    """Yield each row with its Problem, or why it has none. Calls that differ only in scalars get the first's."""
     first: dict[Problem, Problem] = {}
     for row in rows:
         try:
             problem = _problem(row)
             yield row, first.setdefault(replace(problem, alpha=1, beta=float(problem.beta != 0)), problem)
         except InputError as error:
-            yield row, row.miss.text if row.is_foreign else str(error)
+            yield row, row.miss.text if row.is_unsupported else str(error)
 
 
 def _problem(row: Row) -> Problem:
@@ -71,7 +71,7 @@ def _problem(row: Row) -> Problem:
     types = [_named("data type", TYPE_NAMES, number) for number in (x.type_a, x.type_b, x.type_d)]
     layout = "".join(_named("transpose", dict(enumerate(OPERATIONS)), number) for number in (x.op_a, x.op_b))
     # Nothing is known of the pointers in an array, and cuBLAS takes them for aligned.
-    is_aligned = x.indirect or query.alignment == MOST_ALIGNMENT
+    is_aligned = x.indirect or query.alignment == MAX_ALIGNMENT
     is_strided = x.batch > 1 and not x.indirect
     scaling, scaling_b = scalings_in(x.scaling)
     return Problem(
@@ -112,5 +112,5 @@ def _named(what: str, names: dict[int, str], number: int) -> str:
 
 
 def _scalar(value: float) -> float:
-    """0.1 for the float nearest to it. What cannot be tuned with stands as 1."""
+    """Round a scalar as it was written, so the float nearest to 0.1 is 0.1. Zero and NaN become 1."""
     return float(f"{value:.7g}") if value and math.isfinite(value) else 1.0

@@ -56,7 +56,7 @@ def read_shapes(path: Path, options: ReadOptions) -> Shapes:
 
 
 def read_all_shapes(paths: Sequence[Path], options: ReadOptions) -> Iterator[tuple[str, Shapes]]:
-    """Each file's name and shapes. Logs are read as one, since a classic call is in both libraries' logs."""
+    """Yield each file's name and shapes. Logs are read as one, since a classic call is in both libraries' logs."""
     logs = []
     for source in map(Source, paths):
         if _format(source).module == "logs.reader":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-MOST_REASONS = 12
+MAX_REASONS = 12
 
 
 class Remarks:
@@ -13,8 +13,8 @@ class Remarks:
 
     def notes(self) -> list[str]:
         reasons = self.left_out.most_common()
-        if rest := sum(count for _, count in reasons[MOST_REASONS:]):
-            reasons[MOST_REASONS:] = [(f"{len(reasons) - MOST_REASONS:,} rarer causes", rest)]
+        if rest := sum(count for _, count in reasons[MAX_REASONS:]):
+            reasons[MAX_REASONS:] = [(f"{len(reasons) - MAX_REASONS:,} rarer causes", rest)]
         return [
             *(f"Left out {self._counted(count)}: {reason}." for reason, count in reasons),
             *(f"For {self._counted(count)}, {what}." for what, count in self.assumed.items()),

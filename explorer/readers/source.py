@@ -34,7 +34,7 @@ class Source:
 
     @cached_property
     def head(self) -> bytes:
-        """Its beginning, from which its kind is told."""
+        """The file's beginning, from which its kind is told."""
         with self._opened() as file:
             return file.read(HEAD_BYTES)
 
@@ -48,7 +48,7 @@ class Source:
 
     @contextmanager
     def open(self, limit: int, kind: str) -> Iterator[BinaryIO]:
-        """Its bytes. `kind` names it in the refusal, as in "a table"."""
+        """Open the file's bytes. `kind` names it in the refusal, as in "a table"."""
         if self.size > limit:
             raise self.too_large(limit, kind)
         with self._opened() as file:

@@ -9,7 +9,7 @@ from explorer.model.span import AXES
 from explorer.report import sentences
 from explorer.report.commands import cure_commands, explain_command
 
-MOST_TO_TUNE = 1000  # lines along n or the batch; more would take hours, and soon outgrow a plan
+MAX_TO_TUNE = 1000  # lines along n or the batch; more would take hours, and soon outgrow a plan
 
 
 class Advice(NamedTuple):
@@ -18,7 +18,7 @@ class Advice(NamedTuple):
 
 
 def advice(analysis: Analysis) -> Advice | None:
-    """To tune the sweep if it has cliffs or is far from the ideal; where a plan cannot, to explain its worst point."""
+    """Advise tuning a sweep that has cliffs or is far from the ideal, or else explaining its worst point."""
     run, far = analysis.run, furthest_from_ideal(analysis.points)
     if run.spec.kind not in ("batched", "shape") or run.spec.plan or type(run) is not Run:
         return None
@@ -26,7 +26,7 @@ def advice(analysis: Analysis) -> Advice | None:
     cliffs = [finding.worst for finding in analysis.findings if finding.factor > 1]
     curable = any(row["axis"] in AXES for row in cliffs)
     is_grouped = any(grid.first.groups for grid in run.spec.grids)
-    if (curable or (far is not None and not cliffs)) and _lines(run) <= MOST_TO_TUNE and not is_grouped:
+    if (curable or (far is not None and not cliffs)) and _lines(run) <= MAX_TO_TUNE and not is_grouped:
         aim = "remove the cliffs" if curable else "close the gap"
         return Advice(f"{gap}To {aim}{where}:", cure_commands(run, analysis.folder))
     if cliffs:

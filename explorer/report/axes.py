@@ -9,7 +9,7 @@ from explorer.model.span import Span
 from explorer.plans.values import Entry, StoredPlan
 from explorer.report.text import counted, multiple
 
-MOST_AXES = 12
+MAX_AXES = 12
 
 
 def axis_sentences(plan: StoredPlan) -> Iterator[str]:
@@ -17,10 +17,10 @@ def axis_sentences(plan: StoredPlan) -> Iterator[str]:
     for entry in plan.entries:
         if entry.span and entry.ranged and entry.times:
             axes[entry.span.axis, entry.problem.apart_from(entry.span.axis)].append((entry.span, entry))
-    for ranges in list(axes.values())[:MOST_AXES]:
+    for ranges in list(axes.values())[:MAX_AXES]:
         yield _sentence(ranges)
-    if len(axes) > MOST_AXES:
-        yield f"And {counted(len(axes) - MOST_AXES, 'more axis', 'more axes')}; --format csv gives their ranges."
+    if len(axes) > MAX_AXES:
+        yield f"And {counted(len(axes) - MAX_AXES, 'more axis', 'more axes')}; --format csv gives their ranges."
 
 
 def _sentence(ranges: list[tuple[Span, Entry]]) -> str:

@@ -14,7 +14,7 @@ from explorer.runs.folder import BUNDLED
 
 
 def remeasure(run: Run, row: Mapping[str, Any]) -> str:
-    """For both sides of a row of the switches table."""
+    """Return the command that measures both sides of a switch again."""
     grid = run.spec.grids[row["grid"]]
     problem, both = grid.problem(row["point_after"]), f"{row['before']},{row['after']}"
     if problem.api in DOT_APIS:
@@ -36,7 +36,7 @@ def remeasure(run: Run, row: Mapping[str, Any]) -> str:
 
 
 def cure_commands(run: Run, folder: Path) -> list[str]:
-    """To tune the run's sizes, map them again under the plan, and draw both."""
+    """Return the commands that tune the run's sizes, map them again under the plan, and draw both."""
     name = _argument(folder)
     tuned = f"{folder.absolute() if folder.name in ('', '..') else name}-tuned"
     commands = (
@@ -67,7 +67,7 @@ def _cache(run: Run) -> list[str]:
 
 
 def options(problem: Problem) -> dict[str, Any]:
-    """The options, other than sizes, that must be given to get this problem."""
+    """Return the options, other than sizes, that must be given to get this problem."""
     plain = Problem(1, 1, 1, dtype=problem.dtype).as_dict() | {"dtype": "f32"}
     return {name: value for name, value in problem.as_dict().items() if name not in SIZE_AXES and value != plain[name]}
 

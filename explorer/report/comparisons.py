@@ -10,7 +10,7 @@ from explorer.model.measurements import OK
 from explorer.report.tables import print_table
 from explorer.report.text import counted, listed, multiple, number, say
 
-MOST_ROWS = 24
+MAX_ROWS = 24
 
 
 def print_pivot(console: Console, analysis: Analysis) -> None:
@@ -28,13 +28,13 @@ def print_pivot(console: Console, analysis: Analysis) -> None:
 
 def print_picks(console: Console, analysis: Analysis) -> None:
     picks, run = analysis.picks, analysis.run
-    rows = picks.nlargest(MOST_ROWS, "loss").sort_index() if len(picks) > MOST_ROWS else picks
+    rows = picks.nlargest(MAX_ROWS, "loss").sort_index() if len(picks) > MAX_ROWS else picks
     labels = signature_labels([*rows["default_kernel"], *rows["best_kernel"].dropna()])
     table = pd.DataFrame(
         {
             **({"": rows["label"]} if any(rows["label"]) else {}),
             "batch": rows["batch"],
-            "library's pick": rows["default_kernel"].map(labels),
+            "cuBLAS's choice": rows["default_kernel"].map(labels),
             "µs": rows["default_us"],
             "best": rows["best_kernel"].map(labels),
             "its µs": rows["best_us"],
@@ -43,7 +43,7 @@ def print_picks(console: Console, analysis: Analysis) -> None:
         }
     )
     print_table(console, table)
-    if len(picks) > MOST_ROWS:
+    if len(picks) > MAX_ROWS:
         say(console, f"These lose the most of {len(picks):,} points.", "dim")
     capped = [str(algo_id) for algo_id in sorted({x for each in run.candidates.values() for x in each.capped})]
     algos = analysis.algos[list(ALGO_COLUMNS)].dropna().drop_duplicates()
@@ -66,7 +66,7 @@ def print_dot(console: Console, analysis: Analysis) -> None:
                 "its GB/s": host["gbps"],
             }
         )
-        shown = table.iloc[:: -(-len(table) // MOST_ROWS)]
+        shown = table.iloc[:: -(-len(table) // MAX_ROWS)]
         print_table(console, shown.rename_axis(f"{dtype} length").reset_index())
     say(console, "µs is a device result by graph replay. Eager and host-result times are of one call, awaited.", "dim")
 

@@ -12,7 +12,7 @@ from explorer.report.commands import options
 from explorer.report.tables import print_table
 from explorer.report.text import counted, durations, multiple, say
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 
 
 def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
@@ -44,7 +44,7 @@ def print_workload(console: Console, analysis: Analysis) -> None:
 
 
 def _print_ranking(console: Console, ranked: pd.DataFrame) -> None:
-    top = ranked.head(MOST_ROWS)
+    top = ranked.head(MAX_ROWS)
     table = pd.DataFrame(
         {
             "m×n×k": [f"{m}×{n}×{k}" for m, n, k in top[["m", "n", "k"]].to_numpy()],
@@ -67,7 +67,7 @@ def _share(share: float, status: str) -> str:
 
 
 def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
-    hidden = ranked["share"].iloc[MOST_ROWS:]
+    hidden = ranked["share"].iloc[MAX_ROWS:]
     rest = "" if hidden.empty else f" The {len(hidden):,} not shown take {hidden.sum():.1%}."
     ideals = (ranked["count"] * (ranked["floor_us"] + LAUNCH_US))[ranked["us"].notna()]
     ideal = "" if ideals.isna().any() else f", and their ideals {durations(ideals.sum())}"
@@ -79,7 +79,7 @@ def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
 
 
 def _options(shapes: pd.DataFrame) -> list[str]:
-    """All that is not the default, the call aside."""
+    """Describe every option that is not at its default, but for the kind of call."""
     rows = shapes[list(FIELDS)].astype(object).where(shapes.notna(), None).to_dict("records")
     given = (options(Problem(**{str(name): x for name, x in row.items()})) for row in rows)
     return [

@@ -28,10 +28,10 @@ _CAUSES = {
 
 
 def subject(analysis: Analysis) -> str:
-    """What all the run's problems have in common, as in `f32 NN, strided call, cold cache`."""
+    """Return what all the run's problems have in common, as in `f32 NN, strided call, cold cache`."""
     spec = analysis.run.spec
     if not spec.grids or spec.kind == "dot":
-        return f"Dot product, {spec.cache} cache" if spec.grids else "The card's ceilings"
+        return f"Dot product, {spec.cache} cache" if spec.grids else "The GPU's ceilings"
     varied = {field for grid in spec.grids for axis in grid.axes for field in axis.fields}
     state = f"{spec.cache} cache"
     if isinstance(analysis.run, ImportedRun):
@@ -71,7 +71,7 @@ def coverage(analysis: Analysis) -> str:
 
 
 def overview(analysis: Analysis, index: int) -> str:
-    """One grid: its switches, its kernels, and how far its largest timed point is from the ideal."""
+    """Sum up one grid: its switches, its kernels, and how far its largest timed point is from the ideal."""
     grid, signatures = analysis.run.spec.grids[index], np.unique(analysis.maps.of_grid[index])
     kernels = [analysis.labels[analysis.maps.signatures[each]] for each in signatures[signatures != NO_KERNEL]]
     if not kernels:
@@ -97,7 +97,7 @@ def _switch_count(analysis: Analysis, index: int, signatures: int) -> str:
 
 
 def mark(finding: Finding, space: str = "") -> str:
-    """Its factor, as in ↑2.4×; nothing for a band that was not timed."""
+    """Return a finding's factor, as in ↑2.4×, or an empty string for a band that was not timed."""
     ratio = finding.worst["ratio"]
     arrow = "↕" if finding.kind == BAND else "↑" if ratio > 1 else "↓"
     return "" if math.isnan(ratio) else arrow + space + multiple(finding.factor)
@@ -129,7 +129,7 @@ def _band(analysis: Analysis, finding: Finding, line: str) -> str:
     kernels = [analysis.labels[signature] for signature in finding.kernels]
     among = f"between {listed(kernels)}" if len(kernels) == 2 else f"among {len(kernels)} kernels"
     period = f" with period {finding.period}" if finding.period else ""
-    text = f"Over {row['axis']} {spans}{line}, the pick flips {among}{period} ({finding.repeats:,} switches)."
+    text = f"Over {row['axis']} {spans}{line}, the choice flips {among}{period} ({finding.repeats:,} switches)."
     if math.isnan(row["ratio"]):
         return text
     slow, fast = _slow_and_fast(row)
@@ -150,7 +150,7 @@ def _fast_sizes(analysis: Analysis, finding: Finding) -> str:
 
 
 def fast_rule(finding: Finding) -> str:
-    """As in `multiples of 8`; nothing unless the band's fast sizes keep their remainders."""
+    """Describe a band's fast sizes, as in `multiples of 8`, if they keep their remainders."""
     if not finding.fast or not finding.fast.remainders:
         return ""
     remainders, period = finding.fast.remainders, finding.period
@@ -162,7 +162,7 @@ def fast_rule(finding: Finding) -> str:
 
 
 def gap(analysis: Analysis, point: "pd.Series[Any]") -> str:
-    """Of the point that is furthest from the ideal."""
+    """Describe the point that is furthest from the ideal."""
     who = "the plan" if analysis.run.spec.plan else "cuBLAS"
     takes = f"{who} takes up to {multiple(point['x_ideal'])} the ideal"
     if analysis.run.spec.grids[point["grid"]].axes and (analysis.switches["verdict"] == STEP).all():

@@ -15,14 +15,14 @@ from explorer.report.advice import advice
 from explorer.report.commands import cliffs_command
 from explorer.report.text import counted, printable, say, wrapped
 
-MOST_FINDINGS = 5
-LEAST_FOR_EACH_GRID = 1
-MOST_FAULTS = 5
-MOST_GRIDS = 24
+MAX_FINDINGS = 5
+MIN_FOR_EACH_GRID = 1
+MAX_FAULTS = 5
+MAX_GRIDS = 24
 
 
 def print_summary(console: Console, analysis: Analysis, whole: bool = False) -> None:
-    """`whole` gives every finding, however long that gets."""
+    """Print a run's summary. `whole` gives every finding, however long that gets."""
     print_heading(console, analysis)
     with explained(console):
         console.print()
@@ -36,7 +36,7 @@ def print_summary(console: Console, analysis: Analysis, whole: bool = False) -> 
 
 @contextmanager
 def explained(console: Console) -> Iterator[None]:
-    """Holds back what is printed, to explain its words first."""
+    """Hold back what is printed, to explain its terms first."""
     with console.capture() as captured:
         yield
     text = Text.from_ansi(captured.get().removesuffix("\n"))
@@ -66,10 +66,10 @@ def _print_results(console: Console, analysis: Analysis, whole: bool) -> None:
 
 
 def _print_grids(console: Console, analysis: Analysis, whole: bool) -> None:
-    """Of very many grids, those with the worst findings."""
+    """Print the grids. Of very many, print those with the worst findings."""
     grids = analysis.run.spec.grids
     worst_first = dict.fromkeys([*(finding.grid for finding in analysis.findings), *range(len(grids))])
-    told = sorted(list(worst_first)[: None if whole else MOST_GRIDS])
+    told = sorted(list(worst_first)[: None if whole else MAX_GRIDS])
     shown = analysis.findings if whole else [finding for finding in _shown(analysis) if finding.grid in told]
     for index in told:
         title = Text(printable(f"{grids[index].label}: " if grids[index].label else ""), style="bold")
@@ -89,7 +89,7 @@ def _print_grids(console: Console, analysis: Analysis, whole: bool) -> None:
 
 
 def _suggest(console: Console, what: str, command: str) -> None:
-    """On one line however long, so that it can be pasted."""
+    """Print a command on one line however long, so that it can be pasted."""
     console.print(printable(f"{what}: {command}"), style="dim", markup=False, soft_wrap=True)
 
 
@@ -102,25 +102,23 @@ def print_heading(console: Console, analysis: Analysis) -> None:
 
 def print_notes(console: Console, analysis: Analysis) -> None:
     faults = analysis.quality.faults
-    for fault in faults[:MOST_FAULTS]:
+    for fault in faults[:MAX_FAULTS]:
         say(console, fault, "bold red")
-    if len(faults) > MOST_FAULTS:
-        say(console, f"And {len(faults) - MOST_FAULTS} more such faults.", "bold red")
+    if len(faults) > MAX_FAULTS:
+        say(console, f"And {len(faults) - MAX_FAULTS} more such faults.", "bold red")
     for warning in (*analysis.notes, *analysis.quality.warnings):
         say(console, warning, "yellow")
 
 
 def _shown(analysis: Analysis) -> list[Finding]:
-    """Each grid's worst, and then the worst of the rest."""
+    """Return each grid's worst, and then the worst of the rest."""
     seen, ranks = Counter[int](), []
     for finding in analysis.findings:
         ranks.append(seen[finding.grid])
         seen[finding.grid] += 1
-    spare = MOST_FINDINGS - sum(rank < LEAST_FOR_EACH_GRID for rank in ranks)
-    extra = [index for index, rank in enumerate(ranks) if rank >= LEAST_FOR_EACH_GRID][: max(spare, 0)]
-    return [
-        each for index, each in enumerate(analysis.findings) if ranks[index] < LEAST_FOR_EACH_GRID or index in extra
-    ]
+    spare = MAX_FINDINGS - sum(rank < MIN_FOR_EACH_GRID for rank in ranks)
+    extra = [index for index, rank in enumerate(ranks) if rank >= MIN_FOR_EACH_GRID][: max(spare, 0)]
+    return [each for index, each in enumerate(analysis.findings) if ranks[index] < MIN_FOR_EACH_GRID or index in extra]
 
 
 def _print_findings(console: Console, analysis: Analysis, findings: Iterable[Finding]) -> None:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from explorer.report.text import number, printable, wrapped
 
-MOST_ROWS = 2000  # of a terminal table
+MAX_ROWS = 2000  # of a terminal table
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _EXACT = ("alpha", "beta")  # part of a problem, which must read back as it was
 _QUOTED_EXACT = re.compile(f'("(?:{"|".join(_EXACT)})":)"([^"]*)"')
@@ -21,7 +21,7 @@ _LONGEST_WORD = 32  # a path or a kernel's whole name may be cut
 
 
 def write_csv(table: pd.DataFrame, file: TextIO) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """Write CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     words = table.select_dtypes(exclude=["number", "bool", "boolean"])
     safe = table.assign(**{str(name): column.map(_as_text) for name, column in words.items()})
     safe = safe.assign(**{name: table[name].map(_in_full) for name in _EXACT if name in table})
@@ -29,7 +29,7 @@ def write_csv(table: pd.DataFrame, file: TextIO) -> None:
 
 
 def write_json(table: pd.DataFrame, file: TextIO) -> None:
-    """A list of objects, written in pieces so that a large table is never one string."""
+    """Write a list of objects, in pieces, so that a large table is never one string."""
     # pandas rounds every float, so the exact columns pass through it as text and then lose their quotes.
     table = table.assign(**{name: table[name].map(_as_json) for name in _EXACT if name in table})
     file.write("[")
@@ -40,11 +40,11 @@ def write_json(table: pd.DataFrame, file: TextIO) -> None:
 
 
 def print_table(console: Console, table: pd.DataFrame, styles: Mapping[str, str] | None = None) -> None:
-    """`styles` colours the cells that hold certain words. A table that is too wide becomes a paragraph for each row."""
+    """Print a table, or a paragraph a row if it is too wide. `styles` colours cells that hold certain words."""
     names = [printable(name) for name in table.columns]
     rows = [
         [Text(cell, style=(styles or {}).get(cell, "")) for cell in map(_cell, row)]
-        for row in table.head(MOST_ROWS).itertuples(index=False)
+        for row in table.head(MAX_ROWS).itertuples(index=False)
     ]
     right = [pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind) for kind in table.dtypes]
     columns = [{name, *(row[index].plain for row in rows)} for index, name in enumerate(names)]
@@ -57,12 +57,12 @@ def print_table(console: Console, table: pd.DataFrame, styles: Mapping[str, str]
     else:
         lines = [line for row in rows for line in _paragraph(names, row, console.width)]
     console.print(Text("\n").join(lines), soft_wrap=True)
-    if len(table) > MOST_ROWS:
-        console.print(f"And {len(table) - MOST_ROWS:,} more rows; --format csv gives all.", style="dim")
+    if len(table) > MAX_ROWS:
+        console.print(f"And {len(table) - MAX_ROWS:,} more rows; --format csv gives all.", style="dim")
 
 
 def _widths(columns: list[set[str]], room: int) -> list[int]:
-    """Each column's share of the room, or nothing if that would cut words and numbers in two."""
+    """Return each column's share of the room, or nothing if that would cut words and numbers in two."""
     widths = [max(1, *map(cell_len, column)) for column in columns]
     longest_words = (max(cell_len(word) for cell in column for word in cell.split(" ")) for column in columns)
     least = [min(max(word, 1), _LONGEST_WORD) for word in longest_words]

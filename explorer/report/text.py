@@ -1,4 +1,4 @@
-"""Numbers and foreign text as they are shown. Sizes have no separators, so that they can be pasted into an AXIS."""
+"""Numbers and users' text as they are shown. Sizes have no separators, so they can be pasted into an AXIS."""
 
 import math
 import re
@@ -13,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: object) -> str:
-    """With control characters spelled out, so that a name cannot drive the terminal."""
+    """Spell out control characters, so that a name cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
@@ -24,7 +24,7 @@ def say(console: "Console", text: str, style: str = "") -> None:
 
 
 def wrapped(console: "Console", text: "Text", width: int) -> list["Text"]:
-    """Without the space that rich leaves at each break."""
+    """Wrap a text, without the space that rich leaves at each break."""
     if text.cell_len <= width:
         return [text]
     lines = list(text.wrap(console, width))
@@ -34,14 +34,14 @@ def wrapped(console: "Console", text: "Text", width: int) -> list["Text"]:
 
 
 def number(value: float) -> str:
-    """Three significant digits, and never an exponent above 1."""
+    """Format three significant digits, and never with an exponent above 1."""
     if not math.isfinite(value):
         return "–"
     return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
 def durations(*us: float) -> str:
-    """One time, or one that becomes another, in the unit that suits the first."""
+    """Format one time, or one that becomes another, in the unit that suits the first."""
     unit, size = ("s", 1e6) if us[0] >= 1e7 else ("ms", 1e3) if us[0] >= 1e4 else ("µs", 1)
     return f"{' → '.join(number(each / size) for each in us)} {unit}"
 
@@ -51,7 +51,7 @@ def multiple(value: float) -> str:
 
 
 def slow_over_fast(ratio: float) -> str:
-    """A ratio of two times, whichever way it goes; nothing if it is not known."""
+    """Format a ratio of two times as the slower over the faster, or as nothing if it is not known."""
     return "" if math.isnan(ratio) else multiple(max(ratio, 1 / ratio))
 
 

@@ -18,13 +18,13 @@ from explorer.report.summary import explained
 from explorer.report.tables import print_table
 from explorer.report.text import counted, durations, listed, multiple, number, say
 
-MOST_ROWS = 30
+MAX_ROWS = 30
 STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "bold red", "not tuned": "dim"}
 
 
 def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     say(console, str(plan.environment), "bold")
-    top = table.head(MOST_ROWS)
+    top = table.head(MAX_ROWS)
     shown = _problem_columns(top) | {
         "count": top["count"],
         "default µs": top["default_us"],
@@ -91,7 +91,7 @@ def print_check(console: Console, table: pd.DataFrame) -> None:
 
 
 def print_explanation(console: Console, found: Any) -> None:
-    """`found` is an api.explaining.Explanation."""
+    """Print an api.explaining.Explanation."""
     problem: Problem = found.problem
     extras = [
         f"{name.replace('_', '-')} {groups_label(x) if name == 'groups' else x}"
@@ -152,12 +152,12 @@ def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
     shapes = table["m"].astype(str) + "×" + widths + "×" + table["k"].astype(str)
     # Only where rows would otherwise look alike, since the table is wide as it is.
     alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
-    telling = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
-    return {"m×n×k": shapes, "batch": batches, "type": table["dtype"] + " " + table["layout"]} | telling
+    differing = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
+    return {"m×n×k": shapes, "batch": batches, "type": table["dtype"] + " " + table["layout"]} | differing
 
 
 def _sizes(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
-    """A range by its two ends."""
+    """Format sizes, and a range by its two ends."""
     sizes = table[name].astype(str)
     if "ranged" not in table:
         return sizes

@@ -16,12 +16,12 @@ BUNDLED = Path(__file__).with_name("bundled")
 
 
 def read_run(folder: Path) -> Run:
-    """A last record that was cut off is left out; damage anywhere else is an error."""
+    """Read a run. A last record that was cut off is left out; damage anywhere else is an error."""
     return read_whole_records(folder)[0]
 
 
 def read_whole_records(folder: Path) -> tuple[Run, int]:
-    """The run, and how many bytes of its records file hold it."""
+    """Return the run, and how many bytes of its records file hold it."""
     run, path, whole = read_header(folder), folder / RECORDS, 0
     try:
         with path.open("rb") as lines:
@@ -40,7 +40,7 @@ def read_whole_records(folder: Path) -> tuple[Run, int]:
 
 
 def read_header(folder: Path) -> Run:
-    """The run as it was before its first measurement."""
+    """Return the run as it was before its first measurement."""
     path = folder / HEADER
     try:
         if not path.is_file():

@@ -38,7 +38,7 @@ _BY_NAME = {name: (answer, attribute) for answer, (name, attribute) in POINT_REC
 
 
 def encode(answer: Answer) -> Record:
-    """Its fields, less those that have their default value."""
+    """Return an answer's fields, less those that have their default value."""
     values = ((field, getattr(answer, field.name)) for field in fields(answer))
     return {field.name: value for field, value in values if value != field.default}
 

@@ -96,12 +96,12 @@ class ReplayDevice:
 
 
 def _columns(grid: Grid, points: Indices) -> dict[str, Indices]:
-    """With packed leading dimensions spelled out, so that they equal those that were given."""
+    """Return a grid's columns with packed leading dimensions spelled out, so they equal those that were given."""
     found, rows = grid.columns(points), grid.first.leading_sizes
     return found | {name: np.where(found[name], found[name], found[size]) for name, size in rows.items()}
 
 
 def _kind(grid: Grid) -> tuple[object, ...]:
-    """What all the grid's points have in common. Strides are taken as given: one can be packed at some points only."""
+    """Return what a grid's points have in common. Strides are taken as given: one can be packed at only some."""
     names = (name for name in FIELDS if name not in NUMERIC_FIELDS)
     return tuple(grid.fields.get(name) if name.startswith("stride") else getattr(grid.first, name) for name in names)

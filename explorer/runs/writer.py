@@ -81,12 +81,12 @@ def check_destination(folder: Path, spec: Spec) -> None:
 
 
 def _is_in_the_way(path: Path) -> bool:
-    """All but what a start that was killed leaves behind."""
+    """Return whether a file is in a new run's way, as all is but what a killed start leaves behind."""
     return path.name != _NEW_HEADER and (path.name != RECORDS or path.stat().st_size > 0)
 
 
 def default_folder(spec: Spec, environment: Environment, replayed: bool) -> Path:
-    """Named after the sweep, so the same command resumes an unfinished run. A finished one is left alone."""
+    """Name a folder after the sweep, so the same command resumes an unfinished run. A finished one is kept."""
     # Without variables the name is what it was before they were recorded.
     machine = [value for name in IDENTITY if (value := getattr(environment, name)) != NO_VARIABLES]
     identity = [spec.as_json(), machine, replayed]

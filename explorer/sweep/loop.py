@@ -38,7 +38,7 @@ class Sweep:
         self._spent_s = sum(timing.seconds for timing in self._run.timings.values())
 
     def run(self, on_measured: Callable[[], None] = lambda: None) -> None:
-        """After `on_measured` the run gains only traces."""
+        """Run the sweep. After `on_measured`, the run gains only traces."""
         run, spec, device = self._run, self._run.spec, self._device
         # First, so that a worker begins alike with and without a remembered map: else calls of 3 µs differ by 2%.
         self._peaks()
@@ -95,7 +95,7 @@ class Sweep:
             self._progress("ceilings", done, len(names))
 
     def _time(self, keys: list[Key], to_the_end: bool = False) -> bool:
-        """Whether the budget lasted."""
+        """Time these points, and return whether the budget lasted."""
         keys = [key for key in keys if key not in self._run.timings]
         total = len(self._run.timings) + len(keys)
         answers = self._timings(keys)
@@ -114,7 +114,7 @@ class Sweep:
         return all(self._algos(point) for point in points)
 
     def _algos(self, point: Key) -> bool:
-        """All of a point's algos or none, since the best of some would mislead. Whether the budget lasted."""
+        """Time all of a point's algos or none, as the best of some would mislead. Return whether the budget lasted."""
         run = self._run
         if point not in run.candidates and self._spent_s >= self._budget_s:
             return False
@@ -131,7 +131,7 @@ class Sweep:
             self._progress(stage, done, len(keys))
 
     def _record(self, question: Question, keys: list[Key]) -> Iterator[None]:
-        """Asks about one more key, and stores the answer, each time it is advanced."""
+        """Ask about one more key, and store the answer, each time that the iterator is advanced."""
         for first in range(0, len(keys), TRIALS_AT_ONCE):
             some = keys[first : first + TRIALS_AT_ONCE]
             subjects = [self._run.trial(key) if key.before is None else self._run.pair(key) for key in some]

@@ -22,7 +22,7 @@ _YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0
 
 
 def parse_options(options: Mapping[str, Any]) -> Choices:
-    """Each option's distinct values. An option that is None is left out."""
+    """Return each option's distinct values. An option that is None is left out."""
     choices = {}
     for name, given in options.items():
         if name not in PROBLEM_OPTIONS:

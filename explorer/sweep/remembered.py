@@ -17,7 +17,7 @@ from explorer.model.grid import Grid
 from explorer.model.measurements import OK, REFUSED, Selection
 from explorer.model.version import __version__
 
-LEAST_POINTS = 16_384  # a smaller grid is probed in a moment
+MIN_POINTS = 16_384  # a smaller grid is probed in a moment
 CHECKS, REACH = 8, 2  # so many places are probed again, so far to either side
 
 
@@ -27,8 +27,8 @@ class RememberedMaps:
         self.points = 0  # that were not probed, but taken from the cache
 
     def probe(self, grid: Grid, start: int, stop: int) -> Iterator[list[Stretch]]:
-        """As the device's own."""
-        is_whole = stop - start == grid.size >= LEAST_POINTS
+        """Probe as the device does, from the cache where that still holds."""
+        is_whole = stop - start == grid.size >= MIN_POINTS
         file = _file_of(grid, self._device.environment) if is_whole and not self._device.replayed else None
         if file and (known := _read(file)) and self._still_holds(grid, known):
             self.points += grid.size
@@ -43,7 +43,7 @@ class RememberedMaps:
             yield stretches
 
     def _still_holds(self, grid: Grid, known: list[Stretch]) -> bool:
-        """At both ends of the grid, and around switches from all over it."""
+        """Check a remembered map at both ends of the grid, and around switches from all over it."""
         if min(length for length, _ in known) < 1 or sum(length for length, _ in known) != grid.size:
             return False
         selections = _each_point(known)
@@ -69,7 +69,7 @@ def _read(file: Path) -> list[Stretch]:
 
 
 def _file_of(grid: Grid, environment: Environment) -> Path | None:
-    """None where something that cannot be seen from here may change the picks: a table's contents, or a GPU's share."""
+    """Return a map's cache file, or None if unseen things may change it: a table's contents, or a GPU's share."""
     if environment.variables != NO_VARIABLES or environment.mps or environment.mig:
         return None
     try:

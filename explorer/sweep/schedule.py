@@ -25,10 +25,10 @@ _NONE: Indices = np.zeros(0, np.int64)
 
 
 def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iterator[list[Key]]:
-    """Rounds of points, coarse to fine. The caller adds each round's results to `timings` before taking the next.
+    """Yield rounds of points, coarse to fine. The caller adds each round's results to `timings` before the next.
 
     Only the results of earlier rounds are read, so a resumed or replayed run asks for the very same points.
-    Points that the spec lists come in the usual order too, so that each meets the card about as warm as it first did.
+    Points that the spec lists come in the usual order too, so that each meets the GPU about as warm as it first did.
     """
     listed = spec.points or (None,) * len(spec.grids)
     grids = [_Schedule(*each) for each in zip(spec.grids, maps.of_grid, listed, strict=True)]
@@ -46,7 +46,7 @@ def timing_rounds(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> Iter
 
 
 def trace_points(spec: Spec, maps: Maps, environment: Environment) -> list[Key]:
-    """Each region's first and last point; in a map of several axes, unless told otherwise, one point a signature."""
+    """Return each region's first and last point; in a map of several axes, by default one point a signature."""
     if spec.trace == "none":
         return []
     keys = []
@@ -63,7 +63,7 @@ def trace_points(spec: Spec, maps: Maps, environment: Environment) -> list[Key]:
 
 
 def step_points(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> list[Key]:
-    """Both sides of each step along a line, whose launches may tell its cause."""
+    """Return both sides of each step along a line, whose launches may tell its cause."""
     keys = []
     for number, grid in enumerate(spec.grids):
         if len(grid.axes) == 1 and spec.trace != "none":
@@ -77,7 +77,7 @@ def step_points(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> list[K
 
 
 def trace_marks(spec: Spec) -> list[str]:
-    """With these, whoever reads a profile of the sweep knows which points lie between a region's two ends."""
+    """Return marks that tell a reader of the sweep's profile which points lie between a region's two ends."""
     return [GRID_MARK + json.dumps(grid.as_json()) for grid in spec.grids if _traces_regions(spec, grid)]
 
 
@@ -86,7 +86,7 @@ def _traces_regions(spec: Spec, grid: Grid) -> bool:
 
 
 def verify_points(spec: Spec, maps: Maps) -> list[Key]:
-    """One point a signature: a late one, which has the most tiles and batch entries, unless that is huge."""
+    """Return a point for each signature: a late one, with the most tiles and batch entries, unless that is huge."""
     keys = []
     for number, (grid, signatures) in enumerate(zip(spec.grids, maps.of_grid, strict=True)):
         order = np.argsort(signatures, kind="stable")
@@ -99,7 +99,7 @@ def verify_points(spec: Spec, maps: Maps) -> list[Key]:
 
 
 def bits_points(spec: Spec, maps: Maps, timings: Mapping[Key, Timing]) -> list[Key]:
-    """Every switch of a line; in a map of several axes, those whose two sides were timed."""
+    """Return every switch of a line; in a map of several axes, those whose two sides were timed."""
     return [
         Key(number, after, before=before)
         for number, grid in enumerate(spec.grids)
@@ -123,7 +123,7 @@ class _Schedule:
             self._wanted[np.concatenate(walk.switches())] = True
 
     def ask(self, stage: str) -> list[int]:
-        """The stage's points that no earlier one asked for."""
+        """Return the stage's points that no earlier one asked for."""
         points = self._points(stage)
         points = points[self._wanted[points]]
         self._wanted[points] = False
@@ -150,7 +150,7 @@ class _Schedule:
         return points
 
     def _marks(self, axis: int, level: int) -> Indices:
-        """Indices along the axis: a log grid, or in a map, whose picture is linear, an even one."""
+        """Return indices along the axis: a log grid, or in a map, whose picture is linear, an even one."""
         values = self._grid.axes[axis].array
         long_axes = sum(length > INTERVALS[0] for length in self._grid.shape)
         if len(values) <= INTERVALS[0]:
@@ -164,7 +164,7 @@ class _Schedule:
         return np.union1d(np.arange(len(values) - 1, -1, -stride), [0])
 
     def _leading_switches(self, axis: int) -> Pairs:
-        """Those on the coarse lattice's lines; on a lone line, those beside a long region and a few of the others."""
+        """Return the switches on the coarse lattice's lines; on a lone line, mainly those beside a long region."""
         before, after = self._walks[axis].switches()
         if len(self._walks) == 1:
             beside_long = np.maximum(np.diff(after, prepend=0), np.diff(after, append=self._grid.size)) > SHORT
@@ -176,7 +176,7 @@ class _Schedule:
         return Pairs(before[kept], after[kept])
 
     def _midpoints(self, axis: int) -> Indices:
-        """Between timed points of one region whose times jump. A step stays in one half; a slope fades away."""
+        """Return points between timed ones of a region whose times jump. A step stays in one half; a slope fades."""
         pairs, step = self._walks[axis].within_regions(self.times.us), self._grid.step(axis)
         before, after = (side[judge(self._grid, axis, pairs, self.times).certain] for side in pairs)
         middle: Indices = before + (after - before) // step // 2 * step
@@ -184,5 +184,5 @@ class _Schedule:
 
 
 def _scattered(rows: Indices) -> Indices:
-    """In an order whose every beginning is spread over the whole, since the budget may end anywhere."""
+    """Order rows so that every beginning is spread over the whole, since the budget may end anywhere."""
     return rows[np.argsort(np.arange(len(rows)) * 2654435761 % 2**32)]

@@ -15,8 +15,8 @@ from explorer.model.spec import Spec
 from explorer.sweep import specs
 from explorer.sweep.options import PROBLEM_OPTIONS, check_convention
 
-MOST_BYTES = 1 << 20
-MOST_DEPTH = 16
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 16
 SETTINGS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("cache", "convention", "trace"), (str,)),
     **dict.fromkeys(("host", "bits", "pivot"), (bool,)),
@@ -31,7 +31,7 @@ SIZES = {
 }
 _FLAG_DASHES = re.compile(r"(?<![^ ])--(?=[a-z])")  # in a file, an option is a key
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
-_DEEP_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{4 * MOST_DEPTH}}}")  # tomllib's time grows with a key's parts squared
+_DEEP_KEY = re.compile(rf"(?:\.{_KEY_PART}){{{4 * MAX_DEPTH}}}")  # tomllib's time grows with a key's parts squared
 _TYPE_NAMES = {str: "a string", bool: "true or false", int: "a number"}
 
 
@@ -43,14 +43,14 @@ class SpecFile(NamedTuple):
 
 
 def ready_specs() -> dict[str, Path]:
-    """In a wheel they lie inside the package, and in a checkout beside it."""
+    """Return the ready specs. In a wheel they lie inside the package, and in a checkout beside it."""
     places = (Path(__file__).with_name("ready"), Path(__file__).parents[2] / "sweeps")
     folder = next(place for place in places if place.is_dir())
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def read_spec(name: str | Path, convention: str | None = None) -> SpecFile:
-    """A file, or a ready spec by its name. `convention` overrides the file's."""
+    """Read a spec file, or a ready spec by its name. `convention` overrides the file's."""
     path = Path(name)
     if not path.is_file():
         if path.suffix or len(path.parts) != 1:
@@ -59,7 +59,7 @@ def read_spec(name: str | Path, convention: str | None = None) -> SpecFile:
             raise unknown("spec", path.name, ready_specs())
         path = ready_specs()[path.name]
     try:
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise InputError("it is larger than 1 MiB, so it is no sweep spec")
         return _parse(path.stem, _document(path.read_text(encoding="utf-8-sig")), convention)
     except OSError as error:
@@ -72,9 +72,9 @@ def read_spec(name: str | Path, convention: str | None = None) -> SpecFile:
 
 def _document(text: str) -> dict[str, Any]:
     with suppress(RecursionError):
-        if not _DEEP_KEY.search(text) and _depth(document := tomllib.loads(text)) <= MOST_DEPTH:
+        if not _DEEP_KEY.search(text) and _depth(document := tomllib.loads(text)) <= MAX_DEPTH:
             return document
-    raise InputError(f"its lists or tables are nested more than {MOST_DEPTH} deep: a value is one item or a flat list")
+    raise InputError(f"its lists or tables are nested more than {MAX_DEPTH} deep: a value is one item or a flat list")
 
 
 def _depth(value: Any) -> int:
@@ -115,7 +115,7 @@ def _tables(top: Mapping[str, Any], name: str, valid: tuple[str, ...]) -> list[d
 
 
 def _keys(table: Mapping[str, Any], valid: tuple[str, ...], where: str) -> dict[str, Any]:
-    """Keys may be spelled as the flags are, with hyphens."""
+    """Check a table's keys, which may be spelled as the flags are, with hyphens."""
     found: dict[str, Any] = {}
     for written, value in table.items():
         key = written.replace("-", "_")

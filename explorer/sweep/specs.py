@@ -23,7 +23,7 @@ _SELF_EVIDENT = ("dtype", "layout", "api")
 
 
 def grids_of(kind: str, given: Mapping[str, Any], convention: str) -> list[Grid]:
-    """`given` holds the sweep's sizes and problem options; one that is None was not given."""
+    """Return a sweep's grids. `given` holds its sizes and problem options; one that is None was not given."""
     options = {name: value for name, value in given.items() if value is not None}
     sizes = {name: options.pop(name) for name in (*SIZE_AXES, "shape") if name in options}
     needed = {"batched": "dim", "algos": "shape", "dot": "n"}.get(kind)
@@ -41,7 +41,7 @@ def grids_of(kind: str, given: Mapping[str, Any], convention: str) -> list[Grid]
 
 
 def _size_choices(sizes: Mapping[str, Any], grouped: str) -> Choices:
-    """`grouped` is the size in whose place groups are given, if they are."""
+    """Return the choices of sizes. `grouped` is the size in whose place groups are given, if they are."""
     given = [name for name in ("shape", "dim", "m", "n", "k") if name in sizes]
     if given not in (["shape"], ["dim"], ["m", "n", "k"], [name for name in "mnk" if name != grouped]):
         raise InputError(
@@ -54,7 +54,7 @@ def _size_choices(sizes: Mapping[str, Any], grouped: str) -> Choices:
 
 
 def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
-    """A dot product is the 1×1×length product, with its result on the device or on the host."""
+    """Return grids of 1×1×length GEMMs, which are dot products, with the result on the device or on the host."""
     if others := sorted(options.keys() - {"dtype"}):
         raise InputError(f"a dot product has no option {others[0]}")
     dtypes, axis = parse_options(options).get("dtype", ("f32",)), Axis("k", parse_axis(length, "--n"))
@@ -68,7 +68,7 @@ def dot_grids(length: AxisLike, options: Mapping[str, Any]) -> list[Grid]:
 
 
 def workload_grids(uses: Sequence[Use], options: Mapping[str, Any], convention: str = "blas") -> list[Grid]:
-    """A grid of one point for each problem, the most work first, since the budget may not reach them all."""
+    """Return a one-point grid for each problem, the most work first, since the budget may not reach them all."""
     uses = sorted(overridden(uses, options, convention), key=lambda use: -use.count * use.problem.flops)
     if not 0 < len(uses) <= MAX_PROBLEMS:
         raise InputError(f"the files hold {len(uses):,} distinct problems, and a workload has 1 to {MAX_PROBLEMS:,}")
@@ -76,7 +76,7 @@ def workload_grids(uses: Sequence[Use], options: Mapping[str, Any], convention: 
 
 
 def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str = "blas") -> list[Use]:
-    """With problem options in place of what the files say. What ran then tells nothing."""
+    """Put problem options in place of what the files say. The kernel and algo that ran are then dropped."""
     choices = parse_options(options)
     if several := [name for name, values in choices.items() if len(values) > 1]:
         raise InputError(f"--{several[0].replace('_', '-')} takes one value here, not a list")
@@ -94,7 +94,7 @@ def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str 
 
 
 def size_label(grid: Grid) -> str:
-    """Its sizes, with an axis by its name, as in `4096×n×4096`."""
+    """Return its sizes, with an axis by its name, as in `4096×n×4096`."""
     varied = {field: axis.name for axis in grid.axes for field in axis.fields}
     if varied.get("m") == "dim":
         return "squares"
@@ -103,14 +103,14 @@ def size_label(grid: Grid) -> str:
 
 
 def batched_grids(dim: AxisLike, batch: AxisLike | None, options: Mapping[str, Any], convention: str) -> list[Grid]:
-    """One line along the batch for each dim and each combination of options."""
+    """Return one line along the batch for each dim and each combination of options."""
     batches = DEFAULT_BATCHES if batch is None else parse_axis(batch, "--batch")
     choices = {"dim": parse_axis(dim, "--dim")} | parse_options(options)
     return gemm_grids(choices, {"batch": batches}, convention, always_named=("dim",))
 
 
 def gemm_grids(choices: Choices, axes: Choices, convention: str, always_named: tuple[str, ...] = ()) -> list[Grid]:
-    """A grid over `axes` for each combination of `choices`, checked."""
+    """Return a grid over `axes` for each combination of `choices`, checked."""
     count = math.prod(len(values) for values in choices.values())
     check_size(count * math.prod(len(values) for values in axes.values()), count)
     if set(choices.get("api", ())) & set(DOT_APIS):
@@ -147,7 +147,7 @@ def check_size(points: int, grids: int = 1) -> None:
 
 
 def _label(name: str, chosen: Mapping[str, Any], fields: Mapping[str, Any], convention: str) -> str:
-    """In blas terms, like all that is stored."""
+    """Label a grid in blas terms, like all that is stored."""
     if name == "shared":
         return next((f"{letter.upper()} shared" for letter in "ab" if fields.get(f"stride_{letter}") == 0), "unshared")
     if name in ("dtype", "dtype_b") and "dtype_b" in chosen and convention == "torch":

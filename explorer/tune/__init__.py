@@ -1,1 +1,1 @@
-"""Finds the fastest right way to run a problem, and the changes to it that would pay."""
+"""Finds the fastest right candidate for a problem, and the changes to the problem that would pay."""

@@ -1,4 +1,4 @@
-"""A plan's entries, proven again on another GPU or library."""
+"""A plan's entries, verified and measured again on another GPU or library."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,13 +6,13 @@ from dataclasses import replace
 from explorer.model.workload import Use
 from explorer.plans.values import FASTER, NOT_TUNED, ONE_ALGO, Entry, Pick
 from explorer.tune.axis.tuner import AxisTuner, axis_baseline
-from explorer.tune.choose import prove
+from explorer.tune.choose import remeasure
 from explorer.tune.ranges import widened
 from explorer.tune.tuner import Tuner
 
 
 def adopted(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
-    """With the picks that hold here. All else is not tuned, so that the next `tune` searches it."""
+    """Yield the entry with the picks that hold here. All else is not tuned, so the next `tune` searches it."""
     if entry.ranged:
         yield from _range(tuner, entry)
         return
@@ -31,15 +31,15 @@ def adopted(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
 
 
 def _held(tuner: Tuner, entry: Entry, old: Pick) -> Pick | None:
-    """One algo for an axis may be slower by design."""
+    """Return the pick measured again, if it still gains. One algo for an axis may be slower by design."""
     if not tuner.allows(entry.problem, old.candidate):
         return None
-    pick = prove(tuner.device, entry.problem, old.candidate, tuner.rules.cache)
+    pick = remeasure(tuner.device, entry.problem, old.candidate, tuner.rules.cache)
     return pick if isinstance(pick, Pick) and (entry.verdict == ONE_ALGO or pick.gains(tuner.rules.min_gain)) else None
 
 
 def _range(tuner: Tuner, entry: Entry) -> Iterator[Entry]:
-    """The default has other switches here, so the pick is timed along its range afresh."""
+    """Time a range's pick along it afresh, since the default has other switches here."""
     assert entry.span
     parts = [entry]
     if entry.pick:

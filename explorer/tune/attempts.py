@@ -1,4 +1,4 @@
-"""What became of each candidate that tuning met."""
+"""What became of each candidate in a tuning."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -27,12 +27,12 @@ class LoggingDevice:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._device, name)
 
-    def screen(self, trials: Sequence[Trial], *options: Any) -> Iterator[Timing]:
-        return self._logged("quick", trials, list(self._device.screen(trials, *options)))
+    def time_roughly(self, trials: Sequence[Trial], *options: Any) -> Iterator[Timing]:
+        return self._logged("rough", trials, list(self._device.time_roughly(trials, *options)))
 
-    def race(self, problem: Problem, candidates: Sequence[Candidate | None], *options: Any) -> list[Timing]:
+    def time_interleaved(self, problem: Problem, candidates: Sequence[Candidate | None], *options: Any) -> list[Timing]:
         trials = [Trial(problem, each) for each in candidates]
-        return list(self._logged("interleaved", trials, self._device.race(problem, candidates, *options)))
+        return list(self._logged("interleaved", trials, self._device.time_interleaved(problem, candidates, *options)))
 
     def verify(self, trials: Sequence[Trial]) -> Iterator[Check]:
         return self._logged("verify", trials, self._device.verify(trials))

@@ -7,9 +7,9 @@ from explorer.candidates.kinds import MisfitError, fault_in
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, REFUSED
 from explorer.model.rules import Rules
-from explorer.plans.guards import telling_trials
+from explorer.plans.guards import trials_to_test
 from explorer.plans.values import GAIN_SIGMAS, ONE_ALGO, Entry, Pick
-from explorer.tune.choose import prove
+from explorer.tune.choose import remeasure
 
 HOLDS, NO_GAIN, SLOWER = "holds", "no gain", "slower"
 TOLERATED = 0.01
@@ -35,8 +35,8 @@ def recheck(device: TuningDevice, entry: Entry, pick: Pick, rules: Rules) -> Rec
             return failed._replace(reason=f"in this library, {fault}")
     except MisfitError as error:
         return failed._replace(reason=str(error))
-    ends = telling_trials(device.environment.target, entry, pick)[1:]
-    for answer in (*device.verify(ends), fresh := prove(device, entry.problem, pick.candidate, rules.cache)):
+    ends = trials_to_test(device.environment.target, entry, pick)[1:]
+    for answer in (*device.verify(ends), fresh := remeasure(device, entry.problem, pick.candidate, rules.cache)):
         if not isinstance(answer, Pick) and answer.status != OK:
             return failed._replace(verdict=answer.status, reason=answer.reason)
     assert isinstance(fresh, Pick)

@@ -1,4 +1,4 @@
-"""One problem: what runs, how well it fits the card, where the pick changes, and what would be faster."""
+"""One problem: what runs, how well it fits the GPU, where cuBLAS's choice changes, and what would be faster."""
 
 import math
 from collections.abc import Iterator
@@ -72,7 +72,7 @@ def _picks(entry: Entry) -> Iterator[Option]:
 
 
 def _of_a_group(tuner: Tuner, entry: Entry) -> Findings:
-    """No size can vary by itself."""
+    """Explain a grouped call, in which no size can vary by itself."""
     options, tuned = _best_of_each_kind(tuner, entry), tuner.tune(entry, widens=False)
     (((_, selection),),) = tuner.device.probe(Grid(entry.problem.as_dict()), 0, 1)  # last, since it takes a trace
     default = Option("default", selection.signature, entry.default_us, 1.0, by="")
@@ -85,7 +85,7 @@ def _tiling(tuner: Tuner, entry: Entry) -> Tiling | None:
 
 
 def _line(tuner: Tuner, problem: Problem, name: str) -> dict[int, str]:
-    """The signature at each size near the problem's."""
+    """Return the signature at each size near the problem's."""
     size = getattr(problem, name)
     largest = min(size + REACH[name], room_along(problem, name))
     values = tuple(range(max(size - REACH[name], 1), largest + 1))
@@ -104,7 +104,7 @@ def _nearest_switches(problem: Problem, name: str, line: dict[int, str]) -> Iter
 
 
 def _nearest_larger(tuner: Tuner, entry: Entry, lines: dict[str, dict[int, str]]) -> Iterator[Option]:
-    """Along each axis, the first size at which a kernel not yet met takes less time for more work."""
+    """Yield, along each axis, the first size at which a new kernel takes less time for more work."""
     for name, line in lines.items():
         size, firsts = getattr(entry.problem, name), {"": 0, entry.default_kernel: 0}
         for value in (value for value in line if value > size):
@@ -129,7 +129,7 @@ def _best_of_each_kind(tuner: Tuner, entry: Entry) -> list[Option]:
 
 
 def _measured(tuner: Tuner, entry: Entry, remedy: Remedy) -> Option | None:
-    """Nothing if a call does not run, or gives a wrong result."""
+    """Measure a remedy. Return None if a call does not run, or gives a wrong result."""
     trials: list[Trial] = [trial for _, trial in remedy.calls]
     timings = list(tuner.device.time(trials, tuner.rules.cache))
     if any(timing.status != OK for timing in timings) or any(x.status != OK for x in tuner.device.verify(trials)):

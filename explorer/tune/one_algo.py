@@ -12,15 +12,15 @@ from explorer.model.measurements import OK, Answer
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
 from explorer.plans.values import KEEP_DEFAULT, NO_ONE_ALGO, NOT_TUNED, ONE_ALGO, Entry, Pick
-from explorer.tune.choose import CHOOSING_ROUNDS, prove
+from explorer.tune.choose import CHOOSING_ROUNDS, remeasure
 from explorer.tune.tuner import Tuner
 
-MOST_RIVALS = 32
-MOST_TRIES = 3
+MAX_RIVALS = 32
+MAX_TRIES = 3
 
 
 def axes_of(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """The tuned entries that differ in n and the batch count alone."""
+    """Return the tuned entries that differ in n and the batch count alone."""
     axes: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
         if entry.best and entry.is_finished and not entry.ranged:
@@ -33,16 +33,16 @@ def is_settled(entry: Entry) -> bool:
 
 
 def title_of(axis: Sequence[Entry]) -> str:
-    """How the axis's note names it."""
+    """Return the title by which a note names the axis."""
     first, last = axis[0].problem, axis[-1].problem
     return f"{_named(first)} to {_named(last)} {first.dtype} {first.layout}"
 
 
 def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
-    """The axis's entries under the algo that takes the least count × time over it, and a sentence on its cost."""
+    """Return the axis's entries under the algo with the least count × time over it, and a sentence on its cost."""
     where, answers = title_of(axis), list[Pick | Answer]()
-    for algo in _by_total_time(tuner, axis, answers)[:MOST_TRIES]:
-        picks = [prove(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
+    for algo in _by_total_time(tuner, axis, answers)[:MAX_TRIES]:
+        picks = [remeasure(tuner.device, entry.problem, algo, tuner.rules.cache) for entry in axis]
         answers += picks
         if all(isinstance(pick, Pick) for pick in picks):
             shared = [
@@ -53,8 +53,8 @@ def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
             ours, free, default = _total(shared), _total(axis), sum(x.count * x.default_us for x in shared)
             cost = f"{ours / default - 1:+z.1%} time against the default, {ours / free - 1:+z.1%} against a pick a size"
             return shared, f"One algo, {algo.text}, for {where}: {cost}; {_bits(tuner, axis, algo)}."
-    if mishap := next((each for each in answers if isinstance(each, Answer) and each.may_pass), None):
-        reason = f"the search for one algo failed ({mishap.status}: {mishap.reason})"
+    if failure := next((each for each in answers if isinstance(each, Answer) and each.is_transient), None):
+        reason = f"the search for one algo failed ({failure.status}: {failure.reason})"
         untuned = [replace(entry, verdict=NOT_TUNED, reason=reason) for entry in axis]
         return untuned, ""
     unpicked = [replace(entry, verdict=KEEP_DEFAULT, reason=NO_ONE_ALGO) for entry in axis]
@@ -62,7 +62,7 @@ def one_algo(tuner: Tuner, axis: list[Entry]) -> tuple[list[Entry], str]:
 
 
 def _by_total_time(tuner: Tuner, axis: list[Entry], answers: list[Pick | Answer]) -> list[Algo]:
-    """The device's answers are added to `answers`."""
+    """Rank algos by their time over the axis. The device's answers are added to `answers`."""
     votes = Counter[Algo]()
     for entry in axis:
         tried = tuner.finalists.get(entry.problem) or [x.candidate for x in (entry.best, entry.best_cublas) if x]
@@ -72,9 +72,11 @@ def _by_total_time(tuner: Tuner, axis: list[Entry], answers: list[Pick | Answer]
         safe = [algo for algo in rivals if not known_fault(entry.problem, algo, tuner.device.environment)]
         answers.append(accepted := tuner.device.accepts(entry.problem, safe))
         rivals = list(accepted.values)
-    totals = dict.fromkeys(rivals[:MOST_RIVALS], 0.0)
+    totals = dict.fromkeys(rivals[:MAX_RIVALS], 0.0)
     for entry in axis if totals else ():
-        answers += (timings := tuner.device.race(entry.problem, list(totals), tuner.rules.cache, CHOOSING_ROUNDS))
+        answers += (
+            timings := tuner.device.time_interleaved(entry.problem, list(totals), tuner.rules.cache, CHOOSING_ROUNDS)
+        )
         for algo, timing in zip(totals, timings, strict=True):
             totals[algo] += entry.count * timing.us if timing.status == OK else math.inf
     return [algo for algo in sorted(totals, key=totals.__getitem__) if totals[algo] < math.inf]

@@ -1,4 +1,4 @@
-"""The batch counts around one problem that its pick is proven to serve."""
+"""Widens one problem's pick to the batch counts around it at which it is right and faster."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from explorer.plans.values import FASTER, KEEP_DEFAULT, Entry, Timed
 from explorer.tune.choose import CHOOSING_ROUNDS
 
 RANGE_FACTOR, RANGE_STEPS = 4, 3
-MOST_RANGE_BYTES = 2 << 30
+MAX_RANGE_BYTES = 2 << 30
 
 
 def widened(device: TuningDevice, entry: Entry, rules: Rules) -> Entry:
@@ -26,9 +26,9 @@ def widened(device: TuningDevice, entry: Entry, rules: Rules) -> Entry:
 
     def serves(batch: int) -> bool:
         trial = Trial(replace(problem, batch=batch), pick.candidate)
-        if trial.problem.bytes > max(MOST_RANGE_BYTES, problem.bytes) or next(device.verify([trial])).status != OK:
+        if trial.problem.bytes > max(MAX_RANGE_BYTES, problem.bytes) or next(device.verify([trial])).status != OK:
             return False
-        default, ours = device.race(trial.problem, [None, pick.candidate], rules.cache, CHOOSING_ROUNDS)
+        default, ours = device.time_interleaved(trial.problem, [None, pick.candidate], rules.cache, CHOOSING_ROUNDS)
         there = replace(pick, samples_us=ours.samples_us, default_samples_us=default.samples_us)
         if gains := ours.status == OK and there.gains(rules.min_gain):
             times.append(Timed(batch, default.us, ours.us))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from explorer.candidates.recipes.unfuse import Unfuse, UnfuseKind
-from explorer.model.problem import DEFAULT_WORKSPACE, MAX_SIZE, MOST_ALIGNMENT, Problem
+from explorer.model.problem import DEFAULT_WORKSPACE, MAX_ALIGNMENT, MAX_SIZE, Problem
 from explorer.model.trial import Trial
 
 PARTS = (2, 3, 4, 8)
@@ -32,14 +32,14 @@ def remedies(problem: Problem) -> Iterator[Remedy]:
 
 
 def resized(problem: Problem, **sizes: int) -> Problem:
-    """With these sizes, packed; an operand that was shared still is."""
+    """Return the problem with these sizes, packed. An operand that was shared still is."""
     shared: dict[str, Any] = {name: 0 if getattr(problem, name) == 0 else None for name in ("stride_a", "stride_b")}
     fields: dict[str, Any] = {"lda": None, "ldb": None, "ldc": None, "stride_c": None, **shared, **sizes}
     return replace(problem, **fields)
 
 
 def grown(problem: Problem, name: str, size: int) -> Problem:
-    """Padded leading dimensions stay, and a longer batch leaves each matrix as it lies."""
+    """Grow one size. Padded leading dimensions stay, and a longer batch leaves each matrix as it lies."""
     if name == "batch":
         return replace(problem, batch=size)
     padded = {field: ld for field in ("lda", "ldb", "ldc") if (ld := getattr(problem, field))}
@@ -47,7 +47,7 @@ def grown(problem: Problem, name: str, size: int) -> Problem:
 
 
 def room_along(problem: Problem, name: str) -> int:
-    """The largest size that the call and its storage have room for."""
+    """Return the largest size that the call and its storage have room for."""
     if name == "batch":
         return bisect_left(range(1, MAX_SIZE + 1), True, key=lambda batch: not problem.takes_batch(batch))
     limits = (getattr(problem, ld) for ld, size in problem.leading_sizes.items() if size == name)
@@ -65,7 +65,7 @@ def _ungrouped(problem: Problem) -> Iterator[Remedy]:
 
 
 def _padded(problem: Problem) -> Iterator[Remedy]:
-    unit = max(MOST_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
+    unit = max(MAX_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices), 1)
     up = {name: math.ceil(size / unit) * unit for name in "mnk" if (size := getattr(problem, name)) % unit}
     contiguous = problem.leading_sizes.values()
     for names in dict.fromkeys((tuple(name for name in up if name in contiguous), tuple(up))):
@@ -81,9 +81,9 @@ def _padded(problem: Problem) -> Iterator[Remedy]:
         kept = {f"ld{x}": matrix.ld for x, matrix in zip("abc", problem.matrices, strict=True)}
         words = ", ".join(f"{name} to {size}" for name, size in leading.items())
         yield single(f"pad {words}", resized(problem, **kept | leading), f"Allocate wider and use a view. {NO_COPY}")
-    if problem.align < MOST_ALIGNMENT:
+    if problem.align < MAX_ALIGNMENT:
         yield single(
-            "align the pointers", replace(problem, align=MOST_ALIGNMENT), f"Start each operand on 16 bytes. {NO_COPY}"
+            "align the pointers", replace(problem, align=MAX_ALIGNMENT), f"Start each operand on 16 bytes. {NO_COPY}"
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 from explorer.candidates.groups.members import MAY_LIE_ANYWHERE, is_aligned
 from explorer.candidates.kind import ALGO, GENERATED, Kind
 from explorer.candidates.kinds import KINDS, MisfitError, fault_in, program_of
-from explorer.candidates.screen import Rehearsal, Screen
+from explorer.candidates.pruner import DryRun, Pruner
 from explorer.cliffs.points import floor
 from explorer.model.device import TuningDevice
 from explorer.model.measurements import OK, Answer, Peak
@@ -34,7 +34,7 @@ class Tuner:
         self._kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
 
     def baseline(self, use: Use) -> Entry:
-        """The call that the program makes today."""
+        """Time the call that the program makes today."""
         trials = [Trial(use.problem)]
         timing, inspected = next(self.device.time(trials, self.rules.cache)), next(self.device.inspect(trials))
         verdict = NOT_TUNED if timing.status == OK else timing.status
@@ -55,22 +55,23 @@ class Tuner:
         return round(floor(problem, self._peaks)[0], 3)
 
     def expect(self, entry: Entry) -> None:
-        """Its first kernels are compiled while another is tuned."""
+        """Have an entry's first kernels compiled while another is tuned."""
         self.device.expect(self._first_kernels(entry))
 
     def tune(self, entry: Entry, widens: bool = True) -> Entry:
-        began, problem, rules, screen = time.perf_counter(), entry.problem, self.rules, self._screen(entry)
+        began, problem, rules, pruner = time.perf_counter(), entry.problem, self.rules, self._pruner(entry)
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
-        if screen.is_at_ideal() and not rules.one_algo:
+        if pruner.is_at_ideal() and not rules.one_algo:
             return replace(entry, verdict=KEEP_DEFAULT, reason=AT_IDEAL)
         for kind in self._kinds_for(problem):
-            kind.search(screen)
-        picks, reasons = self._proven(screen)
+            kind.search(pruner)
+        picks, reasons = self._confirmed(pruner)
         best, algo = _best(picks, rules.min_gain), next((pick for pick in picks if pick.algo), None)
-        verdict = FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if screen.mishaps else KEEP_DEFAULT
-        if screen.mishaps:
-            reasons.insert(0, f"a part of the search failed ({screen.mishaps[0].status}: {screen.mishaps[0].reason})")
+        verdict = (
+            FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if pruner.transient_failures else KEEP_DEFAULT
+        )
+        reasons[:0] = [f"a part of the search failed ({x.status}: {x.reason})" for x in pruner.transient_failures[:1]]
         tuned = replace(
             entry,
             verdict=verdict,
@@ -78,7 +79,7 @@ class Tuner:
             default_us=best.default_us if best else entry.default_us,
             best=best,
             best_cublas=algo if algo is not best else None,
-            candidates=len(screen.times),
+            candidates=len(pruner.times),
         )
         tuned = widened(self.device, tuned, rules) if widens else tuned
         return replace(tuned, seconds=round(time.perf_counter() - began, 3))
@@ -103,34 +104,34 @@ class Tuner:
     def _kinds_for(self, problem: Problem) -> list[Kind[Any]]:
         return [x for x in self._kinds if x.takes_groups == bool(problem.groups) and x.runs_on(self.target)]
 
-    def _screen(self, entry: Entry) -> Screen:
+    def _pruner(self, entry: Entry) -> Pruner:
         allows = partial(self.allows, entry.problem)
-        return Screen(self.device, entry.problem, self.rules, entry.default_us, entry.floor_us, allows)
+        return Pruner(self.device, entry.problem, self.rules, entry.default_us, entry.floor_us, allows)
 
     def _first_kernels(self, entry: Entry) -> Iterator[Trial]:
-        rehearsal = Rehearsal(self._screen(entry))
+        dry_run = DryRun(self._pruner(entry))
         for kind in self._kinds_for(entry.problem):
-            if kind.category == GENERATED and not rehearsal.is_at_ideal():
-                kind.search(rehearsal)
-        yield from rehearsal.trials
+            if kind.category == GENERATED and not dry_run.is_at_ideal():
+                kind.search(dry_run)
+        yield from dry_run.trials
 
-    def _proven(self, screen: Screen) -> tuple[list[Pick], list[str]]:
-        """The best of each kind that may win, and the best algo in any case; and why others were turned down."""
+    def _confirmed(self, pruner: Pruner) -> tuple[list[Pick], list[str]]:
+        """Re-measure the best algo, and the best of each kind that may win. Also return why others were dropped."""
         picks, reasons, to_beat_us = [], [], math.inf
-        rankings = [(kind, ranked) for kind in self._kinds if (ranked := screen.ranked(kind.settings))]
-        for kind, ranked in sorted(rankings, key=lambda each: screen.times[each[1][0]]):
+        rankings = [(kind, ranked) for kind in self._kinds if (ranked := pruner.ranked(kind.settings))]
+        for kind, ranked in sorted(rankings, key=lambda each: pruner.times[each[1][0]]):
             if kind.category == ALGO:
-                self.finalists[screen.problem] = finalists(screen, ranked)
-            elif screen.times[ranked[0]] > WITHIN * to_beat_us:
+                self.finalists[pruner.problem] = finalists(pruner, ranked)
+            elif pruner.times[ranked[0]] > WITHIN * to_beat_us:
                 continue
-            pick, rejected = choose(screen, ranked)
+            pick, rejected = choose(pruner, ranked)
             reasons += rejected
             picks += [pick] if pick else []
             if pick and pick.gains(self.rules.min_gain):
-                to_beat_us = min(to_beat_us, screen.times[pick.candidate])
+                to_beat_us = min(to_beat_us, pruner.times[pick.candidate])
         return picks, reasons
 
 
 def _best(picks: list[Pick], min_gain: float) -> Pick | None:
-    """A gain that counts beats any that is lost in noise. At a tie an algo wins, since it needs no compiler."""
+    """Return the best pick. A clear gain beats one within the noise, and at a tie an algo wins."""
     return max(picks, key=lambda x: (x.gains(min_gain), x.speedup * (1 + min_gain if x.algo else 1)), default=None)

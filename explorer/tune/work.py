@@ -46,7 +46,7 @@ def tune_all(
     budget_s: float,
     progress: Callable[[str, float, float], None],
 ) -> Iterator[list[Entry]]:
-    """Entries as they are made or improved; those of a list belong together. The time of `earlier` ones counts.
+    """Yield entries as they are made or improved; those of a list belong together. `earlier` time counts.
 
     `baselines` and `tunings` answer lazily and in order, from one GPU or from many.
     """
@@ -98,7 +98,7 @@ def _unless_lent(entry: Entry, lenders: set[Problem]) -> Entry:
 
 
 def _only_waits(entry: Entry) -> bool:
-    """Its default call was timed, and then the budget ran out."""
+    """Return whether the default call was timed, and then the budget ran out."""
     return entry.verdict == NOT_TUNED and not entry.reason
 
 
@@ -126,7 +126,7 @@ def _untuned(axis: Varying, span: Span) -> Entry:
 
 
 def _counted(entry: Entry, axis: Varying) -> Entry:
-    """A range that the axis does not reach keeps its count."""
+    """Count a range's calls. One that the axis does not reach keeps its count."""
     assert entry.span
     if entry.span.last < axis.span.first or entry.span.first > axis.span.last:
         return entry

@@ -175,7 +175,7 @@ def test_a_broadcast_batch_uses_a_pick_for_arrays_of_pointers(fake):
 
 
 def test_threads_share_a_plan(monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_ROUTES", 4)
+    monkeypatch.setattr(dispatch, "MAX_ROUTES", 4)
     plan = plan_of(*(Problem(4, n, 3) for n in range(2, 12, 2)))
 
     def work(n):
@@ -231,7 +231,7 @@ def test_stats_count_what_was_missed_and_why():
 
 
 def test_ever_new_sizes_take_bounded_memory(monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_ROUTES", 8)
+    monkeypatch.setattr(dispatch, "MAX_ROUTES", 8)
     plan = plan_of(*(Problem(4, 2, 3, batch) for batch in range(1, 31)))
     for batch in range(1, 61):
         assert uses_pick(plan, filled(batch, 2, 3), filled(batch, 3, 4)) == (batch <= 30)

@@ -3,7 +3,7 @@ import statistics
 import pytest
 
 from explorer.candidates.algos.search import AlgoSearch
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
 from explorer.model.rules import Rules
 from explorer.tune.choose import finalists
@@ -14,16 +14,16 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=ABSENT)
 
 
 def search(space, **rules):
-    screen = Screen(space, space.problem, Rules(**rules), space.retimed[space.suggested[0]])
-    AlgoSearch(screen).run()
-    return screen
+    pruner = Pruner(space, space.problem, Rules(**rules), space.retimed[space.suggested[0]])
+    AlgoSearch(pruner).run()
+    return pruner
 
 
 def test_the_search_comes_within_1_5_percent_of_the_best_with_300_candidates():
     gaps = []
     for path in sorted(FOLDER.glob("*.csv.gz")):
         space = RecordedSpace(path)
-        retimed = finalists(screen := search(space), screen.ranked(Algo))
+        retimed = finalists(pruner := search(space), pruner.ranked(Algo))
         assert space.screened <= 300
         assert len(retimed) <= 16
         gaps.append(min(space.retimed.get(algo, float("inf")) for algo in retimed) / min(space.retimed.values()) - 1)
@@ -32,8 +32,8 @@ def test_the_search_comes_within_1_5_percent_of_the_best_with_300_candidates():
 
 
 def test_without_split_k_none_is_tried():
-    screen = search(RecordedSpace(FOLDER / "bf16_tn_4096x16x4096_b1.csv.gz"), split_k=False)
-    assert {algo.splitk for algo in screen.times} == {1}
+    pruner = search(RecordedSpace(FOLDER / "bf16_tn_4096x16x4096_b1.csv.gz"), split_k=False)
+    assert {algo.splitk for algo in pruner.times} == {1}
 
 
 def test_an_exhaustive_search_tries_all_that_is_recorded():

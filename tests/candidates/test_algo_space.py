@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from explorer import Problem
-from explorer.candidates.algos.configurations import MOST_REFUSALS_IN_A_ROW, bases, listing
+from explorer.candidates.algos.configurations import MAX_REFUSALS_IN_A_ROW, bases, listing
 from explorer.candidates.algos.faults import known_fault
 from explorer.candidates.algos.tiles import tiling
 from explorer.model.algo import Algo, Family
@@ -48,7 +48,7 @@ def test_a_family_with_nothing_valid_is_given_up():
     asked = []
     family = Family(67, tuple((tile, (64, 64)) for tile in range(600)), custom_options=152)
     assert listing(BF16, family, FAKE, asked.append, cap=8) == ([], False)
-    assert len(asked) == MOST_REFUSALS_IN_A_ROW + 1
+    assert len(asked) == MAX_REFUSALS_IN_A_ROW + 1
 
 
 @pytest.mark.parametrize(

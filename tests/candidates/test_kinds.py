@@ -38,8 +38,8 @@ class HalvesKind(Kind[Halves]):
 
     name, category, settings = "halves", RECIPE, Halves
 
-    def search(self, screen):
-        screen.measure([Halves(screen.problem.n // 2)])
+    def search(self, pruner):
+        pruner.measure([Halves(pruner.problem.n // 2)])
 
     def fits(self, problem, candidate):
         return problem == Problem(problem.m, problem.n, problem.k) and 0 < candidate.at < problem.n

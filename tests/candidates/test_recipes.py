@@ -19,7 +19,7 @@ class Memory:
     """One complex number for each byte, so that an element of any type lies at its first."""
 
     def __init__(self, problem, scratch):
-        sizes = dict(zip((A.slot, B.slot, D.slot), (matrix.span for matrix in problem.matrices), strict=True))
+        sizes = dict(zip((A.slot, B.slot, D.slot), (matrix.extent for matrix in problem.matrices), strict=True))
         self.slots = {
             slot: np.full(size, np.nan, np.complex64) for slot, size in (sizes | {SCRATCH.slot: scratch}).items()
         }
@@ -27,7 +27,7 @@ class Memory:
 
     def view(self, place, matrix):
         memory = self.slots[place.slot][place.offset :]
-        assert matrix.span <= len(memory)
+        assert matrix.extent <= len(memory)
         steps = [memory.itemsize * matrix.dtype.size * step for step in (matrix.stride, 1, matrix.ld)]
         return np.lib.stride_tricks.as_strided(memory, (matrix.batch, matrix.rows, matrix.cols), steps)
 

@@ -12,12 +12,12 @@ from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.stagger import Stagger
 from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.candidates.small.source import Small
-from explorer.candidates.spans import guards_over, left_out, telling_sizes
+from explorer.candidates.spans import guards_over, left_out, sizes_to_test
 from explorer.candidates.tiled.kinds import Deep, Medium, Tall
 from explorer.model.errors import InputError
 from explorer.model.span import Span
 from explorer.native.calls import Operands, query_of
-from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of, own_words
+from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of, serialize_pick
 from explorer.native.reasons import FIELDS
 from explorer.native.runtime import Route, Runtime
 from explorer.plans.guards import served_by
@@ -56,12 +56,12 @@ def assert_straight(problem, candidate, span):
     guards = guards_over(TARGET, problem, candidate, span)
     for guard in guards:
         numbers = {kernel.name: number for number, kernel in enumerate(kernels_of([guard]))}
-        words, sizes = np.array(own_words(guard, numbers)), guard.along.sizes
+        words, sizes = np.array(serialize_pick(guard, numbers)), guard.along.sizes
         for size in sizes:
             other = span.at(problem, size)
-            wanted = own_words(Guarded(other, program_of(TARGET, other, candidate), guard.along), numbers)
+            wanted = serialize_pick(Guarded(other, program_of(TARGET, other, candidate), guard.along), numbers)
             moves = (size - span.size_of(guard.problem)) // sizes.step
-            assert (words + moves * np.array(guard.along.rises)).tolist() == wanted, (problem, candidate, size)
+            assert (words + moves * np.array(guard.along.increments)).tolist() == wanted, (problem, candidate, size)
     return guards
 
 
@@ -96,8 +96,8 @@ def test_sizes_that_it_does_not_fit_are_left_out():
 
 def test_a_sample_has_every_guards_ends_and_odd_sizes():
     guards = guards_over(TARGET, *RANGES[0][:3])
-    sample = telling_sizes(guards, TOKENS, seed=1)
-    assert sample == telling_sizes(guards, TOKENS, seed=1) != telling_sizes(guards, TOKENS, seed=2)
+    sample = sizes_to_test(guards, TOKENS, seed=1)
+    assert sample == sizes_to_test(guards, TOKENS, seed=1) != sizes_to_test(guards, TOKENS, seed=2)
     assert (sample[0], sample[-1], sum(size % 2 for size in sample) >= 2) == (40, 1500, True)
 
 

@@ -36,7 +36,7 @@ def gpu(monkeypatch, in_tmp_path):
     """The new kind's candidates go through the worker's own handling, as far as the compiler."""
     device = FakeTuningDevice().install(monkeypatch)
     device.others = lambda problem, candidate: 0.1 if candidate == Warpgroup() else 2
-    timed = device.screen
+    timed = device.time_roughly
 
     def compile_and_time(trial, *_):
         compiled(program_of(TARGET, *trial).launches[0].kernel, TARGET)
@@ -44,8 +44,10 @@ def gpu(monkeypatch, in_tmp_path):
 
     worker = object.__new__(Operations)
     worker._environment, worker._beat, worker._exit_if_broken = FAKE, lambda _: None, lambda: None
-    worker._races = SimpleNamespace(screen=compile_and_time)
-    device.screen = lambda trials, *x: (worker.screen if trials == [(PROBLEM, Warpgroup())] else timed)(trials, *x)
+    worker._benchmarks = SimpleNamespace(time_roughly=compile_and_time)
+    device.time_roughly = lambda trials, *x: (worker.time_roughly if trials == [(PROBLEM, Warpgroup())] else timed)(
+        trials, *x
+    )
     return device
 
 
@@ -66,7 +68,7 @@ def test_it_is_picked_on_hopper_and_the_header_says_what_it_needs(kind, gpu, cap
     assert run(TUNE) == 0
     assert explorer.load_plan("plan.json").stored.entries[0].pick.candidate == Warpgroup()
     assert {(row["stage"], row["status"], row["us"]) for row in logged("warpgroup")} == {
-        ("quick", "ok", "0.800"),
+        ("rough", "ok", "0.800"),
         ("interleaved", "ok", "0.800"),
         ("verify", "ok", ""),
     }

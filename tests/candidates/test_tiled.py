@@ -4,7 +4,7 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates.kinds import kind_named, program_of
-from explorer.candidates.screen import Rehearsal, Screen
+from explorer.candidates.pruner import DryRun, Pruner
 from explorer.candidates.tiled.kinds import Medium
 from explorer.model.rules import Rules
 from tests.fakes.tuning import FakeTuningDevice
@@ -34,6 +34,6 @@ def test_blocks_read_ahead_only_in_packed_batches_of_16_bits(change, ahead):
 
 
 def test_a_search_in_16_bits_begins_with_few_warps_that_have_all_of_k():
-    rehearsal = Rehearsal(Screen(FakeTuningDevice(), PROBLEM, Rules(), default_us=100))
-    kind_named("medium").search(rehearsal)
-    assert WHOLE in [trial.candidate for trial in rehearsal.trials[:8]]
+    dry_run = DryRun(Pruner(FakeTuningDevice(), PROBLEM, Rules(), default_us=100))
+    kind_named("medium").search(dry_run)
+    assert WHOLE in [trial.candidate for trial in dry_run.trials[:8]]

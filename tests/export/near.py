@@ -48,7 +48,7 @@ class Operands:
         self.problem, rng = problem, np.random.default_rng(0)
         self._host = []
         for matrix in problem.matrices:
-            parts = rng.integers(-2, 3, (2, matrix.span // matrix.dtype.size))
+            parts = rng.integers(-2, 3, (2, matrix.extent // matrix.dtype.size))
             self._host.append(
                 (parts[0] + (1j * parts[1] if matrix.dtype.is_complex else 0)).astype(matrix.dtype.aliases[0])
             )

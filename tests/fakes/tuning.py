@@ -37,7 +37,7 @@ class FakeTuningDevice:
         monkeypatch.setattr("explorer.api.devices.LiveDevice", lambda *_, **__: nullcontext(self))
         for module in ("tuner", "axis.tuner"):
             monkeypatch.setattr(f"explorer.tune.{module}.time", SimpleNamespace(perf_counter=lambda: self.clock))
-        monkeypatch.setattr("explorer.candidates.screen.LAUNCH_US", 0)  # or calls of 1 and 2 µs would be at the ideal
+        monkeypatch.setattr("explorer.candidates.pruner.LAUNCH_US", 0)  # or calls of 1 and 2 µs would be at the ideal
         return self
 
     def offer(self, problem):
@@ -59,10 +59,10 @@ class FakeTuningDevice:
     def expect(self, trials, at_once=False):
         self.expected += trials
 
-    def screen(self, trials, cache, default_us, leader_us):
+    def time_roughly(self, trials, cache, default_us, leader_us):
         return (self._timing(problem, way, 1) for problem, way in trials)
 
-    def race(self, problem, ways, cache, rounds):
+    def time_interleaved(self, problem, ways, cache, rounds):
         return [self._timing(problem, way, rounds) for way in ways]
 
     def verify(self, trials):

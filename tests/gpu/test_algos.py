@@ -54,5 +54,5 @@ def test_a_slow_host_does_not_get_a_candidate_dropped_from_the_screen(operations
     problem, launch = Problem(768, 128, 768, dtype="bf16", layout="TN"), PickCall.__call__
     monkeypatch.setattr(PickCall, "__call__", lambda *given: (time.sleep(0.001), launch(*given)))
     (offer,) = operations.offer([problem])
-    (timing,) = operations.screen([Trial(problem, offer.suggested[0])], "cold", 50, 50)
+    (timing,) = operations.time_roughly([Trial(problem, offer.suggested[0])], "cold", 50, 50)
     assert timing.calls > 1

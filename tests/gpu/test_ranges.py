@@ -6,7 +6,7 @@ import pytest
 
 import explorer
 from explorer.apply.loading import loadable
-from explorer.candidates.spans import guards_over, telling_sizes
+from explorer.candidates.spans import guards_over, sizes_to_test
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.algo import Algo
 from explorer.model.trial import Trial
@@ -26,12 +26,12 @@ def test_each_size_of_a_range_runs_its_picks_kernels_and_is_right(device):
             candidate = device.offer(span.at(problem, 41)).suggested[0]
         assert device.refusals(problem, candidate, span).values == ()
         entries.append(entry(problem, candidate, span=span, ranged=True, times=(Timed(span.first, 2, 1),)))
-        sizes = telling_sizes(guards_over(TARGET, problem, candidate, span), span, seed=0)
+        sizes = sizes_to_test(guards_over(TARGET, problem, candidate, span), span, seed=0)
         trials += [Trial(span.at(problem, size), candidate) for size in sizes]
     loaded = loadable(stored_of(*entries, environment=device.environment))
     assert loaded.notes == []
     calls = [Trial(problem) for problem, _ in trials]
-    with LiveDevice(plan=loaded.words) as planned:
+    with LiveDevice(plan=loaded.serialized) as planned:
         assert [x.signature for x in planned.inspect(calls)] == [x.signature for x in device.inspect(trials)]
         checks = zip(trials, planned.verify(calls), strict=True)
         assert [(trial, check) for trial, check in checks if check.status != "ok"] == []

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.gpu.measure.replays import MOST_CALLS, SHORT_TARGET_US, TARGET_US, Rotation
+from explorer.gpu.measure.replays import MAX_CALLS, SHORT_TARGET_US, TARGET_US, Rotation
 from explorer.model.environment import Environment
 
 MB = 10**6
@@ -34,9 +34,9 @@ def test_only_a_call_far_below_the_memorys_rate_gets_part_of_a_turn(card, cache,
 def test_a_replay_is_long_enough_and_no_cold_call_finds_its_operands_in_the_l2(card, size, us):
     rotation = Rotation.of(size, "cold", card)
     calls = rotation.calls(us)
-    assert calls <= MOST_CALLS
+    assert calls <= MAX_CALLS
     least_us = SHORT_TARGET_US if us > rotation.slow_us and not rotation.is_too_short else TARGET_US
-    assert calls * us >= least_us - 1e-9 or calls + rotation.sets > MOST_CALLS
+    assert calls * us >= least_us - 1e-9 or calls + rotation.sets > MAX_CALLS
     stream, last_use = [], {}
     for _ in range(2):
         stream += ["flush"] * rotation.needs_flush(calls) + [i % rotation.sets for i in range(calls)]

@@ -14,7 +14,7 @@ ALONE = Timing((1.0,), 7, seconds=1)
 
 
 class Bench:
-    """Context, arena and timer in one. A call takes as many µs as its batch count, but for the listed mishaps."""
+    """Context, arena and timer in one. A call takes as many µs as its batch count, but for the listed failures."""
 
     def __init__(self, noisy=(), slow_clock=(), overstated=()):
         self.noisy, self.slow_clock, self.overstated, self.log = noisy, slow_clock, overstated, []
@@ -56,8 +56,8 @@ class Bench:
     def time(self, trial, cache):
         return ALONE
 
-    def measure(self, *batches, most_s=1):
-        return self.series.time([Trial(Problem(4, 4, 4, batch)) for batch in batches], "cold", most_s)
+    def measure(self, *batches, max_s=1):
+        return self.series.time([Trial(Problem(4, 4, 4, batch)) for batch in batches], "cold", max_s)
 
 
 def test_all_are_estimated_one_by_one_and_then_queued_before_any_is_awaited():
@@ -82,7 +82,7 @@ def test_it_ends_before_a_point_that_needs_a_long_graph():
 
 
 def test_it_ends_after_a_moment():
-    assert len(Bench().measure(10, 20, 40, 80, most_s=0.003)) == 2
+    assert len(Bench().measure(10, 20, 40, 80, max_s=0.003)) == 2
 
 
 def test_it_ends_before_a_large_call_an_algo_or_a_call_that_cannot_be_captured():

@@ -26,7 +26,7 @@ def test_scales_by_blocks_and_gelus_input_count_as_traffic():
 @pytest.mark.parametrize(
     ("convention", "given"), [("blas", {"m": 64, "layout": "TN"}), ("torch", {"n": 64, "layout": "NT"})]
 )
-def test_groups_stand_in_place_of_the_tokens(convention, given):
+def test_groups_hook_place_of_the_tokens(convention, given):
     grids = grids_of("shape", given | {"k": 32, "dtype": "bf16", "groups": " 40 + 0+333+1000,7"}, convention)
     assert [grid.first for grid in grids] == [GROUP, GROUP.with_options(groups=7)]
 
@@ -58,7 +58,7 @@ def test_the_gradient_of_torchs_first_operand_is_that_of_b():
         ({"groups": "4+4", "layout": "NT"}, "untransposed B"),
         ({"groups": "4+4", "epilogue": "bias"}, "has no epilogue"),
         ({"n": 8, "api": "grouped"}, "needs them"),
-        ({"n": 8, "batch": 2, "epilogue": "bgradb"}, "that of one product"),
+        ({"n": 8, "batch": 2, "epilogue": "bgradb"}, "that of one GEMM"),
         ({"n": 8, "dtype": "e4m3", "scaling": "vec128", "api": "strided"}, "need the lt API"),
     ],
 )

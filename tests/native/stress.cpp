@@ -1,7 +1,7 @@
 // The library under a sanitizer, on the fakes: threads, captures and plans that come and go. Its plan is the file in
 // argv[1]: a 4×4×4 f32 product with a bias, and one without whose algo needs a workspace.
 
-#include "../../explorer/native/interposer/tally.hpp"
+#include "../../explorer/native/interposer/counters.hpp"
 #include "../fakes/cuda/fake.hpp"
 
 #include <cublasLt.h>

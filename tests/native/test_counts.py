@@ -136,7 +136,7 @@ def test_a_worker_that_can_no_longer_reach_the_folder_or_the_plan_is_counted_and
     locking = """
 import numpy.random
 loaded, _ = [ctypes.CDLL(f"libcublas{x}.so.13") for x in ("", "Lt")], os.environ.pop("FAKE_LOG")
-os.chmod(os.environ["EXPLORER_TALLY"], 0o500), os.chmod(os.environ.get("EXPLORER_PLAN", "plan.json"), 0)
+os.chmod(os.environ["EXPLORER_COUNTERS"], 0o500), os.chmod(os.environ.get("EXPLORER_PLAN", "plan.json"), 0)
 os.geteuid() == 0 and os.setuid(65534)"""
     program = late_client(locking, MANY)
     _, stats = under_plan(program, XDG_CACHE_HOME=str(cache_with_runtime()))
@@ -259,7 +259,7 @@ def test_each_kept_shape_has_its_exact_count_and_the_rest_are_added_up():
 
 
 def test_a_recording_is_read_whatever_the_limits_on_a_table(monkeypatch):
-    for name in ("MOST_BYTES", "MOST_ROWS", "MOST_CELLS"):
+    for name in ("MAX_BYTES", "MAX_ROWS", "MAX_CELLS"):
         monkeypatch.setattr(f"explorer.readers.tables.sheets.{name}", 10)
     with RecordingFile(Path("rec/shapes.csv"), False, time.time()).joined() as file:
         file.add([Use(Problem(m, 3, 3)) for m in range(1, 31)])

@@ -12,11 +12,11 @@ import pytest
 from explorer import InputError, Problem
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import NO_VARIABLES, VARIABLES, variables_of
-from explorer.model.groups import MOST_MEMBERS
-from explorer.model.problem import EPILOGUES, MOST_ALIGNMENT, OPERATIONS
+from explorer.model.groups import MAX_MEMBERS
+from explorer.model.problem import EPILOGUES, MAX_ALIGNMENT, OPERATIONS
 from explorer.model.scales import SCALE_MODES, SCALINGS
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, KernelSource, LaunchStep, Place, Program, Slot
-from explorer.native import build, calls, encoding, preload, reasons, runtime, tally
+from explorer.native import build, calls, counters, encoding, preload, reasons, runtime
 from explorer.native.layout import flat, struct_of
 from explorer.native.library import FUNCTIONS
 from explorer.plans.staleness import KERNEL_IDENTITY, PLAN_IDENTITY
@@ -26,7 +26,7 @@ from tests.fakes.libraries import FakeLibraries
 from tests.fakes.worker import FAKE
 
 STRUCTS = {
-    **{each.__name__: each for each in (calls.Shape, calls.Query, calls.Operands, reasons.Miss, tally.Row)},
+    **{each.__name__: each for each in (calls.Shape, calls.Query, calls.Operands, reasons.Miss, counters.Row)},
     **{each.__name__: each for each in (Place, Count, encoding.Sizes, encoding.Guard, encoding.Argument)},
     **{each.__name__: each for each in (runtime.RouteFacts, runtime.StalenessFacts)},
     "MatmulStep": encoding.EncodedMatmul,
@@ -60,7 +60,7 @@ def layouts():
         yield f"sizeof({name}) == {offset}"
     for field, _ in runtime.Outcome._fields_:
         yield f"offsetof(Outcome, {field}) == {getattr(runtime.Outcome, field).offset}"
-    yield f"sizeof(Outcome) == {ctypes.sizeof(runtime.Outcome)} && sizeof(Row::sites[0]) == {tally.SITE_BYTES}"
+    yield f"sizeof(Outcome) == {ctypes.sizeof(runtime.Outcome)} && sizeof(Row::sites[0]) == {counters.SITE_BYTES}"
 
 
 def codes():
@@ -87,7 +87,7 @@ def codes():
     epilogues = {"no_epilogue": "none", "with_bias": "bias", "gelu_gradient": "dgelu", "sums_of_a": "bgrada"}
     values |= {name: EPILOGUES[ours] for name, ours in (epilogues | {"sums_of_b": "bgradb"}).items()}
     values |= {"fast_tf32": COMPUTES["tf32"].cuda, "encoding_version": encoding.VERSION, "slot_count": len(Slot)}
-    values |= {"most_alignment": MOST_ALIGNMENT, "scaling_base": calls.SCALING_BASE, "most_members": MOST_MEMBERS}
+    values |= {"max_alignment": MAX_ALIGNMENT, "scaling_base": calls.SCALING_BASE, "max_members": MAX_MEMBERS}
     values |= {"usual_type": calls.USUAL_TYPE, "unknown_form": calls.UNKNOWN_FORM}
     values["changes_bits"] = sum(x for x in calls.Trait if calls.Query(None, forbidden=x).needs_default_bits)
     values["digest_of_members(std::array<Word, 3>{40, 0, 333})"] = calls.digest_of([40, 0, 333])

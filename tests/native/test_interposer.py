@@ -238,7 +238,7 @@ for context, other_gpu in ((-1, 0), (1, 1), (2, 0), (1, 1), (2, 0)):
 
 
 def test_a_block_takes_over_from_the_preloaded_plan_and_gives_way_to_it_again():
-    Path("inner").write_bytes(loadable(stored_of(entry(PLAIN, Algo(66)))).words)
+    Path("inner").write_bytes(loadable(stored_of(entry(PLAIN, Algo(66)))).serialized)
     scenario = f"""
 from explorer.native.runtime import Runtime, Session
 {SGEMM}); {SGEMM})

@@ -40,7 +40,7 @@ def test_threads_graphs_and_many_plans_under_a_sanitizer(tmp_path, sanitizer):
         "-o",
         tmp_path / "stress",
     )
-    (tmp_path / "words").write_bytes(loadable(PLAN).words)
+    (tmp_path / "words").write_bytes(loadable(PLAN).serialized)
     # The thread sanitizer of GCC 12 cannot place its memory among the random addresses of newer kernels.
     assert cxx.run("setarch", "-R", tmp_path / "stress", tmp_path / "words") == "ok\n"
 
@@ -55,11 +55,11 @@ def test_the_library_needs_only_the_c_library_and_exports_only_its_own():
         "ld",
     }
     symbols = [line.split()[1:] for line in cxx.run("nm", "-D", "--defined-only", library_file()).splitlines()]
-    stand_in_or_ours = re.compile(
+    hook_or_ours = re.compile(
         r"explorer_\w+@@EXPLORER|cublas\w+@libcublas(Lt)?\.so\.1[23]|(dlsym|fopen)@@?GLIBC_[\d.]+"
     )
     assert len(symbols) > 100
-    assert [name for kind, name in symbols if kind != "A" and not stand_in_or_ours.fullmatch(name)] == []
+    assert [name for kind, name in symbols if kind != "A" and not hook_or_ours.fullmatch(name)] == []
 
 
 FRAMEWORK = """

@@ -310,7 +310,7 @@ def test_how_a_config_was_saved_does_not_change_its_reading(read):
     assert read(DENSE | {"return_dict": False, "torch_dtype": "torch.bfloat16"}) == read(DENSE)
 
 
-def test_a_classifier_of_each_token_does_not_stand_in_the_way_of_a_split(read):
+def test_a_classifier_of_each_token_does_not_hook_the_way_of_a_split(read):
     tagger = {"model_type": "bert", "architectures": ["BertForTokenClassification"], "num_labels": 7}
     found = sizes(read(DENSE | tagger | {"num_key_value_heads": 8}, tp=2))
     assert (found["query"], found["classifier"]) == ((32, 5, 64, 3), (7, 5, 64, 1))
@@ -324,7 +324,7 @@ def test_debertas_relative_positions_do_not_follow_the_tokens(read):
 
 
 def test_a_model_of_too_many_modules_is_not_built(read, monkeypatch):
-    monkeypatch.setattr(build, "MOST_MODULES", 20)
+    monkeypatch.setattr(build, "MAX_MODULES", 20)
     assert "more than 20 modules" in warning(read(DENSE))
 
 

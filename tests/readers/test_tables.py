@@ -332,11 +332,11 @@ def test_a_broken_workbook_is_refused(read):
 
 def test_the_size_limit_counts_what_is_unpacked(read):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/workbook.xml", bytes(sheets.MOST_BYTES + 1))
+        archive.writestr("xl/workbook.xml", bytes(sheets.MAX_BYTES + 1))
     with pytest.raises(InputError, match="larger unpacked than 32 MiB"):
         read(file.getvalue())
     with pytest.raises(InputError, match="200,000 rows"):
-        read("m,n,k\n" + "1,2,3\n" * sheets.MOST_ROWS)
+        read("m,n,k\n" + "1,2,3\n" * sheets.MAX_ROWS)
 
 
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason=ABSENT)

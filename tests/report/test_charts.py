@@ -61,7 +61,7 @@ def test_the_ceilings_labels_lie_inside_the_roofline(name):
 
 def test_the_algo_map_shows_what_the_pick_loses():
     words = texts(charts(recorded("small-algos"))["algos"])
-    pick = words.index("the library's pick (default call)")
+    pick = words.index("cuBLAS's choice (default call)")
     assert words[pick + 11] == "2.6×"
     assert sum(word.startswith("★1.00") for word in words) == 13
     assert "49.7" in words

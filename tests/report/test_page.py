@@ -50,7 +50,7 @@ def test_a_map_without_times_says_so_and_draws_no_time_axis(show, names):
 
 
 def test_pointing_at_a_map_gives_sizes_kernel_and_time_and_facets_are_capped(show, monkeypatch):
-    monkeypatch.setattr("explorer.report.page.atlas.MOST_CELLS", 13 * 17 * 20)
+    monkeypatch.setattr("explorer.report.page.atlas.MAX_CELLS", 13 * 17 * 20)
     axes = (Axis("m", tuple(range(8, 137, 8))), Axis("n", tuple(range(1, 21))), Axis("k", tuple(range(1, 15))))
     page = show(
         made.analysis(

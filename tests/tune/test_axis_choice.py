@@ -13,7 +13,7 @@ import pytest
 
 from explorer.model.span import Span
 from explorer.tune.axis.ranges import ranges_of
-from explorer.tune.axis.sizes import MOST_TIMED, lattice, size_to_search, sizes_to_time, switch_sides
+from explorer.tune.axis.sizes import MAX_TIMED, lattice, size_to_search, sizes_to_time, switch_sides
 from explorer.tune.axis.times import AxisTimes
 from tests.paths import ROOT
 
@@ -22,7 +22,7 @@ MIN_GAIN = 0.02
 
 def recorded(name):
     data = json.loads((ROOT / "tests/data/axis-times" / f"{name}.json").read_text())
-    us = {int(size): {way or None: x or math.inf for way, x in own.items()} for size, own in data["us"].items()}
+    us = {int(size): {choice or None: x or math.inf for choice, x in own.items()} for size, own in data["us"].items()}
     ideal_us = {int(size): each for size, each in data["ideal_us"].items()}
     times = AxisTimes(Span(**data["span"]), data["starts"], data["kernels"], us, ideal_us, {}, set(data["searched"]))
     return times, data["tuned"]
@@ -32,10 +32,10 @@ def recorded(name):
 def test_the_times_alone_give_the_ranges_that_were_tuned(name):
     times, tuned = recorded(name)
     ranges = ranges_of(times, MIN_GAIN)
-    assert [[first, last, way is not None] for first, last, way in ranges] == tuned
+    assert [[first, last, choice is not None] for first, last, choice in ranges] == tuned
     assert (ranges[0].first, ranges[-1].last) == (times.span.first, times.span.last)
     assert all(x.last + 1 == y.first for x, y in pairwise(ranges))
-    assert (sizes_to_time(times, MIN_GAIN), len(times.us) < MOST_TIMED) == ([], True)
+    assert (sizes_to_time(times, MIN_GAIN), len(times.us) < MAX_TIMED) == ([], True)
     times.us = dict(random.Random(0).sample(list(times.us.items()), len(times.us)))
     assert ranges_of(times, MIN_GAIN) == ranges
 
@@ -43,11 +43,11 @@ def test_the_times_alone_give_the_ranges_that_were_tuned(name):
 @pytest.mark.parametrize("name", ["tokens", "batch"])
 def test_a_pick_is_timed_at_its_ends_and_loses_at_no_timed_size(name):
     times, _ = recorded(name)
-    for first, last, way in (each for each in ranges_of(times, MIN_GAIN) if each.way):
+    for first, last, choice in (each for each in ranges_of(times, MIN_GAIN) if each.choice):
         assert {first, last} <= times.us.keys()
         inside = [us for size, us in times.us.items() if first <= size <= last]
-        assert all(us[way] <= 1.01 * us[None] for us in inside)
-        assert any(us[None] > (1 + MIN_GAIN) * us[way] for us in inside)
+        assert all(us[choice] <= 1.01 * us[None] for us in inside)
+        assert any(us[None] > (1 + MIN_GAIN) * us[choice] for us in inside)
 
 
 def test_all_of_a_few_switches_are_timed_and_a_sample_of_a_burst():
@@ -63,13 +63,15 @@ def test_with_the_lattice_alone_it_asks_for_more_sizes_and_takes_no_risk():
     whole = dict(times.us)
     times.us = {size: whole[size] for size in lattice(times.span)}
     assert len(sizes_to_time(times, MIN_GAIN)) > 5
-    for first, last, way in (each for each in ranges_of(times, MIN_GAIN) if each.way):
-        assert all(us[way] <= 1.03 * us[None] for size, us in whole.items() if first <= size <= last and way in us)
+    for first, last, choice in (each for each in ranges_of(times, MIN_GAIN) if each.choice):
+        assert all(
+            us[choice] <= 1.03 * us[None] for size, us in whole.items() if first <= size <= last and choice in us
+        )
 
 
 def test_a_larger_least_gain_leaves_more_to_the_default():
     times, _ = recorded("tokens")
-    served = [sum(x.last - x.first + 1 for x in ranges_of(times, gain) if x.way) for gain in (0.02, 0.15, 0.6)]
+    served = [sum(x.last - x.first + 1 for x in ranges_of(times, gain) if x.choice) for gain in (0.02, 0.15, 0.6)]
     assert served[0] > served[1] > served[2] == 0
 
 
@@ -81,6 +83,6 @@ def test_the_first_search_is_where_the_card_is_full_and_the_next_where_its_winne
     times, _ = recorded("tokens")
     times.searched = {512}
     for us in times.us.values():
-        for way in [way for way in us if way and way not in times.us[512]]:
-            del us[way]
+        for choice in [choice for choice in us if choice and choice not in times.us[512]]:
+            del us[choice]
     assert 128 < size_to_search(times) < 512 / 1.1

@@ -40,14 +40,14 @@ def test_a_pick_of_each_kind_is_stored_whole(kind, given):
 
 
 def test_a_kernel_inside_a_fold_is_stored_whole(gpu, monkeypatch):
-    screen = gpu.screen
+    pruner = gpu.time_roughly
 
     def favouring_kernels(trials, *rest):
         trials = list(trials)
-        for trial, timing in zip(trials, screen(trials, *rest), strict=True):
+        for trial, timing in zip(trials, pruner(trials, *rest), strict=True):
             yield type(timing)((timing.us / 2,)) if getattr(trial.candidate, "kernel", None) else timing
 
-    monkeypatch.setattr(gpu, "screen", favouring_kernels)
+    monkeypatch.setattr(gpu, "time_roughly", favouring_kernels)
     (tuned,) = tune_plan(shape="256x1x3648", batch=242, stride_a=0, layout="TN").stored.entries
     stored = load_plan("plan.json").stored.entries[0].pick.candidate
     assert stored == tuned.pick.candidate == Fold(stored.kernel)

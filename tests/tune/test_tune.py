@@ -295,10 +295,12 @@ def test_no_driver_is_one_clear_line(monkeypatch, capsys, line):
 
 
 def test_a_race_that_one_candidate_takes_down_does_not_lose_the_others(gpu):
-    crashes, race = Algo(7), gpu.race
+    crashes, race = Algo(7), gpu.time_interleaved
     gpu.shares = {crashes: 0.45, QUICK: 0.5}
     lost = Timing(status="lost", reason="the worker died")
-    gpu.race = lambda problem, ways, *rest: [lost] * len(ways) if crashes in ways else race(problem, ways, *rest)
+    gpu.time_interleaved = lambda problem, ways, *rest: (
+        [lost] * len(ways) if crashes in ways else race(problem, ways, *rest)
+    )
     plan = tune_plan(shape=LARGE)
     assert picks(plan) == [QUICK]
     assert f"{crashes.text} was turned down (lost: the worker died)" in plan.table["reason"][0]
@@ -308,25 +310,27 @@ LOST = {"status": "lost", "reason": "the worker died"}
 SHORT = {"status": "skipped", "reason": "its operands need 90 GiB"}
 
 
-@pytest.mark.parametrize("mishap", [LOST, SHORT])
+@pytest.mark.parametrize("failure", [LOST, SHORT])
 @pytest.mark.parametrize("one_algo", [False, True])
 @pytest.mark.parametrize(
     ("method", "failing"),
     [
         ("offer", lambda x: lambda problem: Offer(**x)),
         ("accepts", lambda x: lambda problem, algos: Several(**x)),
-        ("screen", lambda x: lambda trials, *_: [Timing(**x)] * len(trials)),
-        ("race", lambda x: lambda problem, candidates, *_: [Timing(**x)] * len(candidates)),
+        ("time_roughly", lambda x: lambda trials, *_: [Timing(**x)] * len(trials)),
+        ("time_interleaved", lambda x: lambda problem, candidates, *_: [Timing(**x)] * len(candidates)),
         ("verify", lambda x: lambda trials: iter([Check(**x)] * len(trials))),
     ],
 )
-def test_a_search_that_failed_is_not_tuned_and_is_tried_again(gpu, capsys, method, failing, mishap, one_algo):
+def test_a_search_that_failed_is_not_tuned_and_is_tried_again(gpu, capsys, method, failing, failure, one_algo):
     line = f"tune --shape {LARGE} --tokens 1,2" + (" --one-algo" if one_algo else "")
-    setattr(gpu, method, failing(mishap))
+    setattr(gpu, method, failing(failure))
     text = command(capsys, line)[1]
     assert "The search failed for 2 problems; the same command tries again." in text
     assert "budget" not in text
-    assert all(x.verdict == "not tuned" and mishap["reason"] in x.reason for x in load_plan("plan.json").stored.entries)
+    assert all(
+        x.verdict == "not tuned" and failure["reason"] in x.reason for x in load_plan("plan.json").stored.entries
+    )
     delattr(gpu, method)
     command(capsys, line)
     assert picks(load_plan("plan.json")) == [QUICK] * 2
@@ -334,10 +338,12 @@ def test_a_search_that_failed_is_not_tuned_and_is_tried_again(gpu, capsys, metho
 
 def test_a_failed_search_for_one_algo_is_tried_again(gpu):
     tune_plan(shape=LARGE, tokens="1", one_algo=True)
-    race = gpu.race
-    gpu.race = lambda problem, *rest: [Timing(**LOST)] * len(rest[0]) if problem.n == 1 else race(problem, *rest)
+    race = gpu.time_interleaved
+    gpu.time_interleaved = lambda problem, *rest: (
+        [Timing(**LOST)] * len(rest[0]) if problem.n == 1 else race(problem, *rest)
+    )
     assert set(tune_plan(shape=LARGE, tokens="1,2", one_algo=True).table["verdict"]) == {"not tuned"}
-    del gpu.race
+    del gpu.time_interleaved
     assert set(tune_plan(shape=LARGE, tokens="1,2", one_algo=True).table["verdict"]) == {"one algo"}
 
 

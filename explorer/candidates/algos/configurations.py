@@ -12,9 +12,9 @@ from explorer.model.problem import Problem
 from explorer.model.steps import IN_COMPUTE_TYPE
 
 # One ID claims 262,143 custom options. Those that name distinct kernels are among the first few.
-MOST_CUSTOM_OPTIONS = 16
+MAX_CUSTOM_OPTIONS = 16
 # Another claims 95,000 configurations and has no valid one.
-MOST_REFUSALS_IN_A_ROW = 3000
+MAX_REFUSALS_IN_A_ROW = 3000
 TILES_AT_ONCE = 16
 HOPELESS_SPLIT = 1.5  # times the modelled cost of the best unsplit tile
 
@@ -28,7 +28,7 @@ class Listing(NamedTuple):
 
 
 def bases(problem: Problem, family: Family, sm_count: int, split_k: bool = True) -> list[tuple[float, Algo]]:
-    """Each tile, stage count and split with its modelled cost, cheapest first.
+    """Return each tile, stage count and split with its modelled cost, cheapest first.
 
     Split and unsplit ones take turns, since the model knows least about which of the two kinds wins.
     """
@@ -46,14 +46,14 @@ def bases(problem: Problem, family: Family, sm_count: int, split_k: bool = True)
 
 
 def variants(base: Algo, family: Family, clusters: tuple[int, ...]) -> Iterator[Algo]:
-    """The base with each cluster shape, swizzle and custom option."""
-    customs = range(min(family.custom_options, MOST_CUSTOM_OPTIONS))
+    """Yield the base with each cluster shape, swizzle and custom option."""
+    customs = range(min(family.custom_options, MAX_CUSTOM_OPTIONS))
     for cluster, swizzle, custom in product(clusters, range(family.swizzles), customs):
         yield base._replace(cluster=cluster, swizzle=swizzle, custom=custom)
 
 
 def cluster_shapes(environment: Environment) -> tuple[int, ...]:
-    """Clusters came with compute capability 9.0."""
+    """Return the cluster shapes to try. Clusters came with compute capability 9.0."""
     has_clusters = environment.target.architecture >= 90
     return (AUTOMATIC, *CLUSTERS) if has_clusters else (AUTOMATIC,)
 
@@ -61,7 +61,7 @@ def cluster_shapes(environment: Environment) -> tuple[int, ...]:
 def listing(
     problem: Problem, family: Family, environment: Environment, accepts: Callable[[Algo], bool], cap: int
 ) -> Listing:
-    """Up to `cap` valid configurations, spread over the likeliest tiles."""
+    """Return up to `cap` valid configurations, spread over the likeliest tiles."""
     refusals = 0
 
     def valid(base: Algo) -> Iterator[Algo]:
@@ -69,7 +69,7 @@ def listing(
         automatic = False
         for algo in variants(base, family, cluster_shapes(environment)):
             # A kernel that takes the automatic shape has no clusters: it would only be listed again for each shape.
-            if refusals > MOST_REFUSALS_IN_A_ROW or (automatic and algo.cluster != AUTOMATIC):
+            if refusals > MAX_REFUSALS_IN_A_ROW or (automatic and algo.cluster != AUTOMATIC):
                 return
             refusals += 1
             if not known_fault(problem, algo, environment) and accepts(algo):
@@ -78,11 +78,11 @@ def listing(
 
     ranked = bases(problem, family, problem.sm_count or environment.sm_count)
     algos = list(islice(_in_turns(valid(base) for _, base in ranked), cap + 1))
-    return Listing(algos[:cap], len(algos) > cap or (bool(algos) and refusals > MOST_REFUSALS_IN_A_ROW))
+    return Listing(algos[:cap], len(algos) > cap or (bool(algos) and refusals > MAX_REFUSALS_IN_A_ROW))
 
 
 def _in_turns(sources: Iterator[Iterator[Algo]]) -> Iterator[Algo]:
-    """One from each of the first few sources in turn; as one runs dry the next takes its place."""
+    """Yield one algo from each of the first few sources in turn; as one runs dry the next takes its place."""
     active = list(islice(sources, TILES_AT_ONCE))
     while active:
         source = active.pop(0)

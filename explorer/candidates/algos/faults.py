@@ -46,7 +46,7 @@ def _large_cluster_under_mps(_: Problem, algo: Algo, environment: Environment) -
 
 
 def _shares_a_small_input(problem: Problem, *_: object) -> bool:
-    one = [(matrix, matrix._replace(batch=1).span) for matrix in problem.matrices[:2]]
+    one = [(matrix, matrix._replace(batch=1).extent) for matrix in problem.matrices[:2]]
     return problem.batch > 1 and any(matrix.stride * matrix.dtype.size < span <= 1 << 20 for matrix, span in one)
 
 
@@ -121,7 +121,7 @@ EARLY_SCALARS = Fault(
 
 
 def known_fault(problem: Problem, algo: Algo | None, environment: Environment) -> str:
-    """What is known to go wrong, or nothing. Of the heuristic's choice, only what holds for every algo is known."""
+    """Return the known fault that the call meets, or "". Without an algo, only faults of every algo count."""
     own = (each for each in _faults_in(environment) if each.algo is None or (algo and algo.id == each.algo))
     return next((fault.what for fault in own if fault.applies(problem, algo or Algo(0), environment)), "")
 

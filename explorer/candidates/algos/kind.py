@@ -2,7 +2,7 @@
 
 from explorer.candidates.algos.search import AlgoSearch
 from explorer.candidates.kind import ALGO, Kind
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
 from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, Problem
@@ -12,11 +12,11 @@ from explorer.model.steps import MatmulStep, Program
 class AlgoKind(Kind[Algo]):
     name, category, settings = "algo", ALGO, Algo
 
-    def search(self, screen: Screen) -> None:
-        AlgoSearch(screen).run()
+    def search(self, pruner: Pruner) -> None:
+        AlgoSearch(pruner).run()
 
     def fits(self, problem: Problem, candidate: Algo) -> bool:
-        """The library's own check follows wherever it is to run."""
+        """Return whether the settings are sane. The library's own check follows wherever the algo is to run."""
         return all(abs(field) <= MAX_SIZE for field in candidate)
 
     def program(self, target: Target, problem: Problem, candidate: Algo) -> Program:

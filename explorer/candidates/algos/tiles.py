@@ -6,7 +6,7 @@ from typing import NamedTuple
 from explorer.model.problem import Problem
 
 SPLITS = (2, 3, 4, 6, 8, 12, 16, 32)
-LEAST_K_A_SPLIT = 128
+MIN_K_A_SPLIT = 128
 
 # In clocks of one SM. Rough figures for Hopper's tensor cores; only their ratios matter.
 _MULTIPLY_ADDS_A_CLOCK = {1: 4096, 2: 2048}  # by the size of an element; others run on the FMA units
@@ -23,7 +23,7 @@ class Tiling(NamedTuple):
 
 
 def tiling(problem: Problem, tile: tuple[int, int], sm_count: int, split: int = 1) -> Tiling:
-    """With one block on each SM."""
+    """Count the tiles and waves of a GEMM, with one block on each SM."""
     across, down = math.ceil(problem.m / tile[0]), math.ceil(problem.n / tile[1])
     tiles = across * down * problem.batch * split
     waves = math.ceil(tiles / sm_count)
@@ -31,7 +31,7 @@ def tiling(problem: Problem, tile: tuple[int, int], sm_count: int, split: int = 
 
 
 def cost(problem: Problem, tile: tuple[int, int], sm_count: int, split: int = 1) -> float:
-    """Clocks until the last wave ends."""
+    """Estimate the clocks until the last wave ends."""
     size, (rows, cols) = problem.matrices[0].dtype.size, tile
     arithmetic = rows * cols / _MULTIPLY_ADDS_A_CLOCK.get(size, 128)
     loads = (min(rows, problem.m) + min(cols, problem.n)) * size / _BYTES_A_CLOCK
@@ -42,6 +42,6 @@ def cost(problem: Problem, tile: tuple[int, int], sm_count: int, split: int = 1)
 
 
 def useful_splits(problem: Problem, tile: tuple[int, int], sm_count: int) -> list[int]:
-    """The splits of k that put idle SMs to work without making more than a few waves."""
+    """Return the splits of k that put idle SMs to work without making more than a few waves."""
     tiles = tiling(problem, tile, sm_count).tiles
-    return [split for split in SPLITS if tiles * split <= 4 * sm_count and problem.k >= LEAST_K_A_SPLIT * split]
+    return [split for split in SPLITS if tiles * split <= 4 * sm_count and problem.k >= MIN_K_A_SPLIT * split]

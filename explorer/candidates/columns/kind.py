@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from explorer.candidates.kind import GENERATED, Kind
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.templates import (
-    PRODUCT_PARAMETERS,
+    GEMM_PARAMETERS,
     can_generate,
     element,
     kernel_source,
@@ -16,11 +16,11 @@ from explorer.candidates.templates import (
     sum_type,
 )
 from explorer.model.environment import Target
-from explorer.model.problem import CHUNK, MOST_ALIGNMENT, Problem
+from explorer.model.problem import CHUNK, MAX_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, A, B, C, Count, D, Given, LaunchStep, Program
 
-MOST_N, MOST_COLUMNS, MOST_SUM_BYTES, LEAST_LINE_BYTES = 64, 16, 256, 512
-MOST_TRIED = 16
+MAX_N, MAX_COLUMNS, MAX_SUM_BYTES, MIN_LINE_BYTES = 64, 16, 256, 512
+MAX_TRIED = 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Columns:
     rows: int  # of one block
     threads: int
     on_tensor_cores: bool = False
-    columns: int = MOST_COLUMNS  # the most of one block
+    columns: int = MAX_COLUMNS  # the most of one block
 
     @property
     def text(self) -> str:
@@ -38,43 +38,43 @@ class Columns:
 class ColumnsKind(Kind[Columns]):
     name, category, settings = "columns", GENERATED, Columns
 
-    def search(self, screen: Screen) -> None:
-        problem, sm_count = screen.problem, screen.target.sm_count
+    def search(self, pruner: Pruner) -> None:
+        problem, sm_count = pruner.problem, pruner.target.sm_count
         line = problem.k * problem.matrices[0].dtype.size
-        if line < LEAST_LINE_BYTES or screen.is_at_ideal():
+        if line < MIN_LINE_BYTES or pruner.is_at_ideal():
             return
         by_warps = [Columns(rows, threads, True) for rows, threads in product((8, 16), (128, 256, 512, 1024))]
-        # Several blocks read the same rows only where the result is too small to fill the card otherwise.
+        # Several blocks read the same rows only where the result is too small to fill the GPU otherwise.
         is_small = problem.m * problem.n * problem.batch <= 128 * sm_count
-        if problem.n > MOST_COLUMNS and not is_small:
+        if problem.n > MAX_COLUMNS and not is_small:
             return
-        widths = [MOST_COLUMNS, *(width for width in (2, 4, 8) if is_small and width < problem.n)]
+        widths = [MAX_COLUMNS, *(width for width in (2, 4, 8) if is_small and width < problem.n)]
         by_threads = [
             Columns(rows, threads, False, width)
             for rows, threads, width in product((1, 2, 4, 8), (32, 64, 128, 256, 512), widths)
         ]
 
         def cost(each: Columns) -> float:
-            """A thread should have about six loads, and every SM a block."""
+            """Rate a setting. A thread should have about six loads, and every SM a block."""
             groups = math.ceil(problem.n / each.columns)
             loads, blocks = each.rows * line / (16 * each.threads), problem.m * problem.batch / each.rows * groups
             rereads = 0 if each.on_tensor_cores else problem.n / each.rows + groups - 1
             return abs(math.log2(loads / 6)) + 2 * max(math.log2(0.9 * sm_count / blocks), 0) + rereads / 2
 
         useful = (each for each in (*by_warps, *by_threads) if each.on_tensor_cores or 16 * each.threads <= 1.5 * line)
-        screen.measure(sorted((each for each in useful if self.fits(problem, each)), key=cost)[:MOST_TRIED])
+        pruner.measure(sorted((each for each in useful if self.fits(problem, each)), key=cost)[:MAX_TRIED])
 
     def fits(self, problem: Problem, candidate: Columns) -> bool:
         if (
             not _takes(problem)
             or candidate.threads not in range(32, 1025, 32)
-            or not 1 <= candidate.columns <= MOST_COLUMNS
+            or not 1 <= candidate.columns <= MAX_COLUMNS
         ):
             return False
         if candidate.on_tensor_cores:
             return problem.matrices[0].dtype.size == 2 and candidate.rows in (8, 16)
         sum_bytes = candidate.rows * min(problem.n, candidate.columns) * sum_type(problem).size
-        return 1 <= candidate.rows <= 8 and sum_bytes <= MOST_SUM_BYTES and candidate.threads <= 512
+        return 1 <= candidate.rows <= 8 and sum_bytes <= MAX_SUM_BYTES and candidate.threads <= 512
 
     def program(self, target: Target, problem: Problem, candidate: Columns) -> Program:
         (a, b, d), width = problem.matrices, min(problem.n, candidate.columns)
@@ -88,7 +88,7 @@ class ColumnsKind(Kind[Columns]):
             "columns/columns.cuh",
             members,
             (candidate.threads, 1),
-            f"{PRODUCT_PARAMETERS}, long long n",
+            f"{GEMM_PARAMETERS}, long long n",
         )
         grid = (Count(problem.m, candidate.rows), Count(problem.batch), Count(problem.n, candidate.columns))
         shared_bytes = candidate.threads // 32 * candidate.rows * width * sum_type(problem).size
@@ -100,11 +100,11 @@ class ColumnsKind(Kind[Columns]):
 
 
 def _takes(problem: Problem) -> bool:
-    """Each row of op(A) and column of B must be whole, aligned words."""
+    """Return whether the kernel takes the problem: each row of op(A) and column of B must be aligned words."""
     a, b, _ = problem.matrices
     if not can_generate(problem) or problem.api == "pointer-array":
         return False
     steps = [problem.k, a.ld, b.ld if problem.n > 1 else 0, *((a.stride, b.stride) if problem.batch > 1 else ())]
-    is_aligned = math.gcd(problem.align, *(step * a.dtype.size for step in steps)) % MOST_ALIGNMENT == 0
+    is_aligned = math.gcd(problem.align, *(step * a.dtype.size for step in steps)) % MAX_ALIGNMENT == 0
     is_along_k = problem.layout[0] != "N" and problem.layout[1] == "N"
-    return is_aligned and is_along_k and problem.n <= MOST_N and problem.batch <= CHUNK
+    return is_aligned and is_along_k and problem.n <= MAX_N and problem.batch <= CHUNK

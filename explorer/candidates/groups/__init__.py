@@ -1,1 +1,1 @@
-"""Other ways to run a grouped call."""
+"""Candidates for a grouped call."""

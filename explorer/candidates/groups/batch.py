@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from explorer.candidates.groups.members import POINTER_BYTES, is_aligned, members_call
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.rounding import round_up
-from explorer.candidates.screen import Screen
 from explorer.candidates.templates import kernel_source
 from explorer.model.environment import Target
 from explorer.model.problem import FULL_ALIGNMENT, Problem
 from explorer.model.steps import SCRATCH, A, B, C, Count, D, LaunchStep, MatmulStep, Place, Program
 
 THREADS, WORDS_A_BLOCK, WORD = 256, 1024, 16
-MOST_BYTES = 1 << 34  # of one member, whose words the kernels count in 32 bits
+MAX_BYTES = 1 << 34  # of one member, whose words the kernels count in 32 bits
 
 
 @dataclass(frozen=True)
@@ -24,31 +24,31 @@ class Batch(Recipe):
 class BatchKind(RecipeKind[Batch]):
     name, settings, takes_groups = "batch", Batch, True
 
-    def variants(self, screen: Screen) -> Iterator[Batch]:
-        if len(set(screen.problem.members) - {0}) > 1:  # else the loop is such a batch, without the copies
+    def variants(self, pruner: Pruner) -> Iterator[Batch]:
+        if len(set(pruner.problem.members) - {0}) > 1:  # else the loop is such a batch, without the copies
             yield Batch()
 
     def fits(self, problem: Problem, candidate: Batch) -> bool:
         _, b, d = self.main_call(problem, candidate).matrices
         has_whole_words = d.rows * d.dtype.size % WORD == 0
-        return is_aligned(problem) and has_whole_words and max(x.stride * x.dtype.size for x in (b, d)) < MOST_BYTES
+        return is_aligned(problem) and has_whole_words and max(x.stride * x.dtype.size for x in (b, d)) < MAX_BYTES
 
     def main_call(self, problem: Problem, candidate: Batch) -> Problem:
         sizes = [n for n in problem.members if n]
         return replace(members_call(problem, max(sizes), len(sizes)), ldb=None, ldc=None)
 
     def program(self, target: Target, problem: Problem, candidate: Batch) -> Program:
-        """The scratch holds the call's three arrays of pointers, the padded Bs, and the padded results."""
+        """Lay out three arrays of pointers, the padded Bs and the padded results in scratch, and return the steps."""
         main = self.main_call(problem, candidate)
         array = round_up(POINTER_BYTES * main.batch, FULL_ALIGNMENT)
         to_a, to_b, to_d, of_b = (SCRATCH.past(number * array) for number in range(4))
-        of_d = of_b.past(round_up(main.matrices[1].span, FULL_ALIGNMENT))
+        of_d = of_b.past(round_up(main.matrices[1].extent, FULL_ALIGNMENT))
         steps = (
             _copy(problem, main, "pad", a=A, b=B, c=C, to_a=to_a, to_b=to_b, to_d=to_d, of_b=of_b, of_d=of_d),
             MatmulStep(main, candidate.algo, to_a, to_b, to_d, to_d),
             _copy(problem, main, "trim", of_d=of_d, d=D),
         )
-        return Program(steps, of_d.offset + main.matrices[2].span)
+        return Program(steps, of_d.offset + main.matrices[2].extent)
 
     def label(self, problem: Problem, candidate: Batch) -> str:
         return f"pad every member to n {max(problem.members)}"

@@ -10,14 +10,14 @@ from explorer.candidates.algos.kind import AlgoKind
 from explorer.candidates.algos.search import AlgoSearch, is_safe
 from explorer.candidates.groups.members import POINTER_BYTES, is_aligned, members_call
 from explorer.candidates.kind import RECIPE, Kind
-from explorer.candidates.recipes.recipe import MOST_ALGOS, InnerScreen
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
+from explorer.candidates.recipes.recipe import MAX_ALGOS, InnerPruner
 from explorer.model.algo import Algo
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
 from explorer.model.steps import A, B, C, D, MatmulStep, Program
 
-LEAST_SHARE = 0.2  # of the group's work: a better algo for less would be lost in the screen's noise
+MIN_SHARE = 0.2  # of the group's work: a better algo for less would be lost in the noise of pruning
 FLAT_UP_TO = 128  # the n below which a member's time is that of reading its A
 
 
@@ -36,17 +36,17 @@ class Loop:
 class LoopKind(Kind[Loop]):
     name, category, settings, takes_groups = "loop", RECIPE, Loop, True
 
-    def search(self, screen: Screen) -> None:
-        """From the heuristic's algo for each call. Then calls of about one size share a search."""
-        calls = [call for _, call in _calls(screen.problem)]
-        firsts = {call: algo for call in dict.fromkeys(calls) if (algo := _first_algo(screen, call))}
+    def search(self, pruner: Pruner) -> None:
+        """Start from the heuristic's algo for each call. Calls of about one size then share a search."""
+        calls = [call for _, call in _calls(pruner.problem)]
+        firsts = {call: algo for call in dict.fromkeys(calls) if (algo := _first_algo(pruner, call))}
         if len(firsts) < len(set(calls)):
             return
-        screen.measure([Loop(tuple(firsts[call] for call in calls))])
+        pruner.measure([Loop(tuple(firsts[call] for call in calls))])
         for places in _worth_tuning(calls):
-            for best in screen.ranked(Loop)[:1]:
+            for best in pruner.ranked(Loop)[:1]:
                 middle = calls[places[len(places) // 2]]
-                AlgoSearch(InnerScreen(screen, middle, partial(best.on, places)), MOST_ALGOS).run()
+                AlgoSearch(InnerPruner(pruner, middle, partial(best.on, places)), MAX_ALGOS).run()
 
     def fits(self, problem: Problem, candidate: Loop) -> bool:
         has_all = len(candidate.algos) == len(_calls(problem))
@@ -66,19 +66,19 @@ class LoopKind(Kind[Loop]):
 
 @lru_cache(maxsize=16)
 def _calls(group: Problem) -> tuple[tuple[int, Problem], ...]:
-    """Each with the place of its first member."""
+    """Return a call for each run of equal members, with the index of its first member."""
     runs = [list(run) for n, run in groupby(enumerate(group.members), key=lambda member: member[1]) if n]
     return tuple((run[0][0], members_call(group, run[0][1], len(run))) for run in runs)
 
 
-def _first_algo(screen: Screen, call: Problem) -> Algo | None:
-    suggested = screen.noted(screen.device.offer(call)).suggested
-    return next((algo for algo in suggested if is_safe(screen, call, algo)), None)
+def _first_algo(pruner: Pruner, call: Problem) -> Algo | None:
+    suggested = pruner.noted(pruner.device.offer(call)).suggested
+    return next((algo for algo in suggested if is_safe(pruner, call, algo)), None)
 
 
 def _worth_tuning(calls: list[Problem]) -> list[list[int]]:
-    """The places of calls whose n is within one power of two, in the order of their n."""
+    """Return the places of calls whose n is within one power of two, in the order of their n."""
     work, alike = [max(call.n, FLAT_UP_TO) * call.batch for call in calls], defaultdict[int, list[int]](list)
     for place in sorted(range(len(calls)), key=lambda place: calls[place].n):
         alike[(calls[place].n - 1).bit_length()].append(place)
-    return [places for places in alike.values() if sum(work[place] for place in places) >= LEAST_SHARE * sum(work)]
+    return [places for places in alike.values() if sum(work[place] for place in places) >= MIN_SHARE * sum(work)]

@@ -10,7 +10,7 @@ from explorer.model.problem import Matrix
 from explorer.model.steps import Count, LaunchStep, Place, Slot
 
 THREADS = 256
-MOST_WORDS = 1 << 31  # of one copy, which the kernel counts in 32 bits
+MAX_WORDS = 1 << 31  # of one copy, which the kernel counts in 32 bits
 LARGE_WORDS = 1 << 20  # from here on a thread takes four; below, more blocks end sooner
 
 _PARAMETERS = (
@@ -21,7 +21,7 @@ _PARAMETERS = (
 
 
 class Copy(NamedTuple):
-    """Where the target has more rows or columns than the source, it gets zeros."""
+    """A copy of a matrix. Where the target has more rows or columns than the source, it gets zeros."""
 
     source: Place
     stored: Matrix
@@ -30,7 +30,7 @@ class Copy(NamedTuple):
 
     @property
     def words_a_column(self) -> int:
-        """That a column can touch, wherever in a word it begins."""
+        """The number of words that a column can touch, wherever in a word it begins."""
         size = self.wanted.dtype.size
         return math.ceil((self.wanted.rows * size + 16 - size) / 16)
 
@@ -45,7 +45,7 @@ class CopyStep(LaunchStep):
 
 
 def copy_step(copies: Sequence[Copy]) -> CopyStep:
-    """Of up to four."""
+    """Return one launch that makes up to four copies."""
     words = sum(copy.words for copy in copies)
     each = 4 if words >= LARGE_WORDS else 2
     members: dict[str, int | str] = {f"Copy{number}": _type(copy) for number, copy in enumerate(copies)}

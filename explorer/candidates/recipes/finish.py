@@ -1,11 +1,11 @@
-"""The step that turns a product, or the parts of one, into the problem's result."""
+"""The step that turns a GEMM, or the parts of one, into the problem's result."""
 
 import math
 from dataclasses import dataclass
 
 from explorer.candidates.templates import ELEMENTS, element, has_plain_epilogue, kernel_source, output_members
 from explorer.model.dtypes import COMPUTES
-from explorer.model.problem import GEMM_APIS, MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.problem import GEMM_APIS, MAX_ALIGNMENT, MAX_SIZE, Matrix, Problem
 from explorer.model.steps import BIAS, C, Count, D, Given, LaunchStep, Place
 
 THREADS = 256
@@ -31,11 +31,11 @@ def can_finish(problem: Problem) -> bool:
 
 
 def finish(problem: Problem, place: Place, product: Matrix, parts: int = 1, part_stride: int = 0) -> LaunchStep:
-    """A product that lies in D has been scaled there already."""
+    """Return the launch that makes the result from the sums. Sums that lie in D have been scaled already."""
     out = problem.matrices[2]
     n, stride_x, stride_d = (problem.n, product.stride, out.stride) if problem.batch > 1 else (1, 0, 0)
     lengths = (problem.m, product.ld, stride_x, part_stride, out.ld, stride_d)
-    run = math.gcd(min(problem.align, MOST_ALIGNMENT) // out.dtype.size, *lengths)
+    run = math.gcd(min(problem.align, MAX_ALIGNMENT) // out.dtype.size, *lengths)
     lanes = 32 if parts >= 64 else 4 if parts > 16 else 1  # so that a thread's loads are all in flight at once
     run = run if lanes == 1 else 1
     members = output_members(problem)

@@ -1,10 +1,10 @@
-"""A batch with a shared operand as one product, where the others already lie side by side. No data moves."""
+"""A batch with a shared operand as one GEMM, where the others already lie side by side. No data moves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from explorer.candidates.recipes.recipe import InnerScreen, Recipe, RecipeKind, can_rearrange
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
+from explorer.candidates.recipes.recipe import InnerPruner, Recipe, RecipeKind, can_rearrange
 from explorer.candidates.tiled.kinds import Deep, DeepKind
 from explorer.model.environment import Target
 from explorer.model.problem import MAX_SIZE, Matrix, Problem
@@ -26,13 +26,13 @@ class Fold(Recipe):
 class FoldKind(RecipeKind[Fold]):
     name, settings = "fold", Fold
 
-    def variants(self, screen: Screen) -> Iterator[Fold]:
+    def variants(self, pruner: Pruner) -> Iterator[Fold]:
         yield Fold()
 
-    def search(self, screen: Screen) -> None:
-        super().search(screen)
-        if screen.ranked(Fold) and not screen.is_at_ideal(FAR_FROM_IDEAL):
-            DeepKind().search(InnerScreen(screen, self.main_call(screen.problem, Fold()), Fold))
+    def search(self, pruner: Pruner) -> None:
+        super().search(pruner)
+        if pruner.ranked(Fold) and not pruner.is_at_ideal(FAR_FROM_IDEAL):
+            DeepKind().search(InnerPruner(pruner, self.main_call(pruner.problem, Fold()), Fold))
 
     def fits(self, problem: Problem, candidate: Fold) -> bool:
         step = _folded(problem)
@@ -70,7 +70,7 @@ def _folded(problem: Problem) -> MatmulStep | None:
             return MatmulStep(
                 replace(whole, n=problem.n * problem.batch, layout=op_a + of_b[0], ldb=of_b[1], ldc=of_d[1])
             )
-    # With a shared B it is the same for the transposed product, whose columns are this one's rows.
+    # With a shared B it is the same for the transposed GEMM, whose columns are this one's rows.
     turned = {"N": "T", "T": "N"}
     can_turn = "C" not in problem.layout and problem.dtype == problem.dtype_b and problem.scaling == "none"
     if b.stride == 0 and can_turn and problem.m * problem.batch <= MAX_SIZE and not problem.has_bias:
@@ -84,7 +84,7 @@ def _folded(problem: Problem) -> MatmulStep | None:
 
 
 def _side_by_side(matrix: Matrix, operation: str) -> tuple[str, int] | None:
-    """The operation and leading dimension under which the columns of op(X), over the whole batch, are one matrix."""
+    """Return the operation and leading dimension under which the whole batch's columns of op(X) are one matrix."""
     is_plain = operation == "N"
     rows, cols = (matrix.rows, matrix.cols) if is_plain else (matrix.cols, matrix.rows)
     down, across = (1, matrix.ld) if is_plain else (matrix.ld, 1)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
-from explorer.candidates.recipes.copies import MOST_WORDS, Copy, copy_step
+from explorer.candidates.pruner import Pruner
+from explorer.candidates.recipes.copies import MAX_WORDS, Copy, copy_step
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
 from explorer.candidates.rounding import round_up
-from explorer.candidates.screen import Screen
 from explorer.model.environment import Target
-from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.problem import MAX_ALIGNMENT, MAX_SIZE, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
 
 LINE = 128  # in scratch, each matrix and each long column begins on a cache line
@@ -25,9 +25,9 @@ class Pad(Recipe):
 class PadKind(RecipeKind[Pad]):
     name, settings = "pad", Pad
 
-    def variants(self, screen: Screen) -> Iterator[Pad]:
-        """Some kernels want whole words in a column, and others only aligned columns, which takes fewer copies."""
-        problem = screen.problem
+    def variants(self, pruner: Pruner) -> Iterator[Pad]:
+        """Yield the paddings. Some kernels want whole words in a column, and others only aligned columns."""
+        problem = pruner.problem
         if problem.ceiling not in ("f32", "f64"):  # without tensor cores the library is as fast on any alignment
             odd = [
                 name
@@ -40,7 +40,7 @@ class PadKind(RecipeKind[Pad]):
         if not can_pad(problem) or not set(candidate.grown) <= set("mnk"):
             return False
         copies = copies_for(problem, self.main_call(problem, candidate))
-        return bool(copies) and all(copy.words < MOST_WORDS for copy in copies.values())
+        return bool(copies) and all(copy.words < MAX_WORDS for copy in copies.values())
 
     def main_call(self, problem: Problem, candidate: Pad) -> Problem:
         return padded(problem, candidate.grown)
@@ -69,38 +69,38 @@ def can_pad(problem: Problem) -> bool:
 
 
 def padded(problem: Problem, grown: str) -> Problem:
-    """With these sizes rounded up, and every operand aligned."""
+    """Return the problem with these sizes rounded up, and every operand aligned."""
     sizes: dict[str, Any] = {name: round_up(getattr(problem, name), _unit(problem)) for name in grown}
     packed = replace(problem, **sizes, lda=None, ldb=None, ldc=None, stride_a=None, stride_b=None, stride_c=None)
     storage: dict[str, Any] = {}
     for letter, given, larger in zip("abc", problem.matrices, packed.matrices, strict=True):
         size = given.dtype.size
         steps = (problem.align, given.ld * size, given.stride * size if problem.batch > 1 else 0)
-        if given[:3] == larger[:3] and math.gcd(*steps) % MOST_ALIGNMENT == 0:
+        if given[:3] == larger[:3] and math.gcd(*steps) % MAX_ALIGNMENT == 0:
             storage |= {f"ld{letter}": given.ld, f"stride_{letter}": given.stride}
         else:
-            ld = round_up(larger.rows, (LINE if larger.rows * size > 8 * LINE else MOST_ALIGNMENT) // size)
+            ld = round_up(larger.rows, (LINE if larger.rows * size > 8 * LINE else MAX_ALIGNMENT) // size)
             storage |= {f"ld{letter}": ld, f"stride_{letter}": ld * larger.cols if given.stride else 0}
-    return replace(packed, **storage, align=min(max(problem.align, MOST_ALIGNMENT), LINE))
+    return replace(packed, **storage, align=min(max(problem.align, MAX_ALIGNMENT), LINE))
 
 
 def copies_for(problem: Problem, main: Problem) -> dict[Place, Copy]:
-    """Of the operands that the main call cannot take as they lie, each into a place of its own."""
+    """Return a copy into scratch for each operand that the main call cannot take as it lies."""
     operands = list(zip((A, B, C), problem.matrices, main.matrices, strict=True))
     if problem.has_bias:
         operands.append((BIAS, *(Matrix(problem.bias_type, x.m, 1, x.m, 0, 1) for x in (problem, main))))  # type: ignore[arg-type]
     found, offset = {}, 0
     for place, given, wanted in operands:
         is_same = given[:4] == wanted[:4] and (problem.batch == 1 or given.stride == wanted.stride)
-        if not is_same or problem.align < MOST_ALIGNMENT:
+        if not is_same or problem.align < MAX_ALIGNMENT:
             found[place] = Copy(place, given, SCRATCH.past(offset), wanted)
-            offset += round_up(wanted.span, LINE)
+            offset += round_up(wanted.extent, LINE)
     return found
 
 
 def scratch_for(copies: dict[Place, Copy]) -> int:
-    return max((copy.target.offset + copy.wanted.span for copy in copies.values()), default=0)
+    return max((copy.target.offset + copy.wanted.extent for copy in copies.values()), default=0)
 
 
 def _unit(problem: Problem) -> int:
-    return MOST_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)
+    return MAX_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)

@@ -7,13 +7,13 @@ from typing import Any, Self, TypeVar
 
 from explorer.candidates.algos.search import AlgoSearch
 from explorer.candidates.kind import RECIPE, Kind
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
 from explorer.model.problem import DOT_APIS, GRADIENTS, Problem
 from explorer.model.steps import MatmulStep
 from explorer.model.trial import Candidate
 
-FIRST_ALGOS, MOST_ALGOS = 2, 120
+FIRST_ALGOS, MAX_ALGOS = 2, 120
 PROMISING = 1.15  # of the leader's time: a better algo may make up so much
 
 
@@ -37,40 +37,40 @@ class RecipeKind(Kind[R]):
     category = RECIPE
 
     @abstractmethod
-    def variants(self, screen: Screen) -> Iterable[R]:
-        """Those that may pay, without an algo. They need not fit."""
+    def variants(self, pruner: Pruner) -> Iterable[R]:
+        """Return the recipe's variants that may pay, without an algo. They need not fit."""
 
     @abstractmethod
     def main_call(self, problem: Problem, candidate: R) -> Problem: ...
 
-    def search(self, screen: Screen) -> None:
-        problem = screen.problem
-        if problem.api in ("pointer-array", *DOT_APIS) or screen.is_at_ideal():
+    def search(self, pruner: Pruner) -> None:
+        problem = pruner.problem
+        if problem.api in ("pointer-array", *DOT_APIS) or pruner.is_at_ideal():
             return
         first = []
-        for variant in (each for each in self.variants(screen) if self.fits(problem, each)):
+        for variant in (each for each in self.variants(pruner) if self.fits(problem, each)):
             main = self.main_call(problem, variant)
-            offered = screen.noted(screen.device.offer(main)).suggested
+            offered = pruner.noted(pruner.device.offer(main)).suggested
             safe = [algo for algo in offered if not MatmulStep(main, algo).rounds_partial_sums]
             first += [variant.on(algo) for algo in safe[:FIRST_ALGOS]]
-        screen.measure(first)
-        for best in screen.ranked(self.settings)[:1]:
-            if screen.times[best] <= PROMISING * screen.leader_us:
-                AlgoSearch(InnerScreen(screen, self.main_call(problem, best), best.on), MOST_ALGOS).run()
+        pruner.measure(first)
+        for best in pruner.ranked(self.settings)[:1]:
+            if pruner.times[best] <= PROMISING * pruner.leader_us:
+                AlgoSearch(InnerPruner(pruner, self.main_call(problem, best), best.on), MAX_ALGOS).run()
 
 
 def can_rearrange(problem: Problem) -> bool:
-    """Whether its matrices can be cut, joined or copied: not behind pointers, nor with scales or gradients."""
+    """Return whether its matrices can be cut, joined or copied: not behind pointers, nor with scales or gradients."""
     has_one_scale = set(problem.scalings) <= {"none", "tensor"}
     return not problem.is_indirect and has_one_scale and problem.epilogue not in GRADIENTS
 
 
-class InnerScreen(Screen):
-    """To a search it is the screen of the main call alone, but each candidate is timed within the whole recipe."""
+class InnerPruner(Pruner):
+    """Shows a search only a recipe's main call, but times each candidate within the whole recipe."""
 
-    def __init__(self, outer: Screen, problem: Problem, wrap: Callable[[Any], Candidate]) -> None:
+    def __init__(self, outer: Pruner, problem: Problem, wrap: Callable[[Any], Candidate]) -> None:
         super().__init__(outer.device, problem, outer.rules, outer.default_us, outer.floor_us)
-        self._outer, self._wrap, self.mishaps = outer, wrap, outer.mishaps
+        self._outer, self._wrap, self.transient_failures = outer, wrap, outer.transient_failures
 
     def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
         wrapped = {each: self._wrap(each) for each in candidates}

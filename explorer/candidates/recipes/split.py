@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.recipes.finish import can_finish, finish
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind, can_rearrange
 from explorer.candidates.rounding import round_up
-from explorer.candidates.screen import Screen
 from explorer.candidates.templates import sum_type, unsupported
 from explorer.model.environment import Target
-from explorer.model.problem import MOST_ALIGNMENT, Problem
+from explorer.model.problem import MAX_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, D, MatmulStep, Program
 
-BODY_UNIT, LEAST_BODY = 128, 1024
-PART_UNIT, LEAST_PART, TILE = 64, 512, 128
+BODY_UNIT, MIN_BODY = 128, 1024
+PART_UNIT, MIN_PART, TILE = 64, 512, 128
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ class Rim(Recipe):
 
 
 class RimKind(RecipeKind[Rim]):
-    """For an odd size within aligned leading dimensions, as a slice of a wider array has."""
+    """Multiplies an aligned body and then the rest, for an odd size within aligned leading dimensions."""
 
     name, settings = "rim", Rim
 
-    def variants(self, screen: Screen) -> Iterator[Rim]:
-        problem = screen.problem
-        if problem.alignment == MOST_ALIGNMENT and problem.ceiling not in ("f32", "f64"):
+    def variants(self, pruner: Pruner) -> Iterator[Rim]:
+        problem = pruner.problem
+        if problem.alignment == MAX_ALIGNMENT and problem.ceiling not in ("f32", "f64"):
             odd = (x for x in "mn" if x in problem.leading_sizes.values() and getattr(problem, x) % 8)
-            yield from (Rim(side) for side in odd if getattr(problem, side) > LEAST_BODY)
+            yield from (Rim(side) for side in odd if getattr(problem, side) > MIN_BODY)
 
     def fits(self, problem: Problem, candidate: Rim) -> bool:
         return can_rearrange(problem) and candidate.side in ("m", "n") and getattr(problem, candidate.side) > BODY_UNIT
@@ -44,7 +44,7 @@ class RimKind(RecipeKind[Rim]):
         side, body = candidate.side, self.main_call(problem, candidate)
         first = getattr(body, side)
         of_a, of_b, of_d = (first * step for step in problem.steps_along(side))
-        rest = _view(problem, **{side: getattr(problem, side) - first}, align=min(problem.align, MOST_ALIGNMENT))
+        rest = _view(problem, **{side: getattr(problem, side) - first}, align=min(problem.align, MAX_ALIGNMENT))
         bias = BIAS.past(first * problem.bias_type.size if side == "m" else 0)
         # Without a workspace the heuristic cannot split k.
         rim = MatmulStep(replace(rest, workspace=0), None, A.past(of_a), B.past(of_b), C.past(of_d), D.past(of_d), bias)
@@ -56,20 +56,20 @@ class RimKind(RecipeKind[Rim]):
 
 @dataclass(frozen=True)
 class Parts(Recipe):
-    depth: int = LEAST_PART  # of each
+    depth: int = MIN_PART  # of each
 
 
 class PartsKind(RecipeKind[Parts]):
-    """The partial products are kept in the type of the sums, and added in a fixed order."""
+    """Multiplies pieces of k as a batch. The partial sums keep their type, and are added in a fixed order."""
 
     name, settings = "parts", Parts
 
-    def variants(self, screen: Screen) -> Iterator[Parts]:
-        problem, sm_count = screen.problem, screen.target.sm_count
+    def variants(self, pruner: Pruner) -> Iterator[Parts]:
+        problem, sm_count = pruner.problem, pruner.target.sm_count
         tiles = math.ceil(problem.m / TILE) * math.ceil(problem.n / TILE)
-        for waves in (1, 4) if not screen.is_at_ideal(1.15) else ():
+        for waves in (1, 4) if not pruner.is_at_ideal(1.15) else ():
             count = waves * sm_count // tiles
-            if count >= 8 and problem.k >= count * LEAST_PART:
+            if count >= 8 and problem.k >= count * MIN_PART:
                 yield Parts(math.ceil(problem.k / count / PART_UNIT) * PART_UNIT)
 
     def fits(self, problem: Problem, candidate: Parts) -> bool:
@@ -95,7 +95,7 @@ class PartsKind(RecipeKind[Parts]):
             stride_c=None,
             api="lt",
             out_dtype=wide.name,
-            align=min(problem.align, MOST_ALIGNMENT),
+            align=min(problem.align, MAX_ALIGNMENT),
             beta=0,
             epilogue="none",
         )
@@ -120,7 +120,7 @@ class PartsKind(RecipeKind[Parts]):
 
 
 def _view(problem: Problem, **fields: Any) -> Problem:
-    """A part of it, in the same memory."""
+    """Return a part of the problem, in the same memory."""
     for letter, matrix in zip("abc", problem.matrices, strict=True):
         fields |= {f"ld{letter}": matrix.ld, f"stride_{letter}": matrix.stride}
     return replace(problem, **fields)

@@ -1,7 +1,7 @@
 """A result with an odd leading dimension is written where it lies by the library's aligned kernels.
 
 Every eighth column of 16-bit elements begins equally far into a word. So the columns are dealt into a batch of eight
-products, each of which begins at the first row that is aligned for it. The few rows above and below go through scratch.
+GEMMs, each of which begins at the first row that is aligned for it. The few rows above and below go through scratch.
 """
 
 import math
@@ -9,16 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from explorer.candidates.recipes.copies import MOST_WORDS, Copy, copy_step
+from explorer.candidates.pruner import Pruner
+from explorer.candidates.recipes.copies import MAX_WORDS, Copy, copy_step
 from explorer.candidates.recipes.pad import LINE, can_pad, copies_for, padded, scratch_for
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.rounding import round_up
-from explorer.candidates.screen import Screen
 from explorer.model.environment import Target
-from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Problem
+from explorer.model.problem import MAX_ALIGNMENT, MAX_SIZE, Problem
 from explorer.model.steps import SCRATCH, A, B, C, D, LaunchStep, MatmulStep, Place, Program
 
-LEAST_BYTES = 4 << 20  # a smaller result is copied sooner than two more steps are launched
+MIN_BYTES = 4 << 20  # a smaller result is copied sooner than two more steps are launched
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Stagger(Recipe):
 
 
 class _Stairs(NamedTuple):
-    sets: int  # of columns: the products in the batch
+    sets: int  # of columns: the GEMMs in the batch
     step: int  # each begins so many rows below the one before
     rows: int  # of each
     rim: int  # so many rows at the top and at the bottom hold all the rest
@@ -36,23 +36,23 @@ class _Stairs(NamedTuple):
 class StaggerKind(RecipeKind[Stagger]):
     name, settings = "stagger", Stagger
 
-    def variants(self, screen: Screen) -> Iterator[Stagger]:
-        if screen.problem.ceiling not in ("f32", "f64") and screen.problem.matrices[2].span >= LEAST_BYTES:
+    def variants(self, pruner: Pruner) -> Iterator[Stagger]:
+        if pruner.problem.ceiling not in ("f32", "f64") and pruner.problem.matrices[2].extent >= MIN_BYTES:
             yield Stagger()
 
     def fits(self, problem: Problem, candidate: Stagger) -> bool:
         # The rim is written twice, so C must not count; and a bias cannot differ within a batch.
         if not can_pad(problem) or problem.beta or problem.has_bias or problem.batch > 1:
             return False
-        if problem.layout not in ("TN", "CN") or problem.align < MOST_ALIGNMENT:
+        if problem.layout not in ("TN", "CN") or problem.align < MAX_ALIGNMENT:
             return False
         stairs, inner = _stairs(problem), _with_aligned_inputs(problem)
         return (
             1 < stairs.sets <= problem.n
             and problem.m >= 2 * stairs.rim
             and stairs.sets * max(matrix.ld for matrix in inner.matrices) <= MAX_SIZE
-            and stairs.rim * problem.n < MOST_WORDS
-            and all(copy.words < MOST_WORDS for copy in copies_for(problem, inner).values())
+            and stairs.rim * problem.n < MAX_WORDS
+            and all(copy.words < MAX_WORDS for copy in copies_for(problem, inner).values())
         )
 
     def main_call(self, problem: Problem, candidate: Stagger) -> Problem:
@@ -98,7 +98,7 @@ class StaggerKind(RecipeKind[Stagger]):
         result = rims.matrices[2]
         steps.append(MatmulStep(rims, None, a, b, kept, kept))
         steps.append(copy_step([Copy(kept, result, D, result._replace(ld=out.ld, stride=bottom))]))
-        return Program(tuple(steps), kept.offset + result.span)
+        return Program(tuple(steps), kept.offset + result.extent)
 
     def label(self, problem: Problem, candidate: Stagger) -> str:
         k = _with_aligned_inputs(problem).k
@@ -107,7 +107,7 @@ class StaggerKind(RecipeKind[Stagger]):
 
 def _stairs(problem: Problem) -> _Stairs:
     out = problem.matrices[2]
-    unit = MOST_ALIGNMENT // out.dtype.size
+    unit = MAX_ALIGNMENT // out.dtype.size
     step = -out.ld % unit
     count = unit // math.gcd(unit, step)
     rows = (problem.m - step * (count - 1)) // unit * unit

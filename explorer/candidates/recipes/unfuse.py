@@ -1,12 +1,12 @@
-"""The product without its epilogue, and then a kernel that applies it."""
+"""The GEMM without its epilogue, and then a kernel that applies it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.recipes.finish import can_finish, finish
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.recipes.row_sums import bias_gradient, can_sum
-from explorer.candidates.screen import Screen
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
@@ -17,14 +17,14 @@ _F32 = DTYPES["f32"]
 
 @dataclass(frozen=True)
 class Unfuse(Recipe):
-    wide: bool = False  # the product goes through scratch in f32, so that a 16-bit result is rounded only once
+    wide: bool = False  # the GEMM goes through scratch in f32, so that a 16-bit result is rounded only once
 
 
 class UnfuseKind(RecipeKind[Unfuse]):
     name, settings = "unfuse", Unfuse
 
-    def variants(self, screen: Screen) -> Iterator[Unfuse]:
-        problem = screen.problem
+    def variants(self, pruner: Pruner) -> Iterator[Unfuse]:
+        problem = pruner.problem
         is_narrow = DTYPES[problem.out_dtype].precision < COMPUTES[problem.compute].sum_precision
         yield Unfuse(is_narrow and not problem.has_bias_gradient)
 
@@ -50,7 +50,7 @@ class UnfuseKind(RecipeKind[Unfuse]):
         if not candidate.wide:
             return Program((MatmulStep(product, candidate.algo), finish(problem, D, result)))
         multiply = MatmulStep(product, candidate.algo, c=SCRATCH, d=SCRATCH, scaled=False)
-        return Program((multiply, finish(problem, SCRATCH, result)), result.span)
+        return Program((multiply, finish(problem, SCRATCH, result)), result.extent)
 
     def label(self, problem: Problem, candidate: Unfuse) -> str:
         return "unfuse the epilogue"

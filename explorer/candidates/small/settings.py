@@ -7,30 +7,30 @@ from itertools import product
 
 from explorer.candidates.banks import passes_for
 from explorer.candidates.small.source import SPREADS, Small, fits, stagings, sum_registers, warps_a_matrix
-from explorer.model.problem import MOST_ALIGNMENT, Problem
+from explorer.model.problem import MAX_ALIGNMENT, Problem
 
 BLOCK_BYTES = 12 << 10  # 16 such blocks share an SM
 TILES_TRIED, TILES_BESIDE_WARPS = 10, 6
-LEAST_AREA_FOR_WARPS = 36
+MIN_AREA_FOR_WARPS = 36
 PREFETCH_KIB = (0, 1024, 4096)
-MOST_SUM_BYTES = 256  # of a thread's registers
-MOST_SUM_REGISTERS = 48  # of a lane on the tensor cores
-LEAST_THREADS, MOST_THREADS = 64, 256
+MAX_SUM_BYTES = 256  # of a thread's registers
+MAX_SUM_REGISTERS = 48  # of a lane on the tensor cores
+MIN_THREADS, MAX_THREADS = 64, 256
 
 
 def first_settings(problem: Problem) -> list[Small]:
-    """The likeliest tiles and the tensor cores, each with blocks of a middling size."""
+    """Return the likeliest tiles and the tensor cores, each with blocks of a middling size."""
     sum_bytes = max(problem.matrices[0].dtype.size, 4)
     tiles = [
         (rows, cols)
         for rows, cols in product(_lengths(problem.m), _lengths(problem.n))
-        if rows * cols * sum_bytes <= MOST_SUM_BYTES
+        if rows * cols * sum_bytes <= MAX_SUM_BYTES
     ]
     tiled = [
         _sized(problem, Small(1, 0, tile), _threads_a_matrix(problem, tile), BLOCK_BYTES)
         for tile in sorted(tiles, key=lambda tile: _clocks(problem, tile))[:TILES_TRIED]
     ]
-    if problem.m * problem.n < LEAST_AREA_FOR_WARPS:
+    if problem.m * problem.n < MIN_AREA_FOR_WARPS:
         return _fitting(problem, tiled)
     by_warps = [
         _sized(problem, Small(1, 0, None, spread, pad=32), 32 * parts, BLOCK_BYTES)
@@ -41,14 +41,14 @@ def first_settings(problem: Problem) -> list[Small]:
 
 
 def other_blocks(problem: Problem, setting: Small) -> list[Small]:
-    """The same tile with fewer or more matrices a block."""
+    """Return the same tile with fewer or more matrices a block."""
     lanes = _threads_a_matrix(problem, setting.tile) if setting.tile else 32 * warps_a_matrix(setting)
     sizes = (BLOCK_BYTES // 2, 3 * BLOCK_BYTES // 2, 2 * BLOCK_BYTES, 3 * BLOCK_BYTES)
     return _fitting(problem, (_sized(problem, setting, lanes, size) for size in sizes))
 
 
 def other_banks(problem: Problem, setting: Small) -> list[Small]:
-    """The same block padded otherwise, or with its lanes spread otherwise over the tensor cores."""
+    """Return the same block padded otherwise, or with its lanes spread otherwise over the tensor cores."""
     is_padded = any(
         x.pitch != matrix.rows for x, matrix in zip(stagings(problem, 1, setting.width), problem.matrices, strict=True)
     )
@@ -58,12 +58,12 @@ def other_banks(problem: Problem, setting: Small) -> list[Small]:
 
 
 def other_loads(problem: Problem, setting: Small) -> list[Small]:
-    """The same block with its operands prefetched, packed without regard to lines, or with other thread counts."""
+    """Return the same block with its operands prefetched, packed regardless of lines, or with other threads."""
     threads = (math.ceil(setting.threads / 64) * 32, min(2 * setting.threads, 512))
     settings = [replace(setting, prefetch=kib) for kib in PREFETCH_KIB] + [
         replace(setting, threads=count) for count in threads
     ]
-    return _fitting(problem, [*settings, replace(setting, width=MOST_ALIGNMENT)])
+    return _fitting(problem, [*settings, replace(setting, width=MAX_ALIGNMENT)])
 
 
 def _fitting(problem: Problem, settings: Iterable[Small]) -> list[Small]:
@@ -71,7 +71,7 @@ def _fitting(problem: Problem, settings: Iterable[Small]) -> list[Small]:
 
 
 def _lengths(size: int) -> list[int]:
-    """The least tile for each number of tiles."""
+    """Return the smallest tile length for each number of tiles along a side."""
     return sorted({length for count in range(1, size + 1) if (length := math.ceil(size / count)) <= 8})
 
 
@@ -80,34 +80,32 @@ def _threads_a_matrix(problem: Problem, tile: tuple[int, int]) -> int:
 
 
 def _splits(problem: Problem) -> list[int]:
-    """The two fewest that share it evenly, and whose sums fit their registers."""
+    """Return the two smallest counts of warps that share a matrix evenly and have registers for its sums."""
     across = math.ceil(problem.n / 8)
     counts = [count for count in (1, 2, 3) if across % count == 0 or across > 4] + [4, 6, 8] * (problem.m > 16)
-    return [count for count in counts if sum_registers(problem) <= count * MOST_SUM_REGISTERS][:2]
+    return [count for count in counts if sum_registers(problem) <= count * MAX_SUM_REGISTERS][:2]
 
 
 def _sized(problem: Problem, setting: Small, lanes: int, block_bytes: int) -> Small:
-    """With the group near that size which leaves the fewest lanes idle, for `lanes` threads a matrix."""
-    wanted = block_bytes / stagings(problem, 1, MOST_ALIGNMENT)[-1].end
+    """Return the setting with the group near that size which idles the fewest lanes, at `lanes` a matrix."""
+    wanted = block_bytes / stagings(problem, 1, MAX_ALIGNMENT)[-1].end
     group = min(
         range(max(round(0.75 * wanted), 1), max(round(1.25 * wanted), 1) + 1),
         key=lambda x: (round(-x * lanes % 32 / (x * lanes), 1), x % 32 > 0, x % 4 > 0, abs(x - wanted)),
     )
     warps = math.ceil(group * lanes / 32)
     if setting.tile or lanes == 32:
-        warps = math.ceil(warps / math.ceil(warps * 32 / MOST_THREADS))
-    return replace(setting, matrices=group, threads=max(32 * warps, LEAST_THREADS if setting.tile else 32))
+        warps = math.ceil(warps / math.ceil(warps * 32 / MAX_THREADS))
+    return replace(setting, matrices=group, threads=max(32 * warps, MIN_THREADS if setting.tile else 32))
 
 
 def _clocks(problem: Problem, tile: tuple[int, int]) -> float:
-    """Of one SM for one matrix, bank conflicts included."""
+    """Estimate the clocks that one SM needs for one matrix, bank conflicts included."""
     dtype, lanes = problem.matrices[0].dtype, _threads_a_matrix(problem, tile)
     down = math.ceil(problem.m / tile[0])
     places = [(lane // lanes, lane % down, lane % lanes // down) for lane in range(32)]  # matrix, row, column
     passes = []
-    for number, (matrix, staging) in enumerate(
-        zip(problem.matrices, stagings(problem, 1, MOST_ALIGNMENT), strict=True)
-    ):
+    for number, (matrix, staging) in enumerate(zip(problem.matrices, stagings(problem, 1, MAX_ALIGNMENT), strict=True)):
         row_step, col_step = (1, staging.pitch) if f"{problem.layout}N"[number] == "N" else (staging.pitch, 1)
         whole = matrix.cols * staging.pitch * (matrix.stride > 0)
         elements = (
@@ -120,5 +118,5 @@ def _clocks(problem: Problem, tile: tuple[int, int]) -> float:
         multiplies * (2 if dtype.precision > 24 else 1) + problem.k * sum(tile) * (2 if dtype.size == 2 else 1)
     ) / 4
     # A block with few warps cannot hide the wait for its own shared memory.
-    latency = 1 + 0.3 * min(stagings(problem, 1, MOST_ALIGNMENT)[-1].end / lanes / 400, 3)
+    latency = 1 + 0.3 * min(stagings(problem, 1, MAX_ALIGNMENT)[-1].end / lanes / 400, 3)
     return lanes / 32 * (max(shared, issue) + 0.3 * min(shared, issue)) * latency

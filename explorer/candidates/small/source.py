@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from explorer.candidates.rounding import round_up
-from explorer.candidates.templates import MOST_SHARED_BYTES, element, factors, kernel_source, unsupported
+from explorer.candidates.templates import MAX_SHARED_BYTES, element, factors, kernel_source, unsupported
 from explorer.model.environment import Target
-from explorer.model.problem import MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.problem import MAX_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import A, B, C, Count, D, Given, LaunchStep
 
-MOST_SIZE, MOST_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
-MOST_PREFETCH_KIB = 1 << 16
+MAX_SIZE, MAX_VOLUME = 64, 48**3  # beyond these arithmetic binds, and cuBLAS's tiles are full
+MAX_PREFETCH_KIB = 1 << 16
 LINE = 128  # of the caches, in bytes
 SPREADS = 8  # of the lanes on the tensor cores
-_REGISTERS_AN_SM, _MOST_BLOCKS_AN_SM = 65_536, 16
+_REGISTERS_AN_SM, _MAX_BLOCKS_AN_SM = 65_536, 16
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class Staging(NamedTuple):
 
 
 def declines(problem: Problem) -> str:
-    """Why no kernel is generated for the problem, or nothing."""
+    """Return why no kernel is generated for the problem, or nothing."""
     if reason := unsupported(problem):
         return reason
     if problem.epilogue != "none":
-        return "it is no plain product"
-    if max(problem.m, problem.n, problem.k) > MOST_SIZE or problem.m * problem.n * problem.k > MOST_VOLUME:
+        return "it is no plain GEMM"
+    if max(problem.m, problem.n, problem.k) > MAX_SIZE or problem.m * problem.n * problem.k > MAX_VOLUME:
         return "its matrices are too large"
-    if stagings(problem, 1, MOST_ALIGNMENT)[-1].end > MOST_SHARED_BYTES:
+    if stagings(problem, 1, MAX_ALIGNMENT)[-1].end > MAX_SHARED_BYTES:
         return "its matrices do not fit shared memory"
     return ""
 
@@ -70,13 +70,13 @@ def fits(problem: Problem, setting: Small) -> bool:
     return (
         all(1 <= length <= min(size, 16) for length, size in sizes)
         and 0 <= setting.spread < SPREADS
-        and 0 <= setting.prefetch <= MOST_PREFETCH_KIB
+        and 0 <= setting.prefetch <= MAX_PREFETCH_KIB
         and setting.matrices >= 1
-        and stagings(problem, setting.matrices, setting.width, setting.pad)[-1].end <= MOST_SHARED_BYTES
+        and stagings(problem, setting.matrices, setting.width, setting.pad)[-1].end <= MAX_SHARED_BYTES
     )
 
 
-def stagings(problem: Problem, group: int, width: int, pad: int = MOST_ALIGNMENT) -> list[Staging]:
+def stagings(problem: Problem, group: int, width: int, pad: int = MAX_ALIGNMENT) -> list[Staging]:
     found, offset = [], 0
     for matrix in problem.matrices:
         size = matrix.dtype.size
@@ -84,17 +84,17 @@ def stagings(problem: Problem, group: int, width: int, pad: int = MOST_ALIGNMENT
         pitch = matrix.rows + (pad // size if matrix.rows * size % 64 == 0 and matrix.cols > 1 else 0)
         aligned = max(_width(problem, matrix, group, width), size)
         dense = pitch == matrix.ld == matrix.rows and matrix.stride == pitch * matrix.cols
-        line = width if dense and problem.api != "pointer-array" and width > max(aligned, MOST_ALIGNMENT) else 0
+        line = width if dense and problem.api != "pointer-array" and width > max(aligned, MAX_ALIGNMENT) else 0
         end = offset + (group if matrix.stride else 1) * matrix.cols * pitch * size
         if line:
-            end = round_up(end, MOST_ALIGNMENT) + line
-        found.append(Staging(min(aligned, MOST_ALIGNMENT), pitch, offset, end, line))
-        offset = round_up(end, max(width, MOST_ALIGNMENT))
+            end = round_up(end, MAX_ALIGNMENT) + line
+        found.append(Staging(min(aligned, MAX_ALIGNMENT), pitch, offset, end, line))
+        offset = round_up(end, max(width, MAX_ALIGNMENT))
     return found
 
 
 def _width(problem: Problem, matrix: Matrix, group: int, width: int) -> int:
-    """The widest word that is aligned, and never spans a gap between columns or matrices."""
+    """Return the widest word that is aligned, and never spans a gap between columns or matrices."""
     if problem.api == "pointer-array":
         return 0  # nothing is known of the pointers
     whole = matrix.rows * matrix.cols
@@ -106,7 +106,7 @@ def _width(problem: Problem, matrix: Matrix, group: int, width: int) -> int:
 
 
 def launch(target: Target, problem: Problem, setting: Small) -> LaunchStep:
-    """One kernel serves every batch count."""
+    """Return the kernel's launch. One kernel serves every batch count."""
     staged = stagings(problem, setting.matrices, setting.width, setting.pad)
     indirect = str(problem.api == "pointer-array").lower()
     members: dict[str, int | str] = {
@@ -132,22 +132,22 @@ def launch(target: Target, problem: Problem, setting: Small) -> LaunchStep:
 
 
 def _least_blocks(target: Target, problem: Problem, setting: Small, shared_bytes: int) -> int:
-    """Left alone, the compiler takes so many registers to hoist loads that too few blocks share an SM."""
+    """Return the blocks an SM for __launch_bounds__. Without it, the compiler takes too many registers."""
     if setting.tile:
         sums = math.prod(setting.tile) * max(problem.matrices[0].dtype.size // 4, 1)
     else:
         sums = sum_registers(problem) // warps_a_matrix(setting)
     by_registers = _REGISTERS_AN_SM // (max(64, 32 + 3 * sums // 2) * setting.threads)
-    return max(min(by_registers, (target.shared_bytes + 1024) // (shared_bytes + 1024), _MOST_BLOCKS_AN_SM), 1)
+    return max(min(by_registers, (target.shared_bytes + 1024) // (shared_bytes + 1024), _MAX_BLOCKS_AN_SM), 1)
 
 
 def warps_a_matrix(setting: Small) -> int:
-    """On the tensor cores."""
+    """Return how many warps share one matrix on the tensor cores."""
     return max(setting.threads // 32 // setting.matrices, 1)
 
 
 def sum_registers(problem: Problem) -> int:
-    """Of each lane, if one warp has a whole matrix on the tensor cores."""
+    """Return the accumulator registers of each lane, if one warp has a whole matrix on the tensor cores."""
     dtype = problem.matrices[0].dtype
     fragments = math.ceil(problem.m / (8 if dtype.is_complex else 16)) * math.ceil(problem.n / 8)
     return fragments * (4 if dtype.size == 2 else 8)

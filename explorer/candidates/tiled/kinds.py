@@ -9,7 +9,7 @@ from itertools import product
 from typing import TypeVar
 
 from explorer.candidates.kind import GENERATED, Kind
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.templates import can_generate
 from explorer.candidates.tiled.search import search
 from explorer.candidates.tiled.source import Tiled, fits, program
@@ -19,9 +19,9 @@ from explorer.model.steps import Program
 
 T = TypeVar("T", bound=Tiled)
 
-MOST_SMALL_SIDE, LEAST_LONG_SIDE, FEW = 128, 8192, 16
-LEAST_DEPTH, LEAST_DEPTH_IN_F32 = 2048, 512
-LEAST_MEDIUM, MOST_MEDIUM, LEAST_MEDIUM_BATCH = 33, 160, 32
+MAX_SMALL_SIDE, MIN_LONG_SIDE, FEW = 128, 8192, 16
+MIN_DEPTH, MIN_DEPTH_IN_F32 = 2048, 512
+MIN_MEDIUM, MAX_MEDIUM, MIN_MEDIUM_BATCH = 33, 160, 32
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,16 @@ class _TiledKind(Kind[T]):
 
     @abstractmethod
     def choices(self, problem: Problem, sm_count: int) -> Iterator[T]:
-        """Nothing for a problem of another kind. They need not fit."""
+        """Yield settings to consider, which need not fit. A problem of another kind gets none."""
 
     def is_favourite(self, problem: Problem, setting: Tiled) -> bool:
-        """Whether it is measured first, whatever the model says."""
+        """Return whether it is measured first, whatever the model says."""
         return False
 
-    def search(self, screen: Screen) -> None:
-        if can_generate(problem := screen.problem):
-            choices = self.choices(problem, screen.target.sm_count)
-            search(screen, choices, partial(self.is_favourite, problem))
+    def search(self, pruner: Pruner) -> None:
+        if can_generate(problem := pruner.problem):
+            choices = self.choices(problem, pruner.target.sm_count)
+            search(pruner, choices, partial(self.is_favourite, problem))
 
     def fits(self, problem: Problem, candidate: T) -> bool:
         return fits(problem, candidate)
@@ -73,7 +73,7 @@ class TallKind(_TiledKind[Tall]):
 
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Tall]:
         short, long = sorted((problem.m, problem.n))
-        if long < LEAST_LONG_SIDE or max(short, problem.k) > MOST_SMALL_SIDE:
+        if long < MIN_LONG_SIDE or max(short, problem.k) > MAX_SMALL_SIDE:
             return
         a_line = (short + problem.k) * problem.matrices[0].dtype.size
         on_threads = product((128, 256), (1, 2, 4, 8), (1, 2, 4, 8, 16), [False])
@@ -99,9 +99,9 @@ class DeepKind(_TiledKind[Deep]):
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Deep]:
         short, long = sorted((problem.m, problem.n))
         tiles: list[tuple[int, int]] = []
-        if problem.k >= LEAST_DEPTH and (long <= MOST_SMALL_SIDE or (short <= FEW and problem.layout != "TN")):
-            tiles = [(MOST_SMALL_SIDE, MOST_SMALL_SIDE)]
-        elif problem.k >= LEAST_DEPTH_IN_F32 and problem.ceiling == "f32" and problem.batch == 1:
+        if problem.k >= MIN_DEPTH and (long <= MAX_SMALL_SIDE or (short <= FEW and problem.layout != "TN")):
+            tiles = [(MAX_SMALL_SIDE, MAX_SMALL_SIDE)]
+        elif problem.k >= MIN_DEPTH_IN_F32 and problem.ceiling == "f32" and problem.batch == 1:
             # The library leaves the f64 tensor cores idle, and often SMs too.
             tiles = [(32, 64), (64, 64), (128, 64)]
         for m, n in tiles:
@@ -132,14 +132,14 @@ class MediumKind(_TiledKind[Medium]):
     name, settings = "medium", Medium
 
     def is_favourite(self, problem: Problem, setting: Tiled) -> bool:
-        """In 16 bits the instructions count, and a few warps that have all of k issue the fewest."""
-        most_warps = 4 if setting.tile[1] == problem.n else 2
-        return problem.matrices[0].dtype.size == 2 and setting.stages == 1 and setting.threads <= 32 * most_warps
+        """Favour a few warps that have all of k. In 16 bits the instruction count binds, and they issue the fewest."""
+        max_warps = 4 if setting.tile[1] == problem.n else 2
+        return problem.matrices[0].dtype.size == 2 and setting.stages == 1 and setting.threads <= 32 * max_warps
 
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Medium]:
         sizes = (problem.m, problem.n, problem.k)
-        is_medium = max(sizes) >= LEAST_MEDIUM or problem.epilogue != "none"
-        if problem.batch < LEAST_MEDIUM_BATCH or not is_medium or max(sizes) > MOST_MEDIUM:
+        is_medium = max(sizes) >= MIN_MEDIUM or problem.epilogue != "none"
+        if problem.batch < MIN_MEDIUM_BATCH or not is_medium or max(sizes) > MAX_MEDIUM:
             return
         m, size = problem.m, problem.matrices[0].dtype.size
         rings = [
@@ -159,5 +159,5 @@ class MediumKind(_TiledKind[Medium]):
 
 
 def _counts(side: int, shares: tuple[int, ...]) -> list[int]:
-    """Of workers along a side, each with at most one of these shares of it."""
+    """Return the counts of workers along a side that give each at most one of these shares of it."""
     return sorted({math.ceil(side / share) for share in shares})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from itertools import zip_longest
 
-from explorer.candidates.screen import Screen
+from explorer.candidates.pruner import Pruner
 from explorer.candidates.tiled.source import Tiled, blocks_an_sm, fits, panels, shared_bytes, shares, stages_used
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
@@ -15,28 +15,28 @@ BYTES_A_CLOCK = 13  # that one SM gets of the memory's rate
 BYTES_IN_FLIGHT, WARPS_WANTED = 48 << 10, 12  # of an SM, to hide the memory's latency and its own
 
 
-def search(screen: Screen, settings: Iterable[Tiled], is_favourite: Callable[[Tiled], bool]) -> None:
-    problem, target = screen.problem, screen.target
+def search(pruner: Pruner, settings: Iterable[Tiled], is_favourite: Callable[[Tiled], bool]) -> None:
+    problem, target = pruner.problem, pruner.target
     valid = (each for each in dict.fromkeys(settings) if fits(problem, each))
     costs = {x: _cost(target, problem, x) for x in valid if shared_bytes(problem, x) <= target.shared_bytes}
-    if not costs or screen.is_at_ideal():
+    if not costs or pruner.is_at_ideal():
         return
     ranked = sorted(costs, key=costs.__getitem__)
-    screen.measure(_spread(ranked, [each for each in ranked if is_favourite(each)][: A_ROUND // 2]))
+    pruner.measure(_spread(ranked, [each for each in ranked if is_favourite(each)][: A_ROUND // 2]))
     for number in range(MORE_ROUNDS):
-        leaders = screen.ranked(type(ranked[0]))[:2]
-        is_hopeless = not leaders or screen.times[leaders[0]] > 1.5 * screen.leader_us
-        if is_hopeless or screen.is_at_ideal(FAR_FROM_IDEAL if number else 1.03):
+        leaders = pruner.ranked(type(ranked[0]))[:2]
+        is_hopeless = not leaders or pruner.times[leaders[0]] > 1.5 * pruner.leader_us
+        if is_hopeless or pruner.is_at_ideal(FAR_FROM_IDEAL if number else 1.03):
             return
-        fresh = [each for each in ranked if each not in screen.times]
-        screen.measure(sorted(fresh, key=lambda x: min(_apart(x, y) for y in leaders) + math.log2(costs[x]))[:A_ROUND])
+        fresh = [each for each in ranked if each not in pruner.times]
+        pruner.measure(sorted(fresh, key=lambda x: min(_apart(x, y) for y in leaders) + math.log2(costs[x]))[:A_ROUND])
 
 
 def _spread(ranked: list[Tiled], favourites: list[Tiled]) -> list[Tiled]:
-    """The model is rough, so both ways to multiply are tried, and no two settings that are nearly the same."""
-    ways = ([each for each in ranked if each.on_tensor_cores == side] for side in (True, False))
+    """Choose settings that differ from one another, with and without tensor cores, since the model is rough."""
+    sides = ([each for each in ranked if each.on_tensor_cores == side] for side in (True, False))
     found = list(favourites)
-    for each in (each for pair in zip_longest(*ways) for each in pair if each):
+    for each in (each for pair in zip_longest(*sides) for each in pair if each):
         if len(found) < A_ROUND and all(_apart(each, other) >= 1.5 for other in found):
             found.append(each)
     return found
@@ -49,7 +49,7 @@ def _apart(one: Tiled, other: Tiled) -> float:
 
 
 def _cost(target: Target, problem: Problem, setting: Tiled) -> float:
-    """Its time over the memory's, roughly."""
+    """Estimate a setting's time as a multiple of the memory's."""
     (m, n, k), (rows, cols), dtype = setting.tile, shares(problem, setting), problem.matrices[0].dtype
     (a, b, d), warps = panels(problem, setting), setting.threads / 32
     if setting.on_tensor_cores:

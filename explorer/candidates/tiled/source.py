@@ -9,7 +9,7 @@ from explorer.candidates.banks import passes_for
 from explorer.candidates.recipes.finish import can_finish, finish
 from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import (
-    PRODUCT_PARAMETERS,
+    GEMM_PARAMETERS,
     can_generate,
     element,
     kernel_source,
@@ -18,13 +18,13 @@ from explorer.candidates.templates import (
     sum_type,
 )
 from explorer.model.environment import Target
-from explorer.model.problem import MAX_SIZE, MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.problem import MAX_ALIGNMENT, MAX_SIZE, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, LaunchStep, Program
 
-WORD = MOST_ALIGNMENT
-MOST_SUM_REGISTERS = 128
-REGISTERS_AN_SM, MOST_BLOCKS_AN_SM = 65_536, 16
-MOST_BYTES_AHEAD = 128 << 10  # of one batch entry's A and B
+WORD = MAX_ALIGNMENT
+MAX_SUM_REGISTERS = 128
+REGISTERS_AN_SM, MAX_BLOCKS_AN_SM = 65_536, 16
+MAX_BYTES_AHEAD = 128 << 10  # of one batch entry's A and B
 SHORT_LINE = 96  # in bytes. Padding a shorter line costs more than its bank conflicts
 
 
@@ -72,7 +72,7 @@ def fits(problem: Problem, setting: Tiled) -> bool:
         (setting.splits == 1 or can_finish(problem))
         and max(sizes) < MAX_SIZE // 2
         and _blocks(problem, setting).value <= MAX_SIZE
-        and sum_registers(problem, setting) <= MOST_SUM_REGISTERS
+        and sum_registers(problem, setting) <= MAX_SUM_REGISTERS
     )
 
 
@@ -81,7 +81,7 @@ def _blocks(problem: Problem, setting: Tiled) -> Count:
 
 
 def shares(problem: Problem, setting: Tiled) -> tuple[int, int]:
-    """A worker's rows and columns: elements for a thread, and fragments for a warp."""
+    """Return a worker's rows and columns: elements for a thread, and fragments for a warp."""
     unit = (8 if sum_type(problem).is_complex else 16, 8) if setting.on_tensor_cores else (1, 1)
     rows, cols = (math.ceil(setting.tile[i] / (unit[i] * setting.workers[i])) for i in (0, 1))
     return rows, cols
@@ -111,7 +111,7 @@ def blocks_an_sm(target: Target, problem: Problem, setting: Tiled) -> int:
     least = 64 if setting.on_tensor_cores and problem.matrices[0].dtype.size > 2 else 48  # ptxas needs them for f64
     registers = min(max(least, 40 + 5 * sum_registers(problem, setting) // 4 + 2 * sum(shares(problem, setting))), 255)
     by_memory = (target.shared_bytes + 1024) // (shared_bytes(problem, setting) + 1024)
-    return max(min(REGISTERS_AN_SM // (registers * setting.threads), by_memory, MOST_BLOCKS_AN_SM), 1)
+    return max(min(REGISTERS_AN_SM // (registers * setting.threads), by_memory, MAX_BLOCKS_AN_SM), 1)
 
 
 def is_along_k(problem: Problem) -> tuple[bool, bool]:
@@ -120,7 +120,7 @@ def is_along_k(problem: Problem) -> tuple[bool, bool]:
 
 @lru_cache(maxsize=4096)
 def panels(problem: Problem, setting: Tiled) -> tuple[Panel, Panel, Panel]:
-    """Those of A, B and D."""
+    """Return the shared-memory panels of A, B and D."""
     (m, n, k), (down, across, _), (a, b, d) = setting.tile, setting.workers, problem.matrices
     if setting.on_tensor_cores:
         held = 2 if a.dtype.size == 2 else 1
@@ -145,7 +145,7 @@ def _panel(
     lanes: tuple[tuple[int, int], ...],
     is_written: bool = False,
 ) -> Panel:
-    """`lanes` has the line and the element that each lane of a warp touches at once."""
+    """Lay out one panel. `lanes` has the line and the element that each lane of a warp touches at once."""
     size = matrix.dtype.size
     moves = (length if length < matrix.rows else 0, lines * matrix.ld if lines < matrix.cols else 0)
     steps = (*moves, matrix.stride if problem.batch > 1 else 0)
@@ -169,13 +169,13 @@ def _passes(lanes: tuple[tuple[int, int], ...], pitch: int, size: int) -> int:
 
 
 def _reads_ahead(problem: Problem, setting: Tiled) -> bool:
-    """Whether a block brings a later entry's operands into the L2.
+    """Return whether a block brings a later entry's operands into the L2.
 
     In 16 bits the sums fill the registers, so an SM holds too few entries to hide the memory's latency.
     """
     inputs = problem.matrices[:2]
     is_packed = problem.batch > 1 and not problem.is_indirect and all(x.stride == x.rows * x.cols for x in inputs)
-    is_small = sum(x.stride * x.dtype.size for x in inputs) <= MOST_BYTES_AHEAD
+    is_small = sum(x.stride * x.dtype.size for x in inputs) <= MAX_BYTES_AHEAD
     return is_packed and is_small and inputs[0].dtype.size == 2 and setting.stages == setting.splits == 1
 
 
@@ -206,7 +206,7 @@ def program(target: Target, problem: Problem, setting: Tiled) -> Program:
         "tiled/tiled.cuh",
         members,
         (setting.threads, blocks_an_sm(target, problem, setting)),
-        f"{PRODUCT_PARAMETERS}, long long n, long long batch",
+        f"{GEMM_PARAMETERS}, long long n, long long batch",
     )
     arguments = (
         A,
@@ -223,4 +223,4 @@ def program(target: Target, problem: Problem, setting: Tiled) -> Program:
         return Program((step,), cuts_k=setting.workers[2] > 1)
     part = Matrix(sum_type(problem), problem.m, problem.n, problem.m, problem.m * problem.n, problem.batch)
     adding = finish(problem, SCRATCH, part, setting.splits, part.elements)
-    return Program((step, adding), setting.splits * part.span, cuts_k=True)
+    return Program((step, adding), setting.splits * part.extent, cuts_k=True)

@@ -61,7 +61,7 @@ class Comparison:
         return shortfall(self.a, self.points)
 
     def passes(self) -> bool:
-        """The gate. Raises InputError where it would pass only because too little was compared."""
+        """Return whether the gate passes. Raise InputError if it would pass only because too little was compared."""
         if self.regressions.empty and self.shortfall:
             raise InputError(f"the gate fails, since {self.shortfall}")
         return self.regressions.empty

@@ -13,13 +13,13 @@ COLUMNS = ("label", "axis", "before", "after", "fate", "factor_a", "factor_b", "
 
 
 def fates_table(a: Analysis, b: Analysis, grids: list[tuple[int, int]]) -> pd.DataFrame:
-    """One row for each cliff or step of either run, on the grids that have one axis."""
+    """Return a row for each cliff or step of either run, on the grids that have one axis."""
     lines = [(ours, theirs) for ours, theirs in grids if len(a.run.spec.grids[ours].axes) == 1]
     return pd.DataFrame([row for pair in lines for row in _fates(a, b, *pair)], columns=list(COLUMNS))
 
 
 def _fates(a: Analysis, b: Analysis, ours: int, theirs: int) -> Iterator[tuple[Any, ...]]:
-    """One has gone only if B was timed on both sides of it, and at both ends of any switch of its own there."""
+    """Yield each cliff's fate. It went only if B was timed on both its sides, and around any switch of B's there."""
     grid = a.run.spec.grids[ours]
     old, new = a.cliffs[a.cliffs["grid"] == ours], b.cliffs[b.cliffs["grid"] == theirs]
     timed = b.points.loc[(b.points["grid"] == theirs) & b.points["us"].notna(), "point"]

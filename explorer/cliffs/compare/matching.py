@@ -9,7 +9,7 @@ from explorer.model.measurements import WRONG
 from explorer.model.problem import FIELDS, Problem
 from explorer.model.run import Key, Run
 
-LIMITS = ("workspace", "sm_count")  # they change how a product is computed, not which product it is
+LIMITS = ("workspace", "sm_count")  # they change how a GEMM is computed, not which GEMM it is
 _MATCHED = tuple(name for name in FIELDS if name not in LIMITS)
 
 Match = tuple[Key | None, Key | None]
@@ -20,7 +20,7 @@ def identity(problem: Problem) -> tuple[object, ...]:
 
 
 def match_points(a: Run, b: Run) -> list[Match]:
-    """Each point that either run timed or found wrong, with its place in the other run's grids if it has one."""
+    """Return each point that either run timed or found wrong, with its place in the other run's grids if it has one."""
     in_a, in_b = _Finder(a), _Finder(b)
     matches: list[Match] = [(key, in_b.find(a.trial(key).problem, key.grid)) for key in _measured(a)]
     taken = {key for _, key in matches}
@@ -28,7 +28,7 @@ def match_points(a: Run, b: Run) -> list[Match]:
 
 
 def match_grids(a: Run, b: Run) -> list[tuple[int, int]]:
-    """The grids that have the same axes and problems."""
+    """Return the grids that have the same axes and problems."""
     theirs: dict[object, list[int]] = {}
     for number, grid in enumerate(b.spec.grids):
         theirs.setdefault(_outline(grid), []).append(number)
@@ -45,7 +45,7 @@ def _measured(run: Run) -> list[Key]:
 
 
 class _Finder:
-    """A workload has thousands of grids, so they are indexed by the sizes that they hold fixed."""
+    """Finds a problem in a run. A workload has thousands of grids, so they are indexed by their fixed sizes."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -56,7 +56,7 @@ class _Finder:
             self._grids.setdefault(fixed, {}).setdefault(values, []).append(number)
 
     def find(self, problem: Problem, grid: int) -> Key | None:
-        """Of several, the one with the same limits, and then the one in the grid of the same number."""
+        """Return the problem's point. Of several, prefer the same limits, and then the grid of the same number."""
         run = self._run
         return min(
             self._places(problem),

@@ -20,7 +20,7 @@ COLUMNS = (
 
 
 def comparable_grids(a: Analysis, b: Analysis) -> list[tuple[int, int]]:
-    """Those with axes that both runs probed whole, since a switch cannot be seen where nobody looked."""
+    """Return the grids with axes that both runs probed whole, since a switch may hide where nobody looked."""
     return [
         (ours, theirs)
         for ours, theirs in match_grids(a.run, b.run)
@@ -29,7 +29,7 @@ def comparable_grids(a: Analysis, b: Analysis) -> list[tuple[int, int]]:
 
 
 def moves_table(a: Analysis, b: Analysis, grids: list[tuple[int, int]]) -> pd.DataFrame:
-    """`at_a` and `at_b` are the axis's first value after the switch; sizes are those in A, or in B if it came."""
+    """Return the switches that changed. `at_a` and `at_b` are the axis's first value after the switch."""
     parts = []
     for ours, theirs in grids:
         grid = a.run.spec.grids[ours]
@@ -78,7 +78,7 @@ def _changes(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nearest(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
-    """For each of our switches, the nearest of theirs on its line that lies between the same two kernels."""
+    """Return for each of our switches the nearest of theirs on its line that lies between the same kernels."""
     ours, theirs = ours.sort_values("at"), theirs.rename(columns={"point": "other"}).sort_values("at")
     found = pd.merge_asof(ours, theirs, on="at", by=["line", *_KERNELS], direction="nearest")
     return found[["point", "other"]].dropna().astype("int64")

@@ -22,14 +22,14 @@ class Side:
     timing: Timing = field(default_factory=Timing)
     cache: str = ""
     gpu: str = ""
-    clock: float = 0.0  # as a share of the card's highest; 0 if it is not known
+    clock: float = 0.0  # as a share of the GPU's highest; 0 if it is not known
     launches: tuple[Launch, ...] = ()  # if it was traced
     library: tuple[str, ...] = ()  # all that decides the launches of a given problem on its GPU
     counts_clock: bool = False
 
 
 def launch_change(a: Side, b: Side) -> str:
-    """How the same kernels are launched differently in B, where both runs show it."""
+    """Return how the same kernels are launched differently in B, where both runs show it."""
     if not (a.problem and a.kernel and a.kernel == b.kernel and a.launches and b.launches):
         return ""
     return change(a.launches, b.launches, a.problem.batch)

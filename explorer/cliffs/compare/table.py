@@ -24,7 +24,7 @@ _INTEGERS = {f"{name}_{side}": "Int64" for name in ("sm_mhz", *LIMITS, "grid", "
 
 
 def compared_table(a: Run, b: Run, matches: list[Match], threshold: float) -> pd.DataFrame:
-    """One row a point: the gravest verdict first, and within one, the most count × time lost."""
+    """Return a row for each point: the gravest verdict first, and within one, the most count × time lost."""
     sides_a, sides_b = Sides(a), Sides(b)
     rows = []
     for key_a, key_b in matches:

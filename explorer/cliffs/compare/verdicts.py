@@ -15,7 +15,7 @@ THRESHOLD = 0.05
 # A point's samples are taken within milliseconds, so they do not show what varies from one run to the next.
 DRIFT = 0.01  # about the most that an unthrottled point moved between two runs on an H200
 THROTTLED_DRIFT = 0.05  # under the power cap the clock moves faster than it can be read
-SAME_CALL_DOUBT = 0.05  # the same code on the same model of card: the machine is the likelier cause
+SAME_CALL_DOUBT = 0.05  # the same code on the same model of GPU: the machine is the likelier cause
 THROTTLED_SAME_CALL_DOUBT = 0.10  # with the drift, the 15% by which the power cap has moved a time
 UNCOUNTED_SAME_CALL_DOUBT = 0.25  # where the clock is NVML's, which is late, times have moved by 26%
 UNKNOWN_NOISE = 0.05  # of a time that is a single sample
@@ -83,13 +83,13 @@ def _drift(fast: Side, slow: Side) -> float:
 
 
 def _same_call(a: Side, b: Side) -> bool:
-    """Launches that were not traced are equal only under one library."""
+    """Return whether both sides made the same launches. Untraced ones are equal only under one library."""
     is_alike = not launch_change(a, b) if a.launches and b.launches else a.library == b.library
     return _same_kernel(a, b) and is_alike
 
 
 def _same_kernel(a: Side, b: Side) -> bool:
-    """One kernel is launched differently under another workspace or SM count, so the problems must be equal too."""
+    """Return whether the kernel is the same. Limits must agree too, since they change how it is launched."""
     return (a.kernel, a.problem, a.gpu) == (b.kernel, b.problem, b.gpu)
 
 

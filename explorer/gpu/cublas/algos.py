@@ -52,7 +52,7 @@ class Algos:
         return Candidates(found, tuple(number for number, each in listings.items() if each.capped))
 
     def _candidate(self, description: Description, algo: Algo, rank: int) -> ListedAlgo:
-        """An algo can pass the check and fail to launch. It then has no kernel, and timing it gives the reason."""
+        """Describe an algo. One that passes the check and fails to launch has no kernel, and timing it tells why."""
         names = []
         with suppress(PickError):
             names = [launch.kernel for launch in self._prober.launches(Trial(description.problem, algo))]
@@ -60,7 +60,7 @@ class Algos:
 
 
 def _needs(description: Description, algo: Algo) -> int:
-    """The algo's workspace in bytes, or -1 if it does not fit the problem."""
+    """Return the algo's workspace in bytes, or -1 if it does not fit the problem."""
     try:
         return description.workspace_for(description.build(algo))
     except LIBRARY_ERRORS:

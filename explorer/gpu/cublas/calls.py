@@ -22,12 +22,12 @@ Call = Callable[[int, int, int], None]  # launches on A, B and C
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether the library said that it cannot do this, as opposed to having tried and failed."""
+    """Return whether the library said that it cannot do this, as opposed to having tried and failed."""
     return isinstance(error, NoAlgoError) or (isinstance(error, _STATUS_ERRORS) and error.status in REFUSALS)
 
 
 def reason(error: Exception) -> str:
-    """The error without the bindings' advice on logging."""
+    """Return the error without the bindings' advice on logging."""
     return str(error).partition(". You can set ")[0]
 
 
@@ -50,7 +50,7 @@ class Library:
 
     @contextmanager
     def prepared(self, problem: Problem, extras: Extras) -> Iterator[Call]:
-        """The default call, with descriptors made and the heuristic asked. One prepared call is in use at a time."""
+        """Yield the default call, with descriptors made and the heuristic asked. Only one is in use at a time."""
         self.reserve(problem.workspace)
         with ExitStack() as stack:
             if problem.api == "lt":
@@ -88,7 +88,7 @@ class Library:
         return lambda a, b, c: function(*arguments(a, b, c), *tail)
 
     def by_batch(self, problem: Problem, a: int, b: int, c: int) -> Callable[[int], None]:
-        """A strided or pointer-array call that takes the batch count, with all else worked out once."""
+        """Return a strided or pointer-array call that takes the batch count, with all else worked out once."""
         self._configure(problem)
         function, arguments = self._gemm(problem)
         head, compute = arguments(a, b, c), COMPUTES[problem.compute].cuda
@@ -99,7 +99,7 @@ class Library:
         return call
 
     def _gemm(self, problem: Problem) -> tuple[Any, Callable[[int, int, int], tuple[int, ...]]]:
-        """The function, and its arguments up to the batch count."""
+        """Return the function, and its arguments up to the batch count."""
         strided = problem.api == "strided"
         batched = cublas.gemm_strided_batched_ex if strided else cublas.gemm_batched_ex
         of_a, of_b, of_c = ((x.dtype.cuda, x.ld, x.stride)[: 3 if strided else 2] for x in problem.matrices)
@@ -113,7 +113,7 @@ class Library:
         return cublas.gemm_ex if problem.api == "gemm" else batched, arguments
 
     def _grouped_call(self, problem: Problem) -> Call:
-        """Each member is one of the library's groups, with one product."""
+        """Return the grouped call. Each member is one of the library's groups, with one GEMM."""
         require_release((12, 5), "a grouped call")
         sizes, (of_a, of_b, of_c) = problem.members, problem.matrices
         rows = (*map(OPERATIONS.index, problem.layout), problem.m, sizes, problem.k, of_a.ld, of_b.ld, of_c.ld, 1)
@@ -137,5 +137,5 @@ class Library:
 
 
 def scalars_of(problem: Problem) -> np.ndarray[Any, Any]:
-    """Alpha and beta in host memory. A closure that holds their address must hold the array too."""
+    """Return alpha and beta in host memory. A closure that holds their address must hold the array too."""
     return np.array([problem.alpha, problem.beta], problem.scale_type.aliases[0])

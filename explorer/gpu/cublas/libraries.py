@@ -7,7 +7,7 @@ from explorer.model.errors import InputError
 
 
 def find_pair(given: Path) -> tuple[Path, Path]:
-    """cuBLASLt and cuBLAS of one release: in a folder or its lib64 or lib, or beside the libcublas that is named."""
+    """Return cuBLASLt and cuBLAS of one release: in a folder, its lib64 or lib, or beside the named libcublas."""
     if given.is_file() and given.name.startswith("libcublas.so"):
         places = [[given]]
     elif given.is_dir():
@@ -26,13 +26,13 @@ def find_pair(given: Path) -> tuple[Path, Path]:
 
 
 def preload(pair: tuple[Path, Path]) -> None:
-    """Must precede every CUDA import. LD_LIBRARY_PATH loses to an installed wheel; a loaded library does not."""
+    """Load the libraries before any CUDA import. An installed wheel beats LD_LIBRARY_PATH, but not a loaded one."""
     for path in pair:
         ctypes.CDLL(str(path), mode=ctypes.RTLD_GLOBAL)
 
 
 def loaded_files(stem: str) -> list[str]:
-    """The files mapped into this process whose names begin with `stem`."""
+    """Return the files mapped into this process whose names begin with `stem`."""
     lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
     paths = (line.split(maxsplit=5)[-1] for line in lines)
     return sorted({path for path in paths if path.rpartition("/")[2].startswith(stem)})

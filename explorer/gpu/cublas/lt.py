@@ -16,7 +16,7 @@ from explorer.model.scales import FOR_BLACKWELL, SCALE_MODES
 _CONFIG_TYPES = (*[ctypes.c_int32] * 7, *[ctypes.c_uint16] * 3)
 _SCHEDULING_MODE = 10  # the attribute of an algo's last field
 _TILES = {int(tile): tuple(map(int, re.findall(r"\d+", tile.name))) or None for tile in lt.MatmulTile}
-_MOST_IDS = 256
+_MAX_IDS = 256
 _Cap = lt.MatmulAlgoCapAttribute
 _Desc, _Layout, _Preference = lt.MatmulDescAttribute, lt.MatrixLayoutAttribute, lt.MatmulPreferenceAttribute
 
@@ -104,7 +104,7 @@ class Description:
         return layout
 
     def heuristic(self, count: int) -> list[AlgoStruct]:
-        """The library's ranked list, best first."""
+        """Return the library's ranked list, best first."""
         results, found = np.zeros(count, lt.matmul_heuristic_result_dtype), ctypes.c_int32()
         preference = lt.matmul_preference_create()
         try:
@@ -121,13 +121,13 @@ class Description:
         return [struct.copy() for struct in results["algo"]["data_"][: found.value]]
 
     def families(self) -> list[Family]:
-        """Every algo ID for the problem's types that can take its pointers."""
-        ids = lt.matmul_algo_get_ids(self.handle, *self._types, _MOST_IDS)
+        """Return every algo ID for the problem's types that can take its pointers."""
+        ids = lt.matmul_algo_get_ids(self.handle, *self._types, _MAX_IDS)
         structs = {int(each): self.build(Algo(int(each)), configured=False) for each in ids}
         return [_family(each, struct) for each, struct in sorted(structs.items()) if self._takes_pointers(struct)]
 
     def _takes_pointers(self, struct: AlgoStruct) -> bool:
-        """AlgoCheck is not told the pointers, so it passes algos that would fault on them."""
+        """Return whether the algo takes the operands' alignment. AlgoCheck would pass one that faults."""
         needs = [_capability(struct, _Cap[f"MIN_ALIGNMENT_{letter}_BYTES"])[0] for letter in "ABCD"]
         return self.problem.align >= 16 or max(needs) <= self.problem.align
 
@@ -139,7 +139,7 @@ class Description:
         return struct
 
     def workspace_for(self, struct: AlgoStruct) -> int:
-        """The workspace that the algo needs. Raises if the library rejects it for this problem."""
+        """Return the workspace that the algo needs. Raise if the library rejects it for this problem."""
         lt.matmul_algo_check(self.handle, self.operation, *self.layouts, struct.ctypes.data, self._result.ctypes.data)
         needed = int(self._result["workspace_size"][0])
         if needed > self.problem.workspace:
@@ -150,7 +150,7 @@ class Description:
 
 
 def require_release(release: tuple[int, int], what: str) -> None:
-    """An older library would only call the attribute an invalid value."""
+    """Raise if cuBLASLt is older than this release. The library would only call the attribute an invalid value."""
     if (loaded := (lt.get_property(0), lt.get_property(1))) < release:
         raise NoAlgoError(f"{what} needs cuBLAS {release[0]}.{release[1]}, and this is {loaded[0]}.{loaded[1]}")
 

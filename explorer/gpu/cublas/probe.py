@@ -31,14 +31,14 @@ class Prober:
         self._context, self._library, self._beat, self._stack = context, context.library, beat, stack
 
     def launches(self, trial: Trial) -> tuple[Launch, ...]:
-        """One call's launches in full."""
+        """Return one call's launches in full."""
         with self._context.prepared(trial, UNALLOCATED_EXTRAS) as call, capturing(self._library.stream) as capture:
             call(*unallocated(trial.problem))
             capture.finish()
             return capture.launches()
 
     def probe(self, grid: Grid, start: int, stop: int, careful: bool) -> list[Stretch]:
-        """If `careful`, one call is made at a time, so that the last beat tells which point a crash belongs to."""
+        """Probe points. If `careful`, make one call at a time, so that the last beat tells which point crashed."""
         self._library.reserve(grid.problem(grid.size - 1).workspace)
         groups = list(_groups(start, stop, grid.shape[-1] if _by_batch(grid) else grid.size))
         quick = self._in_threads(grid, groups) if len(groups) > THREADS and not careful else {}
@@ -79,7 +79,7 @@ class Prober:
         return self._stack.enter_context(pool), libraries
 
     def _in_threads(self, grid: Grid, groups: list[range]) -> dict[range, list[Selection]]:
-        """The groups in which nothing went wrong."""
+        """Probe groups of points in threads, and return those in which nothing went wrong."""
         pool, libraries = self._threads
         for library in libraries:
             library.reserve(grid.problem(grid.size - 1).workspace)
@@ -97,7 +97,7 @@ class Prober:
     def _capture_groups(
         self, grid: Grid, stack: ExitStack, library: Library, groups: list[range]
     ) -> list[tuple[range, Capture, Sequence[int]]]:
-        """Each group's graph, and the count of its nodes after each call.
+        """Return each group's graph, and the count of its nodes after each call.
 
         Along the batch, counting would take a sixth of the time, so each call is taken to be one node. No call is less
         than one, so the graph's size tells whether that held.
@@ -121,7 +121,7 @@ class Prober:
 
 
 def _groups(start: int, stop: int, line: int) -> Iterator[range]:
-    """A graph's worth of points at a time, never across the end of a line."""
+    """Yield as many points at a time as go into one graph, never across the end of a line."""
     while start < stop:
         end = min(start + CALLS_A_GRAPH, stop, (start // line + 1) * line)
         yield range(start, end)
@@ -129,13 +129,13 @@ def _groups(start: int, stop: int, line: int) -> Iterator[range]:
 
 
 def _by_batch(grid: Grid) -> bool:
-    """Whether only the batch argument changes from point to point. A Problem then costs more than its call."""
+    """Return whether only the batch count changes between points. A Problem then costs more than its call."""
     is_long = bool(grid.axes) and grid.axes[-1].name == "batch" and (len(grid.axes) == 1 or grid.shape[-1] >= 16)
     return is_long and grid.first.api in ("strided", "pointer-array")
 
 
 def _calls(library: Library, grid: Grid, points: range) -> tuple[Callable[[int], None], Sequence[int]]:
-    """A call, and the arguments that take it through the points."""
+    """Return a call, and the arguments that take it through the points."""
     if not _by_batch(grid):
         return lambda point: _capture(library, grid.problem(point)), points
     problem, first = grid.problem(points[-1]), points[0] % grid.shape[-1]

@@ -1,1 +1,1 @@
-"""Times, traces and the card's ceilings."""
+"""Times, traces and the GPU's ceilings."""

@@ -1,6 +1,6 @@
 """The SM clock, counted on the GPU.
 
-After a large product the power limit lowers the clock by up to a quarter, for about 0.1 s. NVML shows that up to 0.1 s
+After a large GEMM the power limit lowers the clock by up to a quarter, for about 0.1 s. NVML shows that up to 0.1 s
 late, which is many points too late.
 """
 
@@ -26,7 +26,7 @@ class Clock:
         self._full_mhz, self._recovers = 0, True
 
     def mhz(self, counted: Callable[[], float] | None = None) -> int:
-        """Now, or when a count ran that was queued earlier."""
+        """Return the SM clock now, or when an earlier queued count ran."""
         # A count that another process's turn interrupts can be anything.
         mhz = round(min(max((counted or self._count_mhz)(), 0), self._most_mhz))
         if self._recovers:
@@ -39,14 +39,14 @@ class Clock:
     def await_recovery(self) -> None:
         until = time.monotonic() + RECOVERY_S
         while self.is_held_down(mhz := self.mhz()):
-            if time.monotonic() > until:  # this is what the card can hold
+            if time.monotonic() > until:  # this is what the GPU can hold
                 self._full_mhz, self._recovers = mhz, False
             time.sleep(POLL_S)
 
     def timing(
         self, samples_us: Iterable[float], calls: int, source: str = "graph", counted: Callable[[], float] | None = None
     ) -> Timing:
-        """Of samples of so many calls each. NVML's cause counts only while the clock is low, since it outlasts that."""
+        """Make a Timing of samples. NVML's throttle reason counts only while the clock is low, as it outlasts that."""
         mhz = self.mhz(counted)
         cause = self._monitor.throttle() if mhz < HELD_DOWN * self._most_mhz else ""
         throttle = cause or (UNREPORTED if self.is_held_down(mhz) else "")

@@ -15,7 +15,7 @@ from explorer.model.measurements import HostCost, Timing
 from explorer.model.problem import Problem
 from explorer.model.trial import Trial
 
-LEAST_CALLS, MOST_CALLS = 3, 15
+MIN_CALLS, MAX_CALLS = 3, 15
 ENOUGH_US = 20_000
 
 
@@ -47,7 +47,7 @@ class HostTimer:
 
     @cached_property
     def _started(self) -> None:
-        """The libraries' own start-up is paid once a process, and is no cost of whichever problem comes first."""
+        """Pay the libraries' own start-up, which is no cost of whichever problem comes first."""
         for api in ("strided", "lt"):
             problem = Problem(1, 1, 1, api=api)
             operands = self._arena.random(problem, 1)
@@ -56,14 +56,14 @@ class HostTimer:
 
     def _eager(self, call: Call, operands: Operands, cache: str) -> list[tuple[float, float]]:
         samples: list[tuple[float, float]] = []
-        while len(samples) < LEAST_CALLS or (len(samples) < MOST_CALLS and len(samples) * samples[-1][1] < ENOUGH_US):
+        while len(samples) < MIN_CALLS or (len(samples) < MAX_CALLS and len(samples) * samples[-1][1] < ENOUGH_US):
             if cache == "cold":
                 self._timer.flush_l2()
             samples.append(self._once(partial(call, *operands.sets[0])))
         return samples
 
     def _once(self, work: Callable[[], None]) -> tuple[float, float]:
-        """The µs until the call returns, and until its result is there."""
+        """Return the µs until the call returns, and until its result is there."""
         self._context.stream.synchronize()
         began = time.perf_counter()
         work()

@@ -14,7 +14,7 @@ _PROCESSES_EVERY_S = 0.5
 
 
 class Monitor:
-    """Containers and some cards hide parts of NVML; what cannot be read is zero or empty."""
+    """Reads NVML. Containers and some GPUs hide parts of it; what cannot be read is zero or empty."""
 
     def __init__(self, bus_id: str, stack: ExitStack) -> None:
         self._handle = None
@@ -36,7 +36,7 @@ class Monitor:
         return ", ".join(dict.fromkeys(name for bit, name in _THROTTLES.items() if reasons & bit))
 
     def other_processes(self) -> int:
-        """As of a moment ago: a query can cost as much as timing a point."""
+        """Count the GPU's other processes as of a moment ago, since a query can cost as much as timing a point."""
         if (now := time.monotonic()) >= self._others_due:
             # Counted rather than named: inside a container NVML's process ids are not ours.
             processes: list[Any] = self.read(pynvml.nvmlDeviceGetComputeRunningProcesses, default=[])

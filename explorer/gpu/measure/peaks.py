@@ -1,4 +1,4 @@
-"""The card's ceilings: for each, the best rate that any of a few kernels reaches on random data."""
+"""The GPU's ceilings: for each, the best rate that any of a few kernels reaches on random data."""
 
 import statistics
 import time
@@ -47,7 +47,7 @@ class Peaks:
         return replace(best, curve=tuple(self._curve(name))) if curve and best.measured else best
 
     def _curve(self, name: str) -> Iterator[tuple[str, float, float]]:
-        """The rate of one run, timed alone between events as a simple benchmark would, against its length."""
+        """Yield the rate of one run against its length, timed alone between events as a simple benchmark would."""
         for amount, work in self._lengths(name):
             self._timer.warm_clocks()
             us = statistics.median(self._timer.sample(work, 3, self._timer.flush_l2))
@@ -76,7 +76,7 @@ class Peaks:
         return int(min(STREAM_BYTES, self._context.device.mem_info[1] // 16))
 
     def _contenders(self, name: str) -> Iterator[tuple[str, float, Work]]:
-        """What it is, the bytes or operations of one run, and the run."""
+        """Yield each benchmark's name, the bytes or operations of one run, and the run."""
         if name == "memory":
             yield from self._streams(self._stream_bytes())
         if name in CHAINS:
@@ -103,7 +103,7 @@ class Peaks:
         across = 64 * self._context.sm_count
         for m, n, k in ((across, 2048, 8192), (across, 4096, 16384), (8192, 8192, 8192)):
             if options.get("dtype") == "f64":
-                n, k = n // 2, k // 4  # many cards run f64 at a 64th of the rate
+                n, k = n // 2, k // 4  # many GPUs run f64 at a 64th of the rate
             problem = Problem(m, n, k, layout="TN", **options)  # type: ignore[arg-type]
             operands = self._arena.random(problem, 1)
             try:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from explorer.model.environment import Environment
 
 ROTATION_IN_L2S = 2.5  # cold operands rotate over this many times the L2
-MOST_CALLS = 128
+MAX_CALLS = 128
 TARGET_US = 400  # a replay's length: starting a graph takes a few µs, which must not show
 SHORT_TARGET_US = 300  # for a slow call; a tiny one moves by 1% when its replay is cut so far
 LONGEST_US = 2000  # past this a turn is cut short, and the L2 is flushed instead
@@ -26,25 +26,23 @@ class Rotation(NamedTuple):
     def of(cls, problem_bytes: float, cache: str, environment: Environment) -> Self:
         wanted = math.ceil(ROTATION_IN_L2S * environment.l2_bytes / problem_bytes) if cache == "cold" else 1
         rate = environment.memory_bytes_a_second
-        return cls(
-            min(wanted, MOST_CALLS), wanted > MOST_CALLS, SLOW * 1e6 * problem_bytes / rate if rate else math.inf
-        )
+        return cls(min(wanted, MAX_CALLS), wanted > MAX_CALLS, SLOW * 1e6 * problem_bytes / rate if rate else math.inf)
 
     def whole_turns(self, call_us: float) -> int:
-        """The calls of a replay in which each pays for writing back an earlier one's result, as in a program."""
+        """Return how many calls a replay needs for each to pay for writing back an earlier result, as in a program."""
         if self.sets * call_us > LONGEST_US:
             return math.ceil(LONGEST_US / call_us)
-        return self.sets * min(math.ceil(TARGET_US / (self.sets * call_us)), MOST_CALLS // self.sets)
+        return self.sets * min(math.ceil(TARGET_US / (self.sets * call_us)), MAX_CALLS // self.sets)
 
     def calls(self, call_us: float) -> int:
-        """A slow call leaves the memory time for those writes, so its replay need not be rounded up by much."""
-        enough = min(math.ceil((TARGET_US if self.is_too_short else SHORT_TARGET_US) / call_us), MOST_CALLS)
+        """Return a replay's calls. A slow call leaves time for those writes, so it is not rounded up by much."""
+        enough = min(math.ceil((TARGET_US if self.is_too_short else SHORT_TARGET_US) / call_us), MAX_CALLS)
         return enough if call_us > self.slow_us and enough < 2 * self.sets else self.whole_turns(call_us)
 
     def is_enough(self, calls: int, call_us: float) -> bool:
-        """An eager call overstates a short kernel, so a replay that was cut to it may prove too short."""
+        """Return whether a replay is long enough. An eager call overstates a short kernel, so it may not be."""
         return self.calls(call_us) <= 1.5 * calls
 
     def needs_flush(self, calls: int) -> bool:
-        """Whether a replay would find some of its operands in the L2, where the one before it left them."""
+        """Return whether a replay would find some of its operands in the L2, where the one before it left them."""
         return self.is_too_short or calls % self.sets != 0

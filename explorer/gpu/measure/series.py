@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from explorer.gpu.measure.timer import Timer
     from explorer.gpu.operands import Arena
 
-MOST_FLOPS, MOST_BYTES = 2e9, 256e6  # beside a larger call the host's time is nothing
-MOST_CALLS = 48  # with longer graphs in a series, its times moved by up to 5% between runs
+MAX_FLOPS, MAX_BYTES = 2e9, 256e6  # beside a larger call the host's time is nothing
+MAX_CALLS = 48  # with longer graphs in a series, its times moved by up to 5% between runs
 
 
 class Series:
@@ -25,14 +25,14 @@ class Series:
         self._context, self._arena, self._timer, self._beat = context, arena, timer, beat
         self._keeps_the_clock = True
 
-    def time(self, trials: Sequence[Trial], cache: str, most_s: float) -> list[Timing]:
-        """Of as many of the first as suit it and take a moment, which may be none."""
+    def time(self, trials: Sequence[Trial], cache: str, max_s: float) -> list[Timing]:
+        """Time the first trials in order for about `max_s`, as long as they suit a series. There may be none."""
         small = list(takewhile(_is_small, trials))
         if len(small) < 2 or not self._keeps_the_clock:
             return []
         began, timer = time.perf_counter(), self._timer
         timer.warm_clocks()
-        if not (calls := self._lengths(small, cache, most_s)):
+        if not (calls := self._lengths(small, cache, max_s)):
             return []
         queued = [self._queue(trial, cache, count) for trial, count in zip(small, calls, strict=False)]
         timings = [read() for read in queued]
@@ -46,16 +46,16 @@ class Series:
                 steady[position] = timer.time(trial, cache)
         return [replace(each, seconds=each.seconds + seconds) for each in steady]
 
-    def _lengths(self, trials: list[Trial], cache: str, most_s: float) -> list[int]:
-        """The calls of each replay. Every call is awaited here, so that a crash belongs to its own point."""
-        found, left_us = [], 1e6 * most_s
+    def _lengths(self, trials: list[Trial], cache: str, max_s: float) -> list[int]:
+        """Return each replay's calls. Every call is awaited here, so that a crash belongs to its own point."""
+        found, left_us = [], 1e6 * max_s
         for position, trial in enumerate(trials):
             self._beat(position)
             rotation = self._timer.rotation(trial.problem, cache)
             operands = self._arena.random(trial.problem, rotation.sets)
             with self._context.prepared(trial, operands.extras) as call:
                 estimate = self._timer.estimate(partial(call, *operands.sets[0]))
-            if (calls := rotation.calls(estimate)) > MOST_CALLS:
+            if (calls := rotation.calls(estimate)) > MAX_CALLS:
                 break
             found.append(calls)
             if (left_us := left_us - SAMPLES * calls * estimate) < 0:
@@ -76,4 +76,4 @@ class Series:
 def _is_small(trial: Trial) -> bool:
     problem = trial.problem
     is_plain = trial.candidate is None and problem.can_be_captured
-    return is_plain and problem.flops <= MOST_FLOPS and problem.bytes <= MOST_BYTES
+    return is_plain and problem.flops <= MAX_FLOPS and problem.bytes <= MAX_BYTES

@@ -24,7 +24,7 @@ from explorer.model.trial import Trial
 
 LONG_CALL_US = 5000
 LAUNCH_US = 5  # what events add to one eager call
-LONG_CALL_SAMPLES, MOST_SAMPLES = 3, 15
+LONG_CALL_SAMPLES, MAX_SAMPLES = 3, 15
 WARM_UP_S, COOLS_AFTER_S = 0.15, 0.5
 OWN_LOAD_US = 10_000  # the power limit acts this late, so a shorter load meets only that of the points before it
 BYTES_A_BLOCK = BLOCK * 64  # of copy_wide and read_only
@@ -67,7 +67,7 @@ class Timer:
         return Rotation.of(problem.bytes, cache, self._context.environment)
 
     def repeater(self, problem: Problem) -> Callable[[Call, list[Pointers]], AbstractContextManager[Work]]:
-        """The same for every way to run the problem, so that none is spared the host's time alone."""
+        """Return what repeats a call. It is the same for every candidate, so none alone is spared the host's time."""
         return self.graph if problem.can_be_captured else _queued
 
     @contextmanager
@@ -87,7 +87,7 @@ class Timer:
         return self.queue(works, before)()
 
     def queue(self, works: list[Work], before: Work | None = None) -> Callable[[], list[float]]:
-        """Gives what awaits the µs of each, once. All are queued before that, so the GPU never waits for the host."""
+        """Queue all the work, so the GPU never waits for the host. Return a function that waits for the µs."""
         events = [self._idle_events.pop() if self._idle_events else cupy.cuda.Event() for _ in range(2 * len(works))]
         pairs = list(zip(events[::2], events[1::2], strict=True))
         for work, (start, stop) in zip(works, pairs, strict=True):
@@ -106,7 +106,7 @@ class Timer:
         return awaited
 
     def warm_clocks(self) -> None:
-        """An idle card lowers its clocks, and takes a while under load to raise them again."""
+        """Put the GPU under load. An idle one lowers its clocks, and takes a while to raise them again."""
         if time.monotonic() - self._busy_at >= COOLS_AFTER_S:
             spin = partial(self._context.run, "fma_f32", self._arena.scratch("sink", 8), 500)
             self.sample(spin, 1)  # the first launch may compile
@@ -116,7 +116,7 @@ class Timer:
         self.clock.await_recovery()
 
     def flush_l2(self) -> None:
-        """By reading: writing would leave dirty lines for the timed call to pay for."""
+        """Flush the L2 by reading, since writing would leave dirty lines for the timed call to pay for."""
         blocks = math.ceil(ROTATION_IN_L2S * self._context.l2_bytes / BYTES_A_BLOCK)
         buffer = self._arena.scratch("flush", blocks * BYTES_A_BLOCK)
         self._context.run("read_only", buffer, self._arena.scratch("sink", 8), blocks=blocks)
@@ -129,7 +129,7 @@ class Timer:
 
     def _settled(self, work: Work, before: Work | None, long: bool) -> list[float]:
         samples = self.sample(work, LONG_CALL_SAMPLES if long else SAMPLES, before)
-        while not long and noise(tuple(samples)) > QUIET and len(samples) < MOST_SAMPLES:
+        while not long and noise(tuple(samples)) > QUIET and len(samples) < MAX_SAMPLES:
             work()
             samples += self.sample(work, SAMPLES, before)
         return samples
@@ -137,7 +137,7 @@ class Timer:
 
 @contextmanager
 def _queued(call: Call, sets: list[Pointers]) -> Iterator[Work]:
-    """Back to back without a graph. Where the host is slower than the GPU, its pace is what is timed."""
+    """Make the calls back to back without a graph. Where the host is the slower, its pace is what is timed."""
 
     def work() -> None:
         for pointers in sets:

@@ -16,7 +16,7 @@ _BUFFER_BYTES = 4 << 20
 
 
 class Tracer:
-    """Once made, it slows every later launch of its process, so that process times nothing more."""
+    """Traces launches with CUPTI. It slows every later launch of its process, which then times nothing more."""
 
     def __init__(self) -> None:
         self._markers: list[tuple[int, int, str | None]] = []  # id, host time, name if it opens a range
@@ -30,7 +30,7 @@ class Tracer:
         self._nvtx = nvtx
 
     def _attach(self) -> str:
-        """Why CUPTI cannot be had, or nothing."""
+        """Attach CUPTI. Return why that is impossible, or an empty string."""
         if _INJECTION in os.environ or "CUDA_INJECTION64_PATH" in os.environ:
             return "a profiler holds CUPTI; the NVTX ranges show in its report"
         try:
@@ -67,7 +67,7 @@ class Tracer:
 
     @contextmanager
     def recording(self) -> Iterator[dict[str, tuple[Launch, ...]]]:
-        """Yields a dict that afterwards holds each range's launches. Synchronise before leaving."""
+        """Yield a dict that afterwards holds each range's launches. Synchronise before leaving."""
         found: dict[str, tuple[Launch, ...]] = {}
         if self._cupti is None:
             yield found
@@ -101,7 +101,7 @@ class Tracer:
             self._errors.append(repr(error))
 
     def _join(self) -> dict[str, tuple[Launch, ...]]:
-        """Kernels run after their range has closed, so each belongs to the range that was open at its launch call."""
+        """Give each kernel to the range that was open at its launch call, since it may run after that closes."""
         ends = {identity: time for identity, time, name in self._markers if name is None}
         ranges = sorted((time, ends[key], name) for key, time, name in self._markers if name and key in ends)
         starts = [start for start, _, _ in ranges]

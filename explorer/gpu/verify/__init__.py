@@ -1,1 +1,1 @@
-"""Whether a call's result is the product."""
+"""Checks whether a call's result is right."""

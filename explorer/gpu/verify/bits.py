@@ -17,7 +17,7 @@ def compare_bits(context: Context, arena: Arena, one: Trial, other: Trial) -> Bi
 
 
 def output_digest(context: Context, arena: Arena, trial: Trial, m: int, n: int, k: int, batch: int) -> int:
-    """Of m×n outputs of `batch` entries. Inputs depend on their place alone, and A is zero from `k` on."""
+    """Return a digest of m×n outputs of `batch` entries. Inputs depend on their place, and A is 0 from `k` on."""
     problem = trial.problem
     operands, (a, b, c) = arena.blank(problem), problem.matrices
     arena.fill(operands.data[0], a, Fill.UNIFORM, "a", k_axis=int(problem.layout[0] == "N"), k_stop=k)

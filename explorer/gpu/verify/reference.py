@@ -18,7 +18,7 @@ _UNSCALED = (0, 1, 1, 0, 0)
 
 
 def samples_of(problem: Problem) -> NDArray[np.int64]:
-    """(Batch entry, row, column): corners of the first and last entry and at a chunk's end, then random ones."""
+    """Return (batch entry, row, column) samples: corners of the first, last and chunk-end entries, then random."""
     entries = {0, problem.batch - 1, min(CHUNK - 1, problem.batch - 1), min(CHUNK, problem.batch - 1)}
     corners = [
         (entry, row, col) for entry in sorted(entries) for row in (0, problem.m - 1) for col in (0, problem.n - 1)
@@ -30,7 +30,7 @@ def samples_of(problem: Problem) -> NDArray[np.int64]:
 
 
 def _in_members(problem: Problem, samples: NDArray[np.int64]) -> NDArray[np.int64]:
-    """With two corners of every member. A sample's entry is the member that has its column."""
+    """Add two corners of every member to the samples. A sample's entry is the member that has its column."""
     ends = np.cumsum(problem.members)
     taken = [(end - n, end - 1) for n, end in zip(problem.members, ends, strict=True) if n]
     corners = [corner for first, last in taken for corner in ((0, 0, first), (0, problem.m - 1, last))]
@@ -66,7 +66,7 @@ def of_product(context: Context, problem: Problem, operands: Operands, samples: 
 
 
 def gradient_problem(problem: Problem) -> Problem:
-    """A bias's gradient is the product of an operand and a column of ones."""
+    """Return a bias's gradient as the GEMM of an operand and a column of ones."""
     dtype = problem.dtype if problem.epilogue == "bgrada" else problem.dtype_b
     types: dict[str, Any] = {"dtype": dtype, "out_dtype": problem.bias_type.name, "compute": problem.compute}
     return Problem(problem.bias_length, 1, problem.k, **types)
@@ -91,5 +91,5 @@ def _sums(context: Context, arguments: tuple[int, ...], samples: Any) -> Referen
 
 
 def _sampled(pointer: int, matrix: Matrix) -> tuple[int, ...]:
-    """A group's B and C are each one matrix, whichever member a sample is of."""
+    """Return an operand as the kernel's arguments. A group's B and C are each one matrix over all members."""
     return described(pointer, matrix if matrix.batch > 1 else matrix._replace(stride=0))

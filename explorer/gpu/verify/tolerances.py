@@ -17,7 +17,7 @@ _ROOT, _CUBIC = np.sqrt(2 / np.pi), 0.044715
 
 
 class Inputs(Enum):
-    """Of one pass of the verifier."""
+    """The kind of inputs in one pass of the verifier."""
 
     INTEGER = "integer"  # and scales of 1, so that the result is exact
     SCALED = "scaled integer"  # the same with real scales: a wrong one shows far more sharply than on random inputs
@@ -50,7 +50,7 @@ def _gelu_slope(x: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def tolerance(problem: Problem, reference: Reference, inputs: Inputs) -> NDArray[np.float64]:
-    """The error allowed at each sample. With integer inputs it is zero wherever the output type can hold the result."""
+    """Return the error allowed at each sample. For integer inputs it is 0 wherever the output holds the result."""
     out, compute = DTYPES[problem.out_dtype], COMPUTES[problem.compute]
     if out.is_integer:
         return np.zeros(len(reference.norm))
@@ -74,7 +74,7 @@ def tolerance(problem: Problem, reference: Reference, inputs: Inputs) -> NDArray
 
 
 def _relative_error(problem: Problem) -> float:
-    """Of a sum of k random terms, as a share of their norm."""
+    """Return the rounding error of a sum of k random terms, as a share of their norm."""
     dtype, out, compute = DTYPES[problem.dtype], DTYPES[problem.out_dtype], COMPUTES[problem.compute]
     inputs = 2.0**-compute.input_precision if compute.input_precision < dtype.precision else 0
     # A split may round its partial sums to the output type, though never to FP8.

@@ -17,7 +17,7 @@ from explorer.gpu.verify.reference import gather, gradient_problem, of_gradient,
 from explorer.gpu.verify.tolerances import Inputs, Reference, expected, tolerance
 from explorer.model.dtypes import DTYPES
 from explorer.model.measurements import OK, REFUSED, WRONG, Check
-from explorer.model.problem import MOST_ALIGNMENT, Matrix, Problem
+from explorer.model.problem import MAX_ALIGNMENT, Matrix, Problem
 from explorer.model.trial import Candidate, Trial
 
 # The non-zero terms of each sum of the small-integer pass. So few keep every sum, and every partial sum of a split,
@@ -39,11 +39,11 @@ class Verifier:
         return check if other.status == OK else other
 
     def _verify_other_ways(self, problem: Problem, candidate: Candidate, operands: Operands) -> Check:
-        """A pick that adds to C also serves calls whose scalars lie on the device, or whose C lies apart from D."""
+        """Verify a pick that adds to C with its scalars on the device, and with C apart from D, as it serves both."""
         scalars, apart = cupy.asarray(scalars_of(problem)), operands.extras
         if not problem.is_indirect:
-            skew = 3 * min(problem.align, MOST_ALIGNMENT)  # as aligned as D, and elsewhere in its cache line
-            apart = apart._replace(old=self._arena.scratch("old", problem.matrices[2].span + skew) + skew)
+            skew = 3 * min(problem.align, MAX_ALIGNMENT)  # as aligned as D, and elsewhere in its cache line
+            apart = apart._replace(old=self._arena.scratch("old", problem.matrices[2].extent + skew) + skew)
         if check := self._unless_refused(problem, candidate, operands, apart._replace(scalars=scalars.data.ptr)):
             return check
         singly = (apart, operands.extras._replace(scalars=scalars.data.ptr))
@@ -63,7 +63,7 @@ class Verifier:
             return None
 
     def verify_call(self, problem: Problem, operands: Operands, call: Call, passes: Iterable[Inputs] = Inputs) -> Check:
-        """The error is that of the last pass."""
+        """Verify a call in several passes, and report the error of the last."""
         check, (at_c, c), samples = Check(), (operands.data[2], problem.matrices[2]), cupy.asarray(samples_of(problem))
         for inputs in (each for each in passes if each is not Inputs.SCALED or problem.scaling != "none"):
             self._prepare(problem, operands, inputs)
@@ -83,7 +83,7 @@ class Verifier:
         return check
 
     def _gradient(self, problem: Problem, operands: Operands, inputs: Inputs) -> str:
-        """What is wrong with it, or nothing."""
+        """Return what is wrong with the bias's gradient, or an empty string."""
         summing, pointer = gradient_problem(problem), operands.extras.bias
         result, samples = summing.matrices[2], cupy.asarray(samples_of(summing))
         if poisoned := self._count_poison(pointer, result):
@@ -97,9 +97,9 @@ class Verifier:
         """Poison everything, padding too, then fill in what the call may read."""
         (a, b, c), (at_a, at_b, at_c), extras = problem.matrices, operands.data, operands.extras
         for pointer, matrix in zip(operands.data, problem.matrices, strict=True):
-            self._context.memset(pointer - GUARD_BYTES, _poison(matrix), matrix.span + 2 * GUARD_BYTES)
+            self._context.memset(pointer - GUARD_BYTES, _poison(matrix), matrix.extent + 2 * GUARD_BYTES)
         if problem.has_bias_gradient and (gradient := problem.epilogue_operand):
-            self._context.memset(extras.bias, _poison(gradient), gradient.span)
+            self._context.memset(extras.bias, _poison(gradient), gradient.extent)
         dense, sparse = (Fill.UNIFORM, Fill.UNIFORM) if inputs is Inputs.RANDOM else (Fill.SIGNS, Fill.SPARSE_SIGNS)
         of_a, of_b = (dense, sparse) if problem.epilogue == "bgradb" else (sparse, dense)  # its sums must be exact too
         self._arena.fill(at_a, a, of_a, "a", k_axis=int(problem.layout[0] == "N"), terms=EXACT_TERMS)
@@ -121,12 +121,12 @@ class Verifier:
     def _count_trespass(self, pointer: int, matrix: Matrix) -> int:
         count, size = cupy.zeros(1, cupy.uint64), matrix.dtype.size
         if (
-            matrix.elements * size == matrix.span
-            or matrix.stride < matrix.span // size - (matrix.batch - 1) * matrix.stride
+            matrix.elements * size == matrix.extent
+            or matrix.stride < matrix.extent // size - (matrix.batch - 1) * matrix.stride
         ):
             # It has no padding, or its entries interleave: take it as one column, and look at the guards alone.
-            matrix = vector(matrix.dtype, matrix.span // size)._replace(stride=matrix.span // size)
-        extent = (size, GUARD_BYTES, matrix.span + 2 * GUARD_BYTES, _poison(matrix))
+            matrix = vector(matrix.dtype, matrix.extent // size)._replace(stride=matrix.extent // size)
+        extent = (size, GUARD_BYTES, matrix.extent + 2 * GUARD_BYTES, _poison(matrix))
         self._context.run("count_trespass", *described(pointer, matrix), *extent, count)
         return int(count.get()[0])
 

@@ -39,15 +39,15 @@ A = TypeVar("A", bound=Answer)
 
 TIMEOUT_S = 30.0
 START_TIMEOUT_S = 180.0  # cuBLASLt is half a gigabyte, and may lie on a network file system
-MOST_LOSSES_IN_A_ROW = 8
+MAX_LOSSES_IN_A_ROW = 8
 PROBES_A_QUESTION = 4096
 TRACES_A_QUESTION = 128
-SCREENS_A_QUESTION = 32
+ROUGH_TIMINGS_A_QUESTION = 32
 TIMINGS_A_QUESTION = 16
 
 
 def _compile_ahead(trials: Iterable[Trial], target: Target, share: float) -> None:
-    """Into the cache on disk, where the worker finds them."""
+    """Compile kernels into the cache on disk, where the worker finds them."""
     from explorer.gpu.compiler import compile_ahead  # imports NVRTC
 
     compile_ahead(trials, target, share)
@@ -63,7 +63,7 @@ class LiveDevice:
         factory: Callable[..., Any] = open_operations,
         plan: bytes = b"",
     ) -> None:
-        """With a `plan`, as the runtime's words, the default call is that of a program under it."""
+        """Start the worker. With a serialized `plan`, the default call is that of a program under it."""
         self._pair = find_pair(cublas) if cublas else None
         self._start = partial(Worker, factory, self._pair, plan=plan)
         self._timeout_s = timeout_s
@@ -138,17 +138,21 @@ class LiveDevice:
         else:  # half the cores stay free for the worker's timing
             self._background.submit(_compile_ahead, trials, self.environment.target, share=0.5)
 
-    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> Iterator[Timing]:
+    def time_roughly(
+        self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float
+    ) -> Iterator[Timing]:
         self._leave_cupti()
-        return self._each(Timing, "screen", trials, SCREENS_A_QUESTION, cache, default_us, leader_us)
+        return self._each(Timing, "time_roughly", trials, ROUGH_TIMINGS_A_QUESTION, cache, default_us, leader_us)
 
-    def race(self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int) -> list[Timing]:
+    def time_interleaved(
+        self, problem: Problem, candidates: Sequence[Candidate | None], cache: str, rounds: int
+    ) -> list[Timing]:
         self._leave_cupti()
-        answer = next(self._each(Several, "race", [problem], 1, candidates, cache, rounds))
+        answer = next(self._each(Several, "time_interleaved", [problem], 1, candidates, cache, rounds))
         return list(answer.values) or [Timing(status=answer.status, reason=answer.reason)] * len(candidates)
 
     def _leave_cupti(self) -> None:
-        """With CUPTI attached, replays ran 11% slower."""
+        """Replace a worker that has traced, since with CUPTI attached replays ran 11% slower."""
         if self._traced:
             self.close()
 
@@ -179,7 +183,7 @@ class LiveDevice:
         except WorkerLostError as loss:
             self.close()
             self._losses += 1
-            if self._losses >= MOST_LOSSES_IN_A_ROW:
+            if self._losses >= MAX_LOSSES_IN_A_ROW:
                 raise ExplorerError(
                     f"the worker was lost {self._losses} times in a row; the last time, {loss}"
                 ) from loss
@@ -199,7 +203,7 @@ class LiveDevice:
         return [*self._probe(grid, start, point), (1, lost), *self._probe(grid, point + 1, stop)]
 
     def _each(self, answer: type[A], method: str, items: Sequence[Any], size: int, *rest: Any) -> Iterator[A]:
-        """The worker may answer only the first of those that it is asked about."""
+        """Yield the worker's answer for each item. It may answer only the first of those that it is asked about."""
         done = 0
         while some := items[done : done + size]:
             try:

@@ -18,11 +18,11 @@ from explorer.gpu.cublas.calls import LIBRARY_ERRORS, is_refusal, reason
 from explorer.gpu.cublas.probe import Beat, Prober
 from explorer.gpu.environment import describe
 from explorer.gpu.graphs import DriverError
+from explorer.gpu.measure.benchmarks import Benchmarks
 from explorer.gpu.measure.clock import Clock
 from explorer.gpu.measure.host import HostTimer
 from explorer.gpu.measure.monitor import Monitor
 from explorer.gpu.measure.peaks import Peaks
-from explorer.gpu.measure.races import Races
 from explorer.gpu.measure.series import Series
 from explorer.gpu.measure.timer import Timer
 from explorer.gpu.measure.trace import Tracer
@@ -84,7 +84,7 @@ class Operations:
         self._peaks = Peaks(self.context, self.arena, self.timer)
         self._host = HostTimer(self.context, self.arena, self.timer)
         self._series = Series(self.context, self.arena, self.timer, beat)
-        self._races = Races(self.context, self.arena, self.timer)
+        self._benchmarks = Benchmarks(self.context, self.arena, self.timer)
         self._environment = describe(self.context.device.id, self._monitor)
         self._algos = Algos(self.context.library, self._prober, self._environment)
 
@@ -98,7 +98,7 @@ class Operations:
         return [(1, _selection(trace)) for trace in traces]
 
     def time(self, trials: Sequence[Trial], cache: str) -> list[Timing]:
-        """Of as many of the first as take a moment."""
+        """Time trials in order for about 50 ms, and return those timings."""
         try:
             if timings := self._series.time(trials, cache, TIMING_AT_ONCE_S):
                 return timings
@@ -131,14 +131,18 @@ class Operations:
     def inspect(self, trials: Sequence[Trial]) -> list[Inspection]:
         return self._each(Inspection, trials, self._inspect)
 
-    def screen(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
+    def time_roughly(self, trials: Sequence[Trial], cache: str, default_us: float, leader_us: float) -> list[Timing]:
         compile_ahead(trials, self._environment.target)
-        return self._each(Timing, trials, lambda trial: self._races.screen(trial, cache, default_us, leader_us))
+        return self._each(
+            Timing, trials, lambda trial: self._benchmarks.time_roughly(trial, cache, default_us, leader_us)
+        )
 
-    def race(
+    def time_interleaved(
         self, problems: Sequence[Problem], candidates: Sequence[Candidate | None], cache: str, rounds: int
     ) -> list[Several]:
-        return self._each(Several, problems, lambda x: Several(tuple(self._races.race(x, candidates, cache, rounds))))
+        return self._each(
+            Several, problems, lambda x: Several(tuple(self._benchmarks.time_interleaved(x, candidates, cache, rounds)))
+        )
 
     def host_costs(self, trials: Sequence[Trial], cache: str) -> list[HostCost]:
         return self._each(HostCost, trials, lambda trial: self._host.costs(trial, cache))
@@ -189,9 +193,9 @@ class Operations:
         self.context.stream.synchronize()
         return Trace()
 
-    def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A], most_s: float = inf) -> list[A]:
+    def _each(self, answer: type[A], items: Sequence[Any], measure: Callable[[Any], A], max_s: float = inf) -> list[A]:
         answers: list[A] = []
-        until = time.monotonic() + most_s
+        until = time.monotonic() + max_s
         for position, item in enumerate(items):
             if answers and time.monotonic() > until:
                 break
@@ -208,7 +212,7 @@ class Operations:
         return answers
 
     def _exit_if_broken(self) -> None:
-        """After a fault in a kernel every later call fails too, and only a new process helps."""
+        """Exit after a fault in a kernel, since every later call would fail too and only a new process helps."""
         try:
             self.context.device.synchronize()
         except cupy.cuda.runtime.CUDARuntimeError as error:

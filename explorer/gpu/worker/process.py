@@ -72,7 +72,7 @@ class Worker:
         self._connection.send((factory, arguments))
 
     def ask(self, method: str, *question: Any, timeout_s: float) -> Any:
-        """The method's result. It has hung once it gives no beat for `timeout_s`."""
+        """Call a method in the worker, and return its result. It has hung once it gives no beat for `timeout_s`."""
         self._pulse[0], self._busy = 0, True
         try:
             self._connection.send((method, question))

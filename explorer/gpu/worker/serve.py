@@ -55,7 +55,7 @@ def serve(connection: Connection, pulse: memoryview) -> None:
 
 
 def _exit_with_parent(parent: int) -> NoReturn:
-    """A worker stuck in a call would never notice that its socket has closed."""
+    """Exit when the parent has gone. A worker stuck in a call would never notice that its socket has closed."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

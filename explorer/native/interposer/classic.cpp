@@ -1,7 +1,7 @@
-// Stand-ins for the classic GEMM calls, and for gemv, which is one with a single column.
+// Hooks for the classic GEMM calls, and for gemv, which is one with a single column.
 
 #include "handles.hpp"
-#include "stand_in.hpp"
+#include "hook.hpp"
 
 namespace explorer_runtime {
 namespace {
@@ -51,7 +51,7 @@ void describe(Call &call, int major, const Gemm &x, const Types &types, const Ba
     call.query.shape.indirect = batch.form == pointer_array_form ? 1 : 0;
     call.query.form = batch.form;
     call.operands = {x.a, x.b, x.c, x.c, nullptr, nullptr, nullptr, x.alpha, x.beta};
-    if (types.algo != default_algo && types.algo != default_tensor_algo) call.foreign = Reason::classic_algo;
+    if (types.algo != default_algo && types.algo != default_tensor_algo) call.unsupported = Reason::classic_algo;
     follow_handle(call, major, x.handle);
 }
 
@@ -74,7 +74,7 @@ void describe(Call &call, int major, const Gemv &x, const Types &types, const Ba
                     x.y,
                     m};
     describe(call, major, gemm, types, batch);
-    if (x.incx < 1 || x.incy != 1) call.foreign = Reason::vector_strides;
+    if (x.incx < 1 || x.incy != 1) call.unsupported = Reason::vector_strides;
 }
 
 }  // namespace
@@ -95,13 +95,13 @@ using Stride = long long;
 #define GIVEN Types{type_a, type_b, type_c, compute, algo}
 
 #define TYPED_GEMM(Int, name, types)                                                                                   \
-    EXPLORER_PRODUCT(libcublas, name, (HEAD(Int), In a, Int lda, In b, Int ldb, In beta, void *c, Int ldc),            \
+    EXPLORER_GEMM_HOOK(libcublas, name, (HEAD(Int), In a, Int lda, In b, Int ldb, In beta, void *c, Int ldc),            \
                      (GEMM_NAMES), describe(call, major, Gemm{GEMM_NAMES}, types, ONE))
 #define TYPED_ARRAYS(Int, name, types)                                                                                 \
-    EXPLORER_PRODUCT(libcublas, name, (HEAD(Int), In a, Int lda, In b, Int ldb, In beta, void *c, Int ldc, Int count), \
+    EXPLORER_GEMM_HOOK(libcublas, name, (HEAD(Int), In a, Int lda, In b, Int ldb, In beta, void *c, Int ldc, Int count), \
                      (GEMM_NAMES, count), describe(call, major, Gemm{GEMM_NAMES}, types, ARRAYS))
 #define TYPED_STRIDED(Int, name, types)                                                                                \
-    EXPLORER_PRODUCT(libcublas, name,                                                                                  \
+    EXPLORER_GEMM_HOOK(libcublas, name,                                                                                  \
                      (HEAD(Int), In a, Int lda, Stride stride_a, In b, Int ldb, Stride stride_b, In beta, void *c,     \
                       Int ldc, Stride stride_c, Int count),                                                            \
                      (HEAD_NAMES, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, count),                  \
@@ -110,16 +110,16 @@ using Stride = long long;
 #define EX_PARAMETERS(Int) HEAD(Int), In a, int type_a, Int lda, In b, int type_b, Int ldb, In beta, void *c, int type_c, Int ldc
 #define EX_NAMES HEAD_NAMES, a, type_a, lda, b, type_b, ldb, beta, c, type_c, ldc
 #define SINGLE_EX(Int, name)                                                                                           \
-    EXPLORER_PRODUCT(libcublas, name, (EX_PARAMETERS(Int)), (EX_NAMES),                                                \
+    EXPLORER_GEMM_HOOK(libcublas, name, (EX_PARAMETERS(Int)), (EX_NAMES),                                                \
                      describe(call, major, Gemm{GEMM_NAMES}, Types{type_a, type_b, type_c, in_f32}, ONE))
 #define EX_GEMM(Int, name)                                                                                             \
-    EXPLORER_PRODUCT(libcublas, name, (EX_PARAMETERS(Int), int compute, int algo), (EX_NAMES, compute, algo),          \
+    EXPLORER_GEMM_HOOK(libcublas, name, (EX_PARAMETERS(Int), int compute, int algo), (EX_NAMES, compute, algo),          \
                      describe(call, major, Gemm{GEMM_NAMES}, GIVEN, ONE))
 #define EX_ARRAYS(Int, name)                                                                                           \
-    EXPLORER_PRODUCT(libcublas, name, (EX_PARAMETERS(Int), Int count, int compute, int algo),                          \
+    EXPLORER_GEMM_HOOK(libcublas, name, (EX_PARAMETERS(Int), Int count, int compute, int algo),                          \
                      (EX_NAMES, count, compute, algo), describe(call, major, Gemm{GEMM_NAMES}, GIVEN, ARRAYS))
 #define EX_STRIDED(Int, name)                                                                                          \
-    EXPLORER_PRODUCT(libcublas, name,                                                                                  \
+    EXPLORER_GEMM_HOOK(libcublas, name,                                                                                  \
                      (HEAD(Int), In a, int type_a, Int lda, Stride stride_a, In b, int type_b, Int ldb,                \
                       Stride stride_b, In beta, void *c, int type_c, Int ldc, Stride stride_c, Int count, int compute, \
                       int algo),                                                                                       \
@@ -129,13 +129,13 @@ using Stride = long long;
 
 #define GEMV_PARAMETERS(Int) GEMV_HEAD(Int), In a, Int lda, In x, Int incx, In beta, void *y, Int incy
 #define GEMV(Int, name, types)                                                                                         \
-    EXPLORER_PRODUCT(libcublas, name, (GEMV_PARAMETERS(Int)), (GEMV_NAMES),                                            \
+    EXPLORER_GEMM_HOOK(libcublas, name, (GEMV_PARAMETERS(Int)), (GEMV_NAMES),                                            \
                      describe(call, major, Gemv{GEMV_NAMES}, types, ONE))
 #define GEMV_ARRAYS(Int, name, types)                                                                                  \
-    EXPLORER_PRODUCT(libcublas, name, (GEMV_PARAMETERS(Int), Int count), (GEMV_NAMES, count),                          \
+    EXPLORER_GEMM_HOOK(libcublas, name, (GEMV_PARAMETERS(Int), Int count), (GEMV_NAMES, count),                          \
                      describe(call, major, Gemv{GEMV_NAMES}, types, ARRAYS))
 #define GEMV_STRIDED(Int, name, types)                                                                                 \
-    EXPLORER_PRODUCT(libcublas, name,                                                                                  \
+    EXPLORER_GEMM_HOOK(libcublas, name,                                                                                  \
                      (GEMV_HEAD(Int), In a, Int lda, Stride stride_a, In x, Int incx, Stride stride_b, In beta,        \
                       void *y, Int incy, Stride stride_c, Int count),                                                  \
                      (handle, op, rows, cols, alpha, a, lda, stride_a, x, incx, stride_b, beta, y, incy, stride_c,     \

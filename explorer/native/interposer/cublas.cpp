@@ -21,8 +21,8 @@ void *versioned(void *file, const char *name, int major) {
 
 }  // namespace
 
-void *find_stand_in(const char *name, int major) {
-    return versioned(loaded(file_at(reinterpret_cast<void *>(&find_stand_in))), name, major);
+void *find_hook(const char *name, int major) {
+    return versioned(loaded(file_at(reinterpret_cast<void *>(&find_hook))), name, major);
 }
 
 void *find_original(const char *name, int major) {

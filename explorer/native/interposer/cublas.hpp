@@ -1,4 +1,4 @@
-// The program's own cuBLAS, and the way from one of its functions to the stand-in for it.
+// The program's own cuBLAS, and the way from one of its functions to the hook for it.
 #pragma once
 
 #include "../runtime/call.hpp"
@@ -8,7 +8,7 @@
 
 namespace explorer_runtime {
 
-// A process may hold both. Each function's symbol carries its library's name as its version, so each has a stand-in
+// A process may hold both. Each function's symbol carries its library's name as its version, so each has a hook
 // of its own, and the calls of any other release never come here.
 inline constexpr std::array<int, 2> majors{12, 13};
 
@@ -17,7 +17,7 @@ constexpr std::size_t place_of(int major) { return major == majors[0] ? 0 : 1; }
 // Null if that release is not loaded, or lacks the function.
 void *find_original(const char *name, int major);
 // Null if the function has none.
-void *find_stand_in(const char *name, int major);
+void *find_hook(const char *name, int major);
 // Null until the driver and that cuBLASLt are both loaded.
 const Api *api_of(int major);
 
@@ -43,7 +43,7 @@ template <typename... Parameters> class Original<int(Parameters...)> {
 // What tells one kind of call from another.
 struct Kind {
     Query query;
-    Reason foreign = Reason::none;  // what in it the runtime does not understand
+    Reason unsupported = Reason::none;  // what in it the runtime does not understand
     const void *caller = nullptr;
     Word major = 0;
     std::uint64_t context = 0;

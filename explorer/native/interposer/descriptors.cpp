@@ -159,11 +159,11 @@ class Reader {
     }
 
     Described read(const Descriptors &given) {
-        if (operation_.words == 0 || layout_.words == 0) return foreign(Reason::unreadable_descriptors);
+        if (operation_.words == 0 || layout_.words == 0) return unsupported(Reason::unreadable_descriptors);
         if (given.operation == nullptr || given.a == nullptr || given.b == nullptr || given.c == nullptr ||
             given.d == nullptr)
-            return foreign(Reason::null_descriptor);
-        std::array<Word, 5 * Schema::most_words> key;  // NOLINT(*-member-init): only what is copied in is read
+            return unsupported(Reason::null_descriptor);
+        std::array<Word, 5 * Schema::max_words> key;  // NOLINT(*-member-init): only what is copied in is read
         Hash hash;
         operation_.copy<1>({given.operation}, key.data(), hash);
         layout_.copy<4>({given.a, given.b, given.c, given.d}, &key[operation_.words], hash);
@@ -185,9 +185,9 @@ class Reader {
     }
 
   private:
-    [[gnu::cold]] static Described foreign(Reason why) {
+    [[gnu::cold]] static Described unsupported(Reason why) {
         Described made;
-        made.foreign = why;
+        made.unsupported = why;
         return made;
     }
 
@@ -197,7 +197,7 @@ class Reader {
         Layout a, b, c, d;
         if (!read_layout(layout_, given.a, a) || !read_layout(layout_, given.b, b) ||
             !read_layout(layout_, given.c, c) || !read_layout(layout_, given.d, d))
-            return foreign(Reason::unknown_attribute);
+            return unsupported(Reason::unknown_attribute);
         const bool is_known = read_operation(operation_, given.operation, made.shape, settings);
         const Reason about_matrices = place_matrices(made, settings, a, b, d),
                      about_terms = place_terms(made, settings), about_scales = place_scales(made, settings);
@@ -206,7 +206,7 @@ class Reader {
         const Reason about_c = c.type != made.shape.type_c() ? Reason::c_type : Reason::none;
         for (const Reason why :
              {about_c, about_scales, about_terms, about_matrices, is_known ? Reason::none : Reason::unknown_attribute})
-            if (why != Reason::none) made.foreign = why;
+            if (why != Reason::none) made.unsupported = why;
         return made;
     }
 

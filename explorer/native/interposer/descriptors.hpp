@@ -14,7 +14,7 @@ struct Described {
     Shape shape;
     std::uint64_t problem = 0;  // a digest of the shape
     const void *bias = nullptr, *scale_a = nullptr, *scale_b = nullptr;
-    Reason foreign = Reason::none;  // what in them the runtime does not understand
+    Reason unsupported = Reason::none;  // what in them the runtime does not understand
     bool scalars_on_device = false;
     bool is_turned = false;  // D is row-major, so A and B change places
     bool c_differs = false;  // C lies otherwise than D

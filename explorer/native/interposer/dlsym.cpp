@@ -1,4 +1,4 @@
-// The stand-in for dlsym, by which JAX, nvmath and ctypes come to cuBLAS's functions.
+// The hook for dlsym, by which JAX, nvmath and ctypes come to cuBLAS's functions.
 
 #include "../library/linker.hpp"
 #include "cublas.hpp"
@@ -8,15 +8,15 @@
 namespace explorer_runtime {
 namespace {
 
-// The stand-in, if the program would have got the function that it passes calls on to. Else null.
-__attribute__((noinline)) void *stand_in_for(void *handle, const char *name, const void *caller) noexcept try {
+// The hook, if the program would have got the function that it passes calls on to. Else null.
+__attribute__((noinline)) void *hook_for(void *handle, const char *name, const void *caller) noexcept try {
     const std::string file = file_at(caller);
     if (base_name(file).rfind("libcublas", 0) == 0) return nullptr;
     void *wanted = real_dlsym()(handle, name);
     if (wanted == nullptr && handle == RTLD_DEFAULT)  // which also reaches what the caller itself was linked to
         if (void *own = loaded(file)) wanted = real_dlsym()(own, name);
     for (const int major : majors)
-        if (wanted != nullptr && wanted == find_original(name, major)) return find_stand_in(name, major);
+        if (wanted != nullptr && wanted == find_original(name, major)) return find_hook(name, major);
     return nullptr;
 } catch (const std::exception &) {
     return nullptr;
@@ -39,19 +39,19 @@ bool is_of_cublas(const char *name) {
 #endif
 
 // All else is passed on by a tail call: the real function takes its caller for the file that RTLD_NEXT follows.
-#define EXPLORER_DLSYM(function, version)                                                            \
-    EXPLORER_EXPORT void *function(void *handle, const char *name) {                                 \
-        using namespace explorer_runtime;                                                            \
-        if (handle != RTLD_NEXT && name != nullptr && is_of_cublas(name))                            \
-            if (void *found = stand_in_for(handle, name, __builtin_return_address(0))) return found; \
-        EXPLORER_TAIL_CALL return real_dlsym()(handle, name);                                        \
-    }                                                                                                \
+#define EXPLORER_DLSYM(function, version)                                                        \
+    EXPLORER_EXPORT void *function(void *handle, const char *name) {                             \
+        using namespace explorer_runtime;                                                        \
+        if (handle != RTLD_NEXT && name != nullptr && is_of_cublas(name))                        \
+            if (void *found = hook_for(handle, name, __builtin_return_address(0))) return found; \
+        EXPLORER_TAIL_CALL return real_dlsym()(handle, name);                                    \
+    }                                                                                            \
     __asm__(".symver " #function ", dlsym" version);
 
 #ifdef __x86_64__
-EXPLORER_DLSYM(stand_in_dlsym_of_libdl, "@GLIBC_2.2.5")
+EXPLORER_DLSYM(hook_dlsym_of_libdl, "@GLIBC_2.2.5")
 #else
-EXPLORER_DLSYM(stand_in_dlsym_of_libdl, "@GLIBC_2.17")
+EXPLORER_DLSYM(hook_dlsym_of_libdl, "@GLIBC_2.17")
 #endif
 // The default version, without which a file that names no version, as nvmath's do, would bind to the C library's.
-EXPLORER_DLSYM(stand_in_dlsym_of_libc, "@@GLIBC_2.34")
+EXPLORER_DLSYM(hook_dlsym_of_libc, "@@GLIBC_2.34")

@@ -34,7 +34,7 @@ int forget(void *path) {
 }  // namespace
 }  // namespace explorer_runtime
 
-EXPLORER_EXPORT std::FILE *stand_in_fopen(const char *path, const char *mode) {
+EXPLORER_EXPORT std::FILE *hook_fopen(const char *path, const char *mode) {
     using namespace explorer_runtime;
     if (path != nullptr && mode != nullptr && *mode != 'r' && is_recorded_log(path))
         if (char *kept = strdup(path)) return fopencookie(kept, "w", {nullptr, append, nullptr, forget});
@@ -43,7 +43,7 @@ EXPLORER_EXPORT std::FILE *stand_in_fopen(const char *path, const char *mode) {
     return reinterpret_cast<std::FILE *(*)(const char *, const char *)>(next.load())(path, mode);
 }
 #ifdef __x86_64__
-__asm__(".symver stand_in_fopen, fopen@GLIBC_2.2.5");
+__asm__(".symver hook_fopen, fopen@GLIBC_2.2.5");
 #else
-__asm__(".symver stand_in_fopen, fopen@GLIBC_2.17");
+__asm__(".symver hook_fopen, fopen@GLIBC_2.17");
 #endif

@@ -1,8 +1,8 @@
-// Stand-ins for the grouped calls. Those are understood whose members differ in n alone, as a layer's experts do.
+// Hooks for the grouped calls. Those are understood whose members differ in n alone, as a layer's experts do.
 
 #include "handles.hpp"
 #include "hash.hpp"
-#include "stand_in.hpp"
+#include "hook.hpp"
 
 #include <limits>
 #include <numeric>
@@ -45,7 +45,7 @@ template <typename Int> Reason read_members(Call &call, const Groups<Int> &x) {
         if (x.n[i] < 0 || x.n[i] > std::numeric_limits<int>::max() || x.sizes[i] < 0) return Reason::invalid;
         if (x.all_but_n(i) != x.all_but_n(0) || !is_as_first(x.alpha, i) || !is_as_first(x.beta, i))
             return Reason::unlike_members;
-        if (x.sizes[i] > most_members - static_cast<Word>(call.members.size())) return Reason::too_many_members;
+        if (x.sizes[i] > max_members - static_cast<Word>(call.members.size())) return Reason::too_many_members;
         call.members.insert(call.members.end(), static_cast<std::size_t>(x.sizes[i]), x.n[i]);
     }
     return Reason::none;
@@ -59,7 +59,7 @@ template <typename Int> void describe(Call &call, int major, const Groups<Int> &
     call.operands = {x.a, x.b, x.c, x.c, nullptr, nullptr, nullptr, x.alpha, x.beta};
     follow_handle(call, major, x.handle);
     if (const Reason why = read_members(call, x); why != Reason::none) {
-        call.foreign = why;
+        call.unsupported = why;
         call.members.clear();
         return;
     }
@@ -68,8 +68,8 @@ template <typename Int> void describe(Call &call, int major, const Groups<Int> &
     shape.indirect = 1;
     shape.groups = digest_of_members(call.members);
     // The host cannot see the pointers. cuBLAS's manual demands 16-byte alignment of these types, at such a k.
-    if ((shape.type_a == f16 || shape.type_a == bf16) && shape.k % 8 == 0) call.promised_alignment = most_alignment;
-    else if (call.foreign == Reason::none) call.foreign = Reason::unaligned_members;
+    if ((shape.type_a == f16 || shape.type_a == bf16) && shape.k % 8 == 0) call.promised_alignment = max_alignment;
+    else if (call.unsupported == Reason::none) call.unsupported = Reason::unaligned_members;
 }
 
 }  // namespace
@@ -83,12 +83,12 @@ using In = const void *;
 #define NAMES HEAD_NAMES, a, lda, b, ldb, beta, c, ldc, count, sizes
 
 #define TYPED(Int, name, type, compute)                                                                                \
-    EXPLORER_PRODUCT(libcublas, name,                                                                                  \
+    EXPLORER_GEMM_HOOK(libcublas, name,                                                                                  \
                      (HEAD(Int), In a, const Int *lda, In b, const Int *ldb, In beta, void *c, const Int *ldc,         \
                       Int count, const Int *sizes),                                                                    \
                      (NAMES), describe(call, major, Groups<Int>{NAMES}, {type, type, type, compute}))
 #define EX(Int, name)                                                                                                  \
-    EXPLORER_PRODUCT(libcublas, name,                                                                                  \
+    EXPLORER_GEMM_HOOK(libcublas, name,                                                                                  \
                      (HEAD(Int), In a, int type_a, const Int *lda, In b, int type_b, const Int *ldb, In beta, void *c, \
                       int type_c, const Int *ldc, Int count, const Int *sizes, int compute),                           \
                      (HEAD_NAMES, a, type_a, lda, b, type_b, ldb, beta, c, type_c, ldc, count, sizes, compute),        \

@@ -1,6 +1,6 @@
 #include "handles.hpp"
 
-#include "stand_in.hpp"
+#include "hook.hpp"
 
 #include <mutex>
 #include <unordered_map>
@@ -18,7 +18,7 @@ class Workspaces {
         Word bytes = -1;
     };
 
-    // An entry is never erased, so the latest is found without the lock: PyTorch comes here three times a product. Like
+    // An entry is never erased, so the latest is found without the lock: PyTorch comes here three times a GEMM. Like
     // the handle's own settings, it must not be changed by one thread while another uses it.
     Workspace &of(Handle handle) {
         Entry *entry = latest_.load(std::memory_order_acquire);
@@ -65,7 +65,7 @@ void follow_math_mode(Call &call, int mode) {
     mode &= ~keeps_partial_sums;
     if (mode == pedantic && is_plain) ++shape.compute;
     else if (mode == tf32 && is_single && shape.compute == in_f32) shape.compute = fast_tf32;
-    else if (mode > tf32 || mode == pedantic || (mode == tensor_op && is_single)) call.foreign = Reason::math_mode;
+    else if (mode > tf32 || mode == pedantic || (mode == tensor_op && is_single)) call.unsupported = Reason::math_mode;
 }
 
 int note_workspace(int status, int major, Handle handle, std::size_t bytes) {
@@ -110,7 +110,7 @@ void follow_handle(Call &call, int major, Handle handle) {
     if (handle == nullptr || get_stream(major, handle, &call.operands.stream) != success ||
         get_pointer_mode(major, handle, &pointer_mode) != success ||
         get_math_mode(major, handle, &math_mode) != success || get_sm_count(major, handle, &sm_count) != success) {
-        call.foreign = Reason::invalid_handle;
+        call.unsupported = Reason::invalid_handle;
         return;
     }
     call.handle = handle;
@@ -126,17 +126,17 @@ void follow_handle(Call &call, int major, Handle handle) {
 }  // namespace explorer_runtime
 
 // clang-format off
-EXPLORER_STAND_IN(libcublas, cublasSetWorkspace_v2, (void *handle, void *memory, std::size_t bytes),
+EXPLORER_HOOK(libcublas, cublasSetWorkspace_v2, (void *handle, void *memory, std::size_t bytes),
                   (handle, memory, bytes), return note_workspace(forward(), major, handle, bytes);)
-EXPLORER_STAND_IN(libcublas, cublasSetStream_v2, (void *handle, void *stream), (handle, stream),
+EXPLORER_HOOK(libcublas, cublasSetStream_v2, (void *handle, void *stream), (handle, stream),
                   if (!has_forked()) workspaces().set(handle, {});
                   return forward();)
-EXPLORER_STAND_IN(libcublas, cublasDestroy_v2, (void *handle), (handle),
+EXPLORER_HOOK(libcublas, cublasDestroy_v2, (void *handle), (handle),
                   if (!has_forked()) workspaces().set(handle, {});
                   return destroy_handle(major, forward);)
-EXPLORER_STAND_IN(libcublasLt, cublasLtDestroy, (void *handle), (handle), return destroy_handle(major, forward);)
-EXPLORER_STAND_IN(libcublas, cublasCreate_v2, (void **handle), (handle),
+EXPLORER_HOOK(libcublasLt, cublasLtDestroy, (void *handle), (handle), return destroy_handle(major, forward);)
+EXPLORER_HOOK(libcublas, cublasCreate_v2, (void **handle), (handle),
                   return create_handle(major, true, handle, forward);)
-EXPLORER_STAND_IN(libcublasLt, cublasLtCreate, (void **handle), (handle),
+EXPLORER_HOOK(libcublasLt, cublasLtCreate, (void **handle), (handle),
                   return create_handle(major, false, handle, forward);)
 // clang-format on

@@ -1,9 +1,9 @@
-// The stand-in for cublasLtMatmulAlgoGetHeuristic.
+// The hook for cublasLtMatmulAlgoGetHeuristic.
 
 #include "descriptors.hpp"
+#include "hook.hpp"
 #include "offers.hpp"
 #include "schema.hpp"
-#include "stand_in.hpp"
 
 namespace explorer_runtime {
 namespace {
@@ -38,8 +38,8 @@ struct Asked {
     int *count;
 };
 
-// PyTorch asks for one algo before each product. The descriptors have to be read for that product anyway, so giving the
-// library's earlier answer again costs next to nothing, and saves about as much time as serving the product takes.
+// PyTorch asks for one algo before each GEMM. The descriptors have to be read for that GEMM anyway, so giving the
+// library's earlier answer again costs next to nothing, and saves about as much time as serving the GEMM takes.
 class Answers {
   public:
     // All that the library's answer depends on.
@@ -58,7 +58,7 @@ class Answers {
         const Api *api = api_of(major_);
         if (api == nullptr || preference_.words == 0 || preference_.words > made.preference.size()) return std::nullopt;
         const Described found = read_descriptors(major_, asked.descriptors);
-        if (found.foreign != Reason::none) return std::nullopt;
+        if (found.unsupported != Reason::none) return std::nullopt;
         const auto low = [](const void *pointer) { return static_cast<std::uint8_t>(address(pointer)); };
         made = {found.serial,
                 static_cast<Word>(api->context()),
@@ -143,7 +143,7 @@ template <int Major, typename Forward> int answer(const Asked &asked, Forward or
 }  // namespace explorer_runtime
 
 // clang-format off
-EXPLORER_STAND_IN(libcublasLt, cublasLtMatmulAlgoGetHeuristic,
+EXPLORER_HOOK(libcublasLt, cublasLtMatmulAlgoGetHeuristic,
                   (void *handle, void *operation, void *of_a, void *of_b, void *of_c, void *of_d, void *preference,
                    int wanted, explorer_runtime::Choice *choices, int *count),
                   (handle, operation, of_a, of_b, of_c, of_d, preference, wanted, choices, count),

@@ -1,9 +1,9 @@
-// The stand-in for cublasLtMatmul.
+// The hook for cublasLtMatmul.
 
 #include "descriptors.hpp"
 #include "hash.hpp"
+#include "hook.hpp"
 #include "offers.hpp"
-#include "stand_in.hpp"
 
 namespace explorer_runtime {
 namespace {
@@ -14,9 +14,9 @@ void describe(Call &call, int major, Handle handle, const Descriptors &descripto
     call.query.shape = found.shape;
     call.query.form = found.shape.indirect != 0 ? pointer_array_form : lt_form;
     call.scalars_on_device = found.scalars_on_device;
-    call.foreign = found.foreign;
+    call.unsupported = found.unsupported;
     call.handle = handle;
-    if (algo != nullptr && found.foreign == Reason::none) {
+    if (algo != nullptr && found.unsupported == Reason::none) {
         call.algo = digest_of(read_as<decltype(Choice::algo)>(algo));
         call.query.forbidden = offers().forbidden_with(found.problem, call.algo);
     }
@@ -26,17 +26,17 @@ void describe(Call &call, int major, Handle handle, const Descriptors &descripto
     call.operands.scale_a = found.scale_a;
     call.operands.scale_b = found.scale_b;
     if (found.is_turned) std::swap(call.operands.a, call.operands.b);
-    if (handle == nullptr) call.foreign = Reason::invalid_handle;
-    if (call.foreign == Reason::none && found.c_differs && given.beta != nullptr &&
+    if (handle == nullptr) call.unsupported = Reason::invalid_handle;
+    if (call.unsupported == Reason::none && found.c_differs && given.beta != nullptr &&
         beta_of(call.query.shape, given, call.scalars_on_device) != beta_zero)
-        call.foreign = Reason::c_layout;
+        call.unsupported = Reason::c_layout;
 }
 
 }  // namespace
 }  // namespace explorer_runtime
 
 // clang-format off
-EXPLORER_PRODUCT(libcublasLt, cublasLtMatmul,
+EXPLORER_GEMM_HOOK(libcublasLt, cublasLtMatmul,
                  (void *handle, void *operation, const void *alpha, const void *a, void *of_a, const void *b, void *of_b,
                   const void *beta, const void *c, void *of_c, void *d, void *of_d, const void *algo, void *workspace,
                   std::size_t bytes, void *stream),

@@ -14,7 +14,7 @@ namespace explorer_runtime {
 namespace {
 
 // Read when the library is loaded, since a program may change its environment or its folder. Never freed.
-const char *plan_file = nullptr, *tally_folder = nullptr, *log_folder = nullptr;
+const char *plan_file = nullptr, *counters_folder = nullptr, *log_folder = nullptr;
 std::string_view first_plan;
 bool is_collected = false, wants_sites = false, quiets_logs = false, serves_without_workspace = false;
 
@@ -48,7 +48,7 @@ std::string_view mapped(const char *path) {
 __attribute__((constructor)) void read_environment() {
     const int error = errno;
     plan_file = path_in(variable::plan);
-    tally_folder = path_in(variable::tally);
+    counters_folder = path_in(variable::counters);
     log_folder = path_in(variable::logs);
     first_plan = mapped(plan_file);
     is_collected = set_collectors(std::getenv(variable::collectors));
@@ -73,17 +73,17 @@ std::uint32_t crc32(const char *data, std::size_t bytes) {
     return ~sum;
 }
 
-// The file is a plan's words and then their checksum.
+// The file is a serialized plan and then its checksum.
 std::shared_ptr<Runtime> read_plan(const std::string &path) {
     const std::unique_ptr<std::FILE, int (*)(std::FILE *)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
     if (!file && first_plan.empty()) {
         say_once("cannot read " + path + " (" + std::strerror(errno) + "), so the default calls run");
         return nullptr;
     }
-    constexpr std::size_t most_bytes = std::size_t{1} << 31;
+    constexpr std::size_t max_bytes = std::size_t{1} << 31;
     std::string data(file ? std::string_view() : first_plan);
     std::array<char, 4096> block{};
-    while (file && data.size() < most_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+    while (file && data.size() < max_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
         data.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
     const std::size_t bytes = data.size() - std::min(data.size(), sizeof(Word));
     const bool is_whole = bytes > 0 && read_as<Word>(data.data() + bytes) == crc32(data.data(), bytes);
@@ -96,7 +96,7 @@ Session *open_session() {
     auto runtime = plan_file != nullptr ? read_plan(plan_file) : nullptr;
     if (!runtime && !is_collected) return nullptr;
     const Reason why_no_plan = plan_file != nullptr ? Reason::unreadable_plan : Reason::no_plan;
-    return new Session(std::move(runtime), {is_collected, tally_folder, why_no_plan, true, wants_sites, quiets_logs,
+    return new Session(std::move(runtime), {is_collected, counters_folder, why_no_plan, true, wants_sites, quiets_logs,
                                             serves_without_workspace});
 }
 
@@ -118,8 +118,8 @@ void say_once(const std::string &text) {
     tell_collectors("unusable", text);
     // A program that has closed standard error may have a file of its own under that number.
     if (error_stream() != first_error_stream) return;
-    if (tally_folder != nullptr) {
-        const int mark = open((std::string(tally_folder) + "/said").c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (counters_folder != nullptr) {
+        const int mark = open((std::string(counters_folder) + "/said").c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (mark < 0 && errno == EEXIST) return;
         if (mark >= 0) close(mark);
     }

@@ -8,7 +8,7 @@ namespace explorer_runtime {
 // native/preload.py explains each.
 namespace variable {
 constexpr const char *plan = "EXPLORER_PLAN", *serve_without_workspace = "EXPLORER_SERVE_WITHOUT_WORKSPACE",
-                     *collectors = "EXPLORER_COLLECTORS", *tally = "EXPLORER_TALLY", *sites = "EXPLORER_SITES",
+                     *collectors = "EXPLORER_COLLECTORS", *counters = "EXPLORER_COUNTERS", *sites = "EXPLORER_SITES",
                      *logs = "EXPLORER_LOGS", *quiet_logs = "EXPLORER_QUIET_LOGS";
 }
 

@@ -70,9 +70,8 @@ class LoadedFile {
             const auto type = static_cast<unsigned>(ELF64_R_TYPE(entry.r_info));
             if (type != table_entries[0] && type != table_entries[1]) continue;
             const char *name = table<char>(DT_STRTAB) + table<Elf64_Sym>(DT_SYMTAB)[ELF64_R_SYM(entry.r_info)].st_name;
-            void *stand_in = std::strncmp(name, "cublas", 6) == 0 ? find_stand_in(name, major) : nullptr;
-            if (stand_in != nullptr && find_original(name, major) != nullptr &&
-                replace(base_ + entry.r_offset, stand_in))
+            void *hook = std::strncmp(name, "cublas", 6) == 0 ? find_hook(name, major) : nullptr;
+            if (hook != nullptr && find_original(name, major) != nullptr && replace(base_ + entry.r_offset, hook))
                 ++count;
         }
         return count;

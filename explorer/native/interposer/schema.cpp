@@ -2,7 +2,7 @@
 
 namespace explorer_runtime {
 
-Schema::Schema(int major, Init init, Getter &get, Setter &set, std::size_t least_words) : major_(major), get_(get) {
+Schema::Schema(int major, Init init, Getter &get, Setter &set, std::size_t min_words) : major_(major), get_(get) {
     constexpr int widest_gap = 16;  // between two attributes' numbers
     if (init(major, fresh_.data(), sizeof fresh_) != success) return;
     for (int number = 0, last = 0; number < last + widest_gap; ++number) {
@@ -12,7 +12,7 @@ Schema::Schema(int major, Init init, Getter &get, Setter &set, std::size_t least
         known_.push_back(each);
         last = number;
     }
-    words = count_words(least_words);
+    words = count_words(min_words);
     kept_.fill(~Word{0});
     find_padding(init, set);
 }
@@ -25,7 +25,7 @@ std::size_t Schema::count_words(std::size_t least) const {
         changed[used - 1] = ~changed[used - 1];
         if (!has_defaults(changed)) break;
     }
-    return used <= most_words ? used : 0;
+    return used <= max_words ? used : 0;
 }
 
 // Padding is what neither the making of a descriptor nor the setting of any attribute writes, and no attribute shows.

@@ -11,13 +11,13 @@ namespace explorer_runtime {
 // Descriptors are plain values: a program may hold them on its stack, and copy them.
 class Schema {
   public:
-    static constexpr std::size_t most_words = 40;
+    static constexpr std::size_t max_words = 40;
     using Getter = Original<int(Handle, int, void *, std::size_t, std::size_t *)>;
     using Setter = Original<int(Handle, int, const void *, std::size_t)>;
     using Init = int (*)(int major, void *at, std::size_t bytes);
 
-    // `least_words` is its size in CUDA 12.
-    Schema(int major, Init init, Getter &get, Setter &set, std::size_t least_words);
+    // `min_words` is its size in CUDA 12.
+    Schema(int major, Init init, Getter &get, Setter &set, std::size_t min_words);
 
     std::size_t words = 0;  // 0 if this release cannot be read
 
@@ -55,7 +55,7 @@ class Schema {
 
   private:
     using Value = std::array<Word, 4>;
-    using Room = std::array<Word, 2 * most_words>;
+    using Room = std::array<Word, 2 * max_words>;
 
     struct Known {
         int number;
@@ -68,7 +68,7 @@ class Schema {
     [[nodiscard]] std::size_t count_words(std::size_t least) const;
     void find_padding(Init init, Setter &set);
 
-    std::array<Word, most_words> kept_{};  // the bits of each word that are no padding
+    std::array<Word, max_words> kept_{};  // the bits of each word that are no padding
     int major_;
     Getter &get_;
     Room fresh_{};

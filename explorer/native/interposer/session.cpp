@@ -10,7 +10,7 @@
 namespace explorer_runtime {
 namespace {
 
-constexpr std::size_t most_new_groups = 32;  // a mixture of experts has another at every call
+constexpr std::size_t max_new_groups = 32;  // a mixture of experts has another at every call
 
 double value_of(const void *scalar, Word type) {
     switch (type) {
@@ -44,12 +44,12 @@ bool tf32_is_switched_off() {
 void complete(Call &call) {
     Query &query = call.query;
     Shape &shape = query.shape;
-    if (call.foreign == Reason::none && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
-        call.foreign = Reason::null_pointer;
+    if (call.unsupported == Reason::none && (call.operands.alpha == nullptr || call.operands.beta == nullptr))
+        call.unsupported = Reason::null_pointer;
     if (shape.compute == fast_tf32 && tf32_is_switched_off()) shape.compute = in_f32;
     if (static_cast<std::size_t>(query.workspace) <= no_workspace_bytes) query.forbidden |= takes_memory;
     if (shape.batch == 1) shape.stride_a = shape.stride_b = shape.stride_d = 0;
-    if (call.foreign == Reason::none) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
+    if (call.unsupported == Reason::none) query.beta = beta_of(shape, call.operands, call.scalars_on_device);
     const Word promised =
         shape.indirect != 0 ? std::max({size_of(shape.type_a), size_of(shape.type_d), call.promised_alignment}) : 0;
     query.alignment = alignment_of(shape, call.operands, query.beta, promised);
@@ -69,7 +69,7 @@ std::uint64_t context_of(int major) {
 }  // namespace
 
 Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
-    : runtime_(std::move(runtime)), options_(options), tally_(options.is_collected, options.tally_folder) {
+    : runtime_(std::move(runtime)), options_(options), counters_(options.is_collected, options.counters_folder) {
     if (!runtime_) return;
     for (const Pick &pick : runtime_->plan->picks) groups_.insert(pick.guard.tuned.shape.groups);
 }
@@ -77,13 +77,13 @@ Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
 void Session::limit_groups(Call &call) {
     const std::lock_guard<std::mutex> held(lock_);
     if (groups_.count(call.query.shape.groups) > 0) return;
-    if (new_groups_ < most_new_groups) {
+    if (new_groups_ < max_new_groups) {
         groups_.insert(call.query.shape.groups);
         ++new_groups_;
         return;
     }
     call = {};
-    call.foreign = Reason::varying_members;
+    call.unsupported = Reason::varying_members;
 }
 
 Session::Verdict Session::serve(int major, Call &call, const void *caller) {
@@ -94,30 +94,30 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     call.caller = caller;
     call.major = major;
     call.context = any_context;
-    std::optional<Met> spare;
-    const Met *met = &find(call, spare);
+    std::optional<Dispatch> spare;
+    const Dispatch *dispatch = &find(call, spare);
     // Asking the driver takes time, so a call that misses on every GPU is spared that.
-    if (met->context != any_context) {
+    if (dispatch->context != any_context) {
         call.context = context_of(major);
-        if (call.context != met->context) met = &find(call, spare);
+        if (call.context != dispatch->context) dispatch = &find(call, spare);
     }
-    if (met->row == nullptr) return {};
-    Row &row = *met->row;
+    if (dispatch->row == nullptr) return {};
+    Row &row = *dispatch->row;
     const Word calls = add_to(row.calls, 1);
-    if (met->route) add_to(row.served, 1);
+    if (dispatch->route) add_to(row.served, 1);
     // Finding a site is slow, so it is done for the first calls, and then ever more seldom.
     constexpr Word first_calls = 32;
     if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(row, caller);
-    if (!met->route) return {false, success, calls == 1 && quiets_logs()};
-    const Outcome outcome = met->route->launch_in(call.context, call.handle, call.operands);
+    if (!dispatch->route) return {false, success, calls == 1 && quiets_logs()};
+    const Outcome outcome = dispatch->route->launch_in(call.context, call.handle, call.operands);
     if (outcome.declined == Reason::none) return {true, static_cast<int>(outcome.status)};
     note_decline(row, outcome.declined);
     return {};
 }
 
-const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
+const Session::Dispatch &Session::find(const Call &call, std::optional<Dispatch> &spare) {
     const Kind &kind = call;
-    return met_.of(
+    return dispatches_.of(
         {&kind, sizeof kind, hash_of(kind)}, spare, [&] { return decide(call); },
         [&](const Decision &decision) { return add_row(call, decision); });
 }
@@ -125,7 +125,7 @@ const Session::Met &Session::find(const Call &call, std::optional<Met> &spare) {
 // No lock is held here, since the library may wait for the GPU.
 Session::Decision Session::decide(const Call &call) {
     if (base_name(file_at(call.caller)).rfind("libcublas", 0) == 0) return {{}, {}, false};
-    if (call.foreign != Reason::none) return {{}, {call.foreign}};
+    if (call.unsupported != Reason::none) return {{}, {call.unsupported}};
     if (!runtime_) return {{}, {options_.why_no_plan}};
     const Api *api = api_of(static_cast<int>(call.major));
     Device *device = api != nullptr ? Device::current(*api) : nullptr;
@@ -141,34 +141,35 @@ Session::Decision Session::decide(const Call &call) {
     return {{nullptr, std::move(route), context}, {}};
 }
 
-Session::Met Session::add_row(const Call &call, const Decision &decision) {
-    Met met = decision.met;
-    if (!decision.is_counted) return met;
+Session::Dispatch Session::add_row(const Call &call, const Decision &decision) {
+    Dispatch dispatch = decision.dispatch;
+    if (!decision.is_counted) return dispatch;
     const std::lock_guard<std::mutex> held(lock_);
     if (overflow_ == nullptr) {
-        overflow_ = tally_.add();
+        overflow_ = counters_.add();
         if (overflow_ == nullptr) overflow_ = &uncounted_;
-        overflow_->is_foreign = 1;
+        overflow_->is_unsupported = 1;
         overflow_->pick = -1;
     }
     const std::uint64_t kind = digest_of<Kind>(call);
-    if (const auto known = rows_.find(kind); known != rows_.end()) return {known->second, met.route, met.context};
-    met.row = tally_.add(joined(call.members));
-    if (met.row == nullptr) {
-        overflow_->miss = tally_.why_full();
-        return {overflow_, met.route, met.context};
+    if (const auto known = rows_.find(kind); known != rows_.end())
+        return {known->second, dispatch.route, dispatch.context};
+    dispatch.row = counters_.add(joined(call.members));
+    if (dispatch.row == nullptr) {
+        overflow_->miss = counters_.why_full();
+        return {overflow_, dispatch.route, dispatch.context};
     }
-    rows_.emplace(kind, met.row);
-    Row &row = *met.row;
-    const bool is_readable = call.foreign == Reason::none && !call.scalars_on_device;
+    rows_.emplace(kind, dispatch.row);
+    Row &row = *dispatch.row;
+    const bool is_readable = call.unsupported == Reason::none && !call.scalars_on_device;
     row.query = call.query;
     row.alpha = is_readable ? value_of(call.operands.alpha, call.query.shape.scale_type()) : NAN;
     row.beta = is_readable ? value_of(call.operands.beta, call.query.shape.scale_type()) : NAN;
-    row.is_foreign = call.foreign != Reason::none ? 1 : 0;
-    row.pick = met.route ? runtime_->plan->number_of(*met.route->pick()) : -1;
+    row.is_unsupported = call.unsupported != Reason::none ? 1 : 0;
+    row.pick = dispatch.route ? runtime_->plan->number_of(*dispatch.route->pick()) : -1;
     row.algo = static_cast<Word>(call.algo);
     row.miss = decision.miss;
-    return met;
+    return dispatch;
 }
 
 void Session::note_site(Row &row, const void *caller) {
@@ -188,7 +189,7 @@ void Session::note_decline(Row &row, Reason why) {
 
 std::size_t Session::copy_rows(char *into, std::size_t room) {
     const std::lock_guard<std::mutex> held(lock_);
-    return tally_.copy(into, room);
+    return counters_.copy(into, room);
 }
 
 }  // namespace explorer_runtime

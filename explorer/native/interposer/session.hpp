@@ -2,9 +2,9 @@
 #pragma once
 
 #include "../runtime/route.hpp"
+#include "counters.hpp"
 #include "cublas.hpp"
 #include "memo.hpp"
-#include "tally.hpp"
 
 #include <unordered_set>
 
@@ -14,7 +14,7 @@ class Session {
   public:
     struct Options {
         bool is_collected = false;
-        const char *tally_folder = nullptr;
+        const char *counters_folder = nullptr;
         Reason why_no_plan = Reason::no_plan;
         bool tells_staleness = false, notes_sites = false, quiets_logs = false, serves_without_workspace = false;
     };
@@ -38,7 +38,7 @@ class Session {
   private:
     static constexpr std::uint64_t any_context = ~std::uint64_t{0};  // as a call's, the first one met
 
-    struct Met {
+    struct Dispatch {
         Row *row = nullptr;  // null for a call of cuBLAS's own
         std::shared_ptr<const Route> route;
         std::uint64_t context = any_context;  // for which it holds
@@ -46,26 +46,26 @@ class Session {
 
     // What is found out about a new kind of call, before it has a row.
     struct Decision {
-        Met met;
+        Dispatch dispatch;
         Miss miss;
         bool is_counted = true;
     };
 
     // Only so many groups are told apart, beside the plan's.
     [[gnu::cold]] void limit_groups(Call &call);
-    const Met &find(const Call &call, std::optional<Met> &spare);
+    const Dispatch &find(const Call &call, std::optional<Dispatch> &spare);
     Decision decide(const Call &call);
-    Met add_row(const Call &call, const Decision &decision);
+    Dispatch add_row(const Call &call, const Decision &decision);
     [[gnu::cold]] void note_site(Row &row, const void *caller);
     [[gnu::cold]] void note_decline(Row &row, Reason why);
 
     std::shared_ptr<Runtime> runtime_;
     Options options_;
-    Memo<Met> met_{std::size_t{1} << 16};
+    Memo<Dispatch> dispatches_{std::size_t{1} << 16};
     std::mutex lock_;  // of what follows, but for the rows' counts
     std::unordered_set<Word> groups_;
     std::size_t new_groups_ = 0;
-    Tally tally_;
+    Counters counters_;
     std::unordered_map<std::uint64_t, Row *> rows_;  // by a digest of the kind, since `met_` forgets
     Row uncounted_{};
     Row *overflow_ = nullptr;

@@ -10,7 +10,7 @@ namespace explorer_runtime {
 
 using Dlsym = void *(*)(void *, const char *);
 
-// The C library's own, since this library may stand in for it. It is safe before any constructor has run.
+// The C library's own, since this library may hook it. It is safe before any constructor has run.
 Dlsym real_dlsym();
 
 // The path of the loaded file that holds an address: empty for the program itself, and for no file.

@@ -1,4 +1,4 @@
-// One product as a caller asks for it: D = epilogue(alpha op(A) op(B) + beta C), column-major, `batch` times.
+// One GEMM as a caller asks for it: D = epilogue(alpha op(A) op(B) + beta C), column-major, `batch` times.
 // native/calls.py has the same structs for Python.
 #pragma once
 
@@ -27,9 +27,9 @@ inline constexpr Word changes_bits = splits_k | replaces_algo | takes_memory;  /
 // A workspace this small counts as none. PyTorch's is given in KiB, and programs set it to 1 to rule out split-K.
 inline constexpr std::size_t no_workspace_bytes = 1024;
 
-inline constexpr Word most_alignment = 16;  // no kernel asks for more
+inline constexpr Word max_alignment = 16;  // no kernel asks for more
 inline constexpr Word usual_type = -1;
-inline constexpr Word most_members = 4096;  // of a grouped call
+inline constexpr Word max_members = 4096;  // of a grouped call
 
 constexpr bool is_complex(Word type) { return type == c64 || type == c128; }
 // Or narrower still: the types that come with scales.
@@ -60,7 +60,7 @@ struct Matrix {
     Word type, rows, cols, ld, stride;
 };
 
-// All of a product but its pointers and scalars. C lies as D does.
+// All of a GEMM but its pointers and scalars. C lies as D does.
 struct Shape {
     Word m = 0, n = 0, k = 0, batch = 1;
     Word op_a = as_stored, op_b = as_stored;
@@ -112,7 +112,7 @@ struct Shape {
 // What decides which pick serves a call.
 struct Query {
     Shape shape;
-    Word alignment = most_alignment;  // that all its matrices and its bias have
+    Word alignment = max_alignment;  // that all its matrices and its bias have
     Word beta = beta_zero;
     Word forbidden = 0;  // traits
     // These two only choose among picks that all would serve.
@@ -179,7 +179,7 @@ inline Word beta_of(const Shape &shape, const Operands &x, bool on_device) {
 
 // The host cannot read an array of pointers, so of those it knows only what the caller has `promised`.
 inline Word alignment_of(const Shape &shape, const Operands &x, Word beta, Word promised) {
-    std::uintptr_t bits = most_alignment;
+    std::uintptr_t bits = max_alignment;
     if (shape.indirect != 0) bits |= static_cast<std::uintptr_t>(promised);
     else bits |= address(x.a) | address(x.b) | address(x.d) | (beta == beta_zero ? 0 : address(x.c));
     if (shape.has_epilogue_operand()) bits |= address(x.bias);

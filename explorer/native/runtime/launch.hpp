@@ -26,8 +26,8 @@ class Launch {
     }
 
     [[nodiscard]] int run(const Operands &x, Scalars scalars) const {
-        std::array<Word, most_arguments> values{};
-        std::array<void *, most_arguments> arguments{};
+        std::array<Word, max_arguments> values{};
+        std::array<void *, max_arguments> arguments{};
         std::size_t count = 0;
         for (const Argument &each : step_.arguments) {
             values[count] = each.kind == Argument::pointer ? static_cast<Word>(address(resolve(each.place, x)))

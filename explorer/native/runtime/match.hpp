@@ -58,7 +58,7 @@ template <typename Report> void compare(const Query &call, const Guard &guard, R
     }
     // A pick for misaligned pointers would be right on aligned ones, but far slower than their default call.
     const Word least = guard.tuned.alignment;
-    if (call.alignment < least || (x.indirect == 0 && call.alignment >= most_alignment && least < most_alignment))
+    if (call.alignment < least || (x.indirect == 0 && call.alignment >= max_alignment && least < max_alignment))
         differs(x.indirect != 0 ? Field::array_align : Field::align, call.alignment, least);
     const Word forbidden = call.forbidden | (call.beta == beta_on_device ? misreads_device_scalars : Word{0});
     if ((forbidden & guard.traits) != 0) report(Miss{Reason::forbidden, forbidden & guard.traits});

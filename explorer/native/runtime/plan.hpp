@@ -13,7 +13,7 @@
 namespace explorer_runtime {
 
 inline constexpr Word encoding_version = 4;
-inline constexpr std::size_t most_arguments = 24;
+inline constexpr std::size_t max_arguments = 24;
 
 enum Slot : Word { slot_a, slot_b, slot_c, slot_d, slot_bias, slot_scratch, slot_count };
 
@@ -91,8 +91,8 @@ struct Guard {
     Word traits;
 };
 
-// One of a pick's words grows by so much from each of its sizes to the next.
-struct Rise {
+// A per-size increment: one word of a serialized pick grows by so much from each of its sizes to the next.
+struct Increment {
     Word word, by;
 };
 
@@ -103,18 +103,18 @@ struct Pick {
     std::vector<Step> steps;
     // Of a range: the words that all the above were read from, and how they change along it.
     std::vector<Word> words;
-    std::vector<Rise> rises;
+    std::vector<Increment> increments;
 
     // Turns the first so many of its words into those at another of its sizes.
     void move_to(Word size, Word *some, std::size_t count) const {
         const Word moves = (size - guard.sizes.of(guard.tuned.shape)) / guard.sizes.step;
-        for (const Rise &rise : rises)
-            if (static_cast<std::size_t>(rise.word) < count) some[rise.word] += moves * rise.by;
+        for (const Increment &increment : increments)
+            if (static_cast<std::size_t>(increment.word) < count) some[increment.word] += moves * increment.by;
     }
 
     // At that of its sizes which is nearest to the call's.
     [[nodiscard]] Guard guard_for(const Shape &call) const {
-        if (rises.empty()) return guard;
+        if (increments.empty()) return guard;
         auto own = read_as<std::array<Word, sizeof guard / sizeof(Word)>>(&guard);
         move_to(guard.sizes.nearest(guard.sizes.of(call)), own.data(), own.size());
         return read_as<Guard>(own.data());
@@ -206,7 +206,7 @@ inline Step decode_step(Decoder &words, std::size_t kernels) {
     }
     step.launch = words.next<LaunchStep>();
     step.arguments.resize(words.length());
-    words.require(static_cast<std::size_t>(step.launch.kernel) < kernels && step.arguments.size() <= most_arguments);
+    words.require(static_cast<std::size_t>(step.launch.kernel) < kernels && step.arguments.size() <= max_arguments);
     for (const Count &count : step.launch.grid) words.require(count.per > 0);
     for (Argument &argument : step.arguments) {
         argument = words.next<Argument>();
@@ -229,7 +229,7 @@ inline std::optional<Pick> decode_pick(const std::vector<Word> &given, std::size
 
 // The steps of a range's pick for one call that it admits.
 inline std::optional<Pick> sized_for(const Plan &plan, const Pick &pick, const Shape &call) {
-    if (pick.rises.empty()) return pick;
+    if (pick.increments.empty()) return pick;
     std::vector<Word> words = pick.words;
     pick.move_to(pick.guard.sizes.of(call), words.data(), words.size());
     return decode_pick(words, plan.kernels.size());
@@ -250,8 +250,8 @@ inline std::shared_ptr<const Plan> decode(const void *data, std::size_t bytes) {
         std::optional<Pick> read = decode_pick(own, plan->kernels.size());
         if (!read) return nullptr;
         pick = std::move(*read);
-        pick.rises = words.list<Rise>();
-        if (!pick.rises.empty()) pick.words = std::move(own);
+        pick.increments = words.list<Increment>();
+        if (!pick.increments.empty()) pick.words = std::move(own);
         const Shape &shape = pick.guard.tuned.shape;
         const Word n = pick.guard.sizes.axis == along_n ? any_n : shape.n;
         for (std::size_t order = 0; order < plan->by_size.size(); ++order)

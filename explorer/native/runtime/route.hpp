@@ -43,7 +43,7 @@ class Route {
                 why_not_ = Reason::stale;
             } else if (prepare(*each, resources)) {
                 pick_ = each;
-                spans_ = {span_of(query.shape.a()), span_of(query.shape.b()), span_of(query.shape.d())};
+                extents_ = {extent_of(query.shape.a()), extent_of(query.shape.b()), extent_of(query.shape.d())};
                 return;
             }
         }
@@ -95,10 +95,10 @@ class Route {
         bool writes_d;
         std::optional<Launch> launch{};
         std::unique_ptr<Matmul> matmul{};
-        Scalars plain{};  // for a product that the caller's alpha and beta do not scale
+        Scalars plain{};  // for a GEMM that the caller's alpha and beta do not scale
     };
 
-    struct Spans {
+    struct Extents {
         std::uintptr_t a = 0, b = 0, d = 0;  // in bytes
     };
 
@@ -175,16 +175,16 @@ class Route {
         if (query_.beta != beta_on_device && is_zero(x.alpha, shape.scale_type())) return Reason::alpha_is_zero;
         if (needs_alpha_of_one(*pick_) && !is_one(x.alpha, shape.scale_type())) return Reason::alpha_is_not_one;
         const auto overlaps = [&](const void *input, std::uintptr_t bytes) {
-            return address(input) < address(x.d) + spans_.d && address(x.d) < address(input) + bytes;
+            return address(input) < address(x.d) + extents_.d && address(x.d) < address(input) + bytes;
         };
-        const bool in_place = overlaps(x.a, spans_.a) || overlaps(x.b, spans_.b) ||
-                              (shape.epilogue == gelu_gradient && overlaps(x.bias, spans_.d)) ||
-                              (x.c != x.d && overlaps(x.c, spans_.d));
+        const bool in_place = overlaps(x.a, extents_.a) || overlaps(x.b, extents_.b) ||
+                              (shape.epilogue == gelu_gradient && overlaps(x.bias, extents_.d)) ||
+                              (x.c != x.d && overlaps(x.c, extents_.d));
         return in_place ? Reason::overlap : Reason::none;
     }
 
     // Of an array of pointers only the start is compared.
-    [[nodiscard]] std::uintptr_t span_of(const Matrix &x) const {
+    [[nodiscard]] std::uintptr_t extent_of(const Matrix &x) const {
         const Word elements = (query_.shape.batch - 1) * x.stride + (x.cols - 1) * x.ld + x.rows;
         return query_.shape.indirect != 0 ? 1 : static_cast<std::uintptr_t>(elements * size_of(x.type));
     }
@@ -219,7 +219,7 @@ class Route {
     Query query_;
     Handle handle_ = nullptr;
     const Pick *pick_ = nullptr;
-    Spans spans_;
+    Extents extents_;
     std::optional<Pick> sized_;  // its steps at the query's size
     std::vector<Prepared> steps_;
     std::size_t workspace_at_ = 0, workspace_ = 0;

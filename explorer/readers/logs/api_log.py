@@ -49,7 +49,7 @@ class ApiLog:
             self._read(record)
 
     def end_file(self) -> bool:
-        """Whether its last record was whole."""
+        """Finish a file, and return whether its last record was whole."""
         record, self._open = self._open, None
         if record is not None:
             if not _FOOTER.search(record):
@@ -105,7 +105,7 @@ class ApiLog:
 
 @lru_cache(CACHED_RECORDS)
 def _operand_places(text: str) -> list[int]:
-    """Which of a record's addresses are those of A, B and C."""
+    """Return which of a record's addresses are those of A, B and C."""
     return [place for place, before in enumerate(text.split(_MARK)[:-1]) if _OPERAND.search(before)]
 
 
@@ -151,7 +151,7 @@ def _decode(
 
 
 def _with_one_column(gemv: dict[str, str]) -> dict[str, str]:
-    """A gemv's arguments as a GEMM's. Elements of x that lie apart are a row, which is a transposed column."""
+    """Return a gemv's arguments as a GEMM's. A strided x is a row, which is a transposed column."""
     if int(gemv["incy"]) != 1 or int(gemv["incx"]) < 1:
         raise InputError("a gemv whose result is not packed, or that runs backwards, is no GEMM")
     m, k = (gemv["m"], gemv["n"]) if "OP_N" in gemv["trans"] else (gemv["n"], gemv["m"])
@@ -161,7 +161,7 @@ def _with_one_column(gemv: dict[str, str]) -> dict[str, str]:
 
 
 def _compute(letter: str, given: dict[str, str], dtype: str, math_mode: str) -> tuple[str, str]:
-    """The handle's math mode lowers the precision of 32-bit data alone."""
+    """Return the compute type and what was assumed. The handle's math mode lowers only 32-bit data's precision."""
     if letter:
         compute, assumed = {"H": "f16", "D": "f64", "Z": "f64"}.get(letter, "f32"), ""
     else:

@@ -26,7 +26,7 @@ class Call:
 
     @cached_property
     def _hash(self) -> int:
-        """Kept, since hashing a Problem for each line would take a quarter of the time."""
+        """The hash is kept, since hashing a Problem for each line would take a quarter of the time."""
         return hash((self.problem, self.algo, self.assumed))
 
     def with_fields(self, **fields: Any) -> "Call":
@@ -34,13 +34,13 @@ class Call:
 
 
 def alignment(a: int, b: int, c: int) -> int:
-    """No kernel needs more than 16 bytes, and telling more apart would split one problem by where it was allocated."""
+    """Return the pointers' alignment up to 16 bytes. More would split one problem by where it was allocated."""
     low = (a | b | c) & 15
     return low & -low or FULL_ALIGNMENT
 
 
 def problem_of(align: int, **fields: Any) -> Problem:
-    """A Problem has one alignment for all its operands, so it cannot be less than the widest element."""
+    """Make a Problem. It has one alignment for all operands, which cannot be less than the widest element."""
     widest = max(DTYPES[fields[name]].size for name in ("dtype", "dtype_b", "out_dtype"))
     if not DTYPES[fields["dtype"]].is_complex:
         fields["layout"] = fields["layout"].replace("C", "T")
@@ -50,7 +50,7 @@ def problem_of(align: int, **fields: Any) -> Problem:
 
 
 def decoder(decode: Callable[Arguments, Call]) -> Callable[Arguments, Call | str]:
-    """Gives the reason in place of a call that cannot be had. Cached, as a log repeats a few records many times."""
+    """Make a decoder return the reason for a call that it cannot read, and cache it, as logs repeat records."""
 
     @wraps(decode)
     def call_or_reason(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Call | str:

@@ -68,14 +68,14 @@ def _continues(unfinished: _Unfinished, later: Problem, length: int, pointers: P
 
 @lru_cache(CACHED_RECORDS)
 def _room(problem: Problem, axis: str) -> int:
-    """A side that runs down a matrix's columns ends within its leading dimension."""
+    """Return how far an axis can grow. A side that runs down a matrix's columns ends within its leading dimension."""
     leading = zip(problem.leading_sizes.values(), problem.matrices, strict=True)
     return min((matrix.ld for size, matrix in leading if size == axis), default=MAX_SIZE)
 
 
 @lru_cache(CACHED_RECORDS)
 def _steps(problem: Problem, axis: str) -> list[int]:
-    """The bytes by which each operand moves on with one step along the axis."""
+    """Return the bytes by which each operand moves on with one step along the axis."""
     if axis == "batch":
         return [_POINTER_BYTES if problem.api == "pointer-array" else x.stride * x.dtype.size for x in problem.matrices]
     return problem.steps_along(axis)

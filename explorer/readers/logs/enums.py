@@ -1,4 +1,4 @@
-"""The names that the logs print, as explorer's words and cuBLASLt's numbers. The base install has no bindings."""
+"""The names that the logs print, as explorer's names and cuBLASLt's numbers. The base install has no bindings."""
 
 from collections.abc import Mapping
 
@@ -11,12 +11,12 @@ _COMPUTES = {compute.cuda_name: name for name, compute in COMPUTES.items()}
 
 
 def _numbered(*names: str) -> dict[str, int]:
-    """A dash stands for a number that is not in use."""
+    """Number names in their order. A dash stands for a number that is not in use."""
     return {name: number for number, name in enumerate(" ".join(names).split()) if name != "-"}
 
 
 def _tiles() -> dict[str, int]:
-    """cublasLtMatmulTile_t: the early tiles, then two grids up to an area, less the tiles that it already has."""
+    """Number cublasLtMatmulTile_t: the early tiles, then two grids up to an area, less the tiles it already has."""
     early = (
         "UNDEFINED 8x8 8x16 16x8 8x32 16x16 32x8 8x64 16x32 32x16 64x8 32x32 32x64 64x32 32x128 64x64 128x32 64x128 "
         "128x64 64x256 128x128 256x64 64x512 128x256 256x128 512x64 64x96 96x64 96x128 128x160 160x128 192x128 128x192 "
@@ -58,7 +58,7 @@ _ALGO_FIELDS: dict[str, tuple[str, str, Mapping[str, int]]] = {
 
 
 def dtype(text: str) -> str:
-    """From `R_16BF`, `CUDA_R_16BF(14)` or `14`."""
+    """Read a data type from `R_16BF`, `CUDA_R_16BF(14)` or `14`."""
     name = text.partition("(")[0].removeprefix("CUDA_")
     if name not in _TYPES:
         raise InputError(f"explorer has no data type {name}")
@@ -66,7 +66,7 @@ def dtype(text: str) -> str:
 
 
 def compute(text: str) -> tuple[str, str]:
-    """The compute type, and what was assumed if it is only the nearest. Before cuBLAS 11 it was a data type."""
+    """Return the compute type, and what was assumed if it is only the nearest. Before cuBLAS 11 it was a data type."""
     name = text.partition("(")[0].removeprefix("CUBLAS_").removeprefix("COMPUTE_")
     name = name.removeprefix("CUDA_R_").removeprefix("CUDA_C_")
     if name in _COMPUTES:
@@ -77,7 +77,7 @@ def compute(text: str) -> tuple[str, str]:
 
 
 def algo(fields: Mapping[str, str]) -> Algo | None:
-    """None if a name is newer than these tables, since a guess would name another kernel."""
+    """Read an algo. Return None if a name is newer than these tables, since a guess would name another kernel."""
     numbers = {}
     for logged, (name, prefix, table) in _ALGO_FIELDS.items():
         if logged in fields:

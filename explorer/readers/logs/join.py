@@ -27,7 +27,7 @@ _QUERY = (
 def joined(api: Counter[Call], lt: LtLog, remarks: Remarks) -> list[Use]:
     classic, direct = _lt_calls(lt, remarks)
     targets = {call.problem.sm_count for call in classic}
-    cards = lt.card_sizes or ({max(targets)} if targets else set())
+    gpus = lt.gpu_sizes or ({max(targets)} if targets else set())
     api_only, lt_only = api.copy(), classic.copy()
     calls: Counter[Call] = Counter()
     for key in (_everything, _storage, _sizes, _either_way):
@@ -38,17 +38,17 @@ def joined(api: Counter[Call], lt: LtLog, remarks: Remarks) -> list[Use]:
         remarks.assumed[_NO_BETA] += api_only.total()
     if lt_only and not lt.classic_queries.calls:
         remarks.assumed[_NO_LIMIT] += lt_only.total()
-    if lt_only and not lt.card_sizes and any(cards):
-        remarks.assumed[f"the largest SM count target, {max(cards)}, is taken for the whole card"] += lt_only.total()
+    if lt_only and not lt.gpu_sizes and any(gpus):
+        remarks.assumed[f"the largest SM count target, {max(gpus)}, is taken for the whole GPU"] += lt_only.total()
     calls.update(api_only)
     for call, count in (lt_only + direct).items():
-        whole = call.problem.sm_count in cards
+        whole = call.problem.sm_count in gpus
         calls[call.with_fields(sm_count=0) if whole else call] += count
     return _uses(calls, remarks)
 
 
 def _lt_calls(lt: LtLog, remarks: Remarks) -> tuple[Counter[Call], Counter[Call]]:
-    """The classic calls and the direct ones. Queries stand in for them only where the level shows no calls."""
+    """Count the classic calls and the direct ones. Heuristic queries count only where the level shows no calls."""
     queries = lt.classic_queries.calls + lt.direct_queries
     if lt.traced:
         ran = {_sizes(call.problem) for call in (*lt.classic.calls, *lt.direct)}
@@ -68,7 +68,7 @@ def _sizes(p: Problem) -> Hashable:
 
 
 def _either_way(p: Problem) -> Hashable:
-    """cuBLAS may hand a gemv on as a product with one row."""
+    """Return a key that ignores transposition, since cuBLAS may hand a gemv on as a GEMM with one row."""
     return _sizes(p) if min(p.m, p.n) > 1 else (p.m * p.n, p.k, p.batch, p.dtype, p.out_dtype)
 
 
@@ -83,7 +83,7 @@ def _everything(p: Problem) -> Hashable:
 def _pairs(
     api: Counter[Call], lt: Counter[Call], key: Callable[[Problem], Hashable]
 ) -> Iterator[tuple[Call, Call, int]]:
-    """Takes the pairs that it finds out of both counters. Calls with one key pair up as they first appeared."""
+    """Yield matching calls, taking them out of both counters. Calls with one key pair up as they first appeared."""
     waiting = defaultdict(list)
     for call in reversed(+lt):
         waiting[key(call.problem)].append(call)
@@ -106,7 +106,7 @@ def _combined(api: Call, lt: Call) -> Call:
 
 
 def _uses(calls: Counter[Call], remarks: Remarks) -> list[Use]:
-    """A program that tunes itself tries many algos, and the one that it settles on runs the most."""
+    """Return each problem with its commonest algo. A program that tunes itself tries many before it settles."""
     algos: defaultdict[Problem, Counter[Algo | None]] = defaultdict(Counter)
     for call, count in calls.items():
         algos[call.problem][call.algo] += count

@@ -36,7 +36,7 @@ class LtLog:
         self.direct_queries: Counter[Call] = Counter()
         self.classic_queries = Chunks()
         self.unspelled: Counter[str] = Counter()  # the reasons why queries gave no problem
-        self.card_sizes: set[int] = set()
+        self.gpu_sizes: set[int] = set()
         self.traced = False
         self.errors = 0
         self.direct_api_lines = 0
@@ -53,7 +53,7 @@ class LtLog:
             elif level == "Error":
                 self.errors += 1
             elif match := _SM_COUNT.search(rest):
-                self.card_sizes.add(int(match[1]))
+                self.gpu_sizes.add(int(match[1]))
 
     def end_file(self) -> None:
         for thread in list(self._asked):
@@ -101,7 +101,7 @@ class LtLog:
             self._answer(thread, tuple(int(digits, 16) for digits in match.groups()) if match else ())
 
     def _answer(self, thread: str, pointers: Pointers) -> None:
-        """cuBLAS asks once for each classic call, just before it, so the query and these pointers belong together."""
+        """Join these pointers to the thread's last query, since cuBLAS asks just before each classic call."""
         if (text := self._asked.pop(thread, None)) and (call := self._query(text, False, pointers)):
             self.classic_queries.add(thread, call, pointers)
 
@@ -118,5 +118,5 @@ def _limit(query: str) -> str | None:
 
 
 def _alignment(descriptors: str, pointers: Pointers) -> int:
-    """An array of pointers says nothing of where the matrices lie."""
+    """Return a call's alignment. An array of pointers says nothing of where the matrices lie."""
     return alignment(0, 0, 0) if "POINTER_ARRAY" in descriptors else alignment(*pointers)

@@ -80,7 +80,7 @@ def _operand(layout: dict[str, str], operation: str) -> _Operand:
 
 
 def _geometry(a: _Operand, b: _Operand, d: _Operand) -> dict[str, Any]:
-    """A row-major D is the column-major transpose of the product, so A and B change places."""
+    """Return sizes and layout. A row-major D is the column-major transpose, so A and B change places."""
     (m, k), (inner, n) = ((x.rows, x.cols) if x.operation == "N" else (x.cols, x.rows) for x in (a, b))
     if (m, n, k) != (d.rows, d.cols, inner):
         raise InputError("the sizes of A, B and D do not fit together")

@@ -49,7 +49,7 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
 
 
 def read_several(sources: Sequence[Source]) -> Shapes:
-    """Some may hold no GEMM, as when a process only made a handle, but not all."""
+    """Read several logs. Some may hold no GEMM, as when a process only made a handle, but not all."""
     shapes = read_logs(sources)
     if not shapes.uses:
         raise InputError(_why_empty(f"none of the {len(sources)} logs has a GEMM to read", shapes))
@@ -62,7 +62,7 @@ def _why_empty(fact: str, shapes: Shapes) -> str:
 
 
 def read_logs(sources: Iterable[Source]) -> Shapes:
-    """The logs of one run of a program. A call that is in two of them counts once."""
+    """Read the logs of one run of a program. A call that is in two of them counts once."""
     remarks = Remarks("call")
     api, lt = ApiLog(remarks), LtLog(remarks)
     scans = [_scan(source, api, lt) for source in sources]
@@ -82,7 +82,7 @@ def read_logs(sources: Iterable[Source]) -> Shapes:
 
 
 def _scan(source: Source, api: ApiLog, lt: LtLog) -> tuple[bool, bool]:
-    """Whether the file ends with a whole record, and whether its first records are wrapped."""
+    """Read one log. Return whether it ends with a whole record, and whether its first records are wrapped."""
     tail, wrapped = "", None
     with source.open_text(LIMIT, KIND) as text:
         while block := text.read(BLOCK):

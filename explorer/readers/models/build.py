@@ -15,7 +15,7 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-MOST_MODULES = 200_000
+MAX_MODULES = 200_000
 _SIZE = re.compile(
     r"(size|dim|heads|layers?|experts|rank|groups|kernel|embeddings|topk|_id|indices|types|window)$|^(n|d|num)_"
 )
@@ -27,12 +27,12 @@ _TASKS = ("SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "IMAGE_TEXT_TO_TEXT", "MAS
 
 @contextmanager
 def contained() -> Iterator[None]:
-    """Some configs fetch a backbone's config, and some layers a kernel. Their advice on training is not for us."""
+    """Keep transformers offline and quiet. Some configs fetch a backbone's config, and some layers a kernel."""
     made, level = count(), logging.root.manager.disable
 
     def limit(*_: object) -> None:
-        if next(made) > MOST_MODULES:
-            raise ValueError(f"it has more than {MOST_MODULES:,} modules")
+        if next(made) > MAX_MODULES:
+            raise ValueError(f"it has more than {MAX_MODULES:,} modules")
 
     with (
         patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
@@ -60,7 +60,7 @@ def build(values: dict[str, Any], dtype: str) -> Any:
 
 
 def _with_whole_sizes(family: Any, values: dict[str, Any]) -> dict[str, Any]:
-    """Some tools write every number with a point, and transformers refuses a size of 1536.0."""
+    """Turn sizes such as 1536.0 into integers. Some tools write them so, and transformers refuses them."""
     declared = {field.name: str(field.type) for field in fields(family)}
 
     def read(key: str, value: Any) -> Any:

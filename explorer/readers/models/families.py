@@ -110,7 +110,7 @@ def family_of(config: Config) -> Family:
 
 
 def _has_known_class(config: Config) -> bool:
-    """Models with code of their own often keep the model_type of the family that they changed."""
+    """Return whether the config's class is its family's. Models with their own code often keep a model_type."""
     family, name = (re.sub("_text$|[-_]", "", text) for text in (config.word("model_type"), config.class_name))
     is_known = re.fullmatch(f"{re.escape(family)}({_CLASSES})", name, re.IGNORECASE)
     return not name or bool(is_known and not (name.endswith("CausalLM") and config.flag("is_encoder_decoder")))

@@ -18,7 +18,7 @@ _CONTAINERS = re.compile(r"\b(model|language_model|transformer|backbone|\w+\.\d+
 
 
 def routed(parts: Iterable[Projection], config: Config) -> Iterator[Projection]:
-    """Llama 4's code gives every token to every expert, in one batched call."""
+    """Yield experts as if routed. Llama 4's code gives every token to every expert, in one batched call."""
     for each in parts:
         is_dense = each.batch > 1 and ".experts." in each.name and config.has("num_experts_per_tok")
         yield (
@@ -49,7 +49,7 @@ def fused(parts: list[Projection]) -> list[Projection]:
 def split(
     parts: list[Projection], plan: Mapping[str, str], config: Config, tp: int, notes: list[str]
 ) -> list[Projection]:
-    """By transformers' plan for tensor parallelism, but with heads, experts and the vocabulary as servers have them."""
+    """Split by transformers' tensor-parallel plan, but with heads, experts and vocabulary as servers have them."""
     styles = [plan.get(re.sub(r"\.\d+\.", ".*.", each.name), "") for each in parts]
     if not any("rowwise" in style for style in styles):
         raise Unreadable("transformers has no plan for splitting it among GPUs, so leave --tp out to read its code")
@@ -79,7 +79,7 @@ def split(
 
 
 def counted(parts: Iterable[Projection]) -> list[Projection]:
-    """One for all the layers that have it."""
+    """Merge equal projections into one that counts its layers."""
     calls = Counter[Projection]()
     for each in parts:
         calls[each._replace(name=_short(each.name), layers=1)] += each.layers
@@ -87,7 +87,7 @@ def counted(parts: Iterable[Projection]) -> list[Projection]:
 
 
 def weights(parts: Iterable[Projection]) -> Counter[object]:
-    """What two readings of a model have in common, however they join and name its weights."""
+    """Return what two readings of a model have in common, however they join and name its weights."""
     outputs = Counter[object]()
     for each in parts:
         outputs[each.inputs, each.bias, each.experts, each.chosen, each.batch] += each.outputs * each.layers

@@ -7,7 +7,7 @@ from typing import Any
 from explorer.model.errors import InputError
 from explorer.model.problem import MAX_SIZE
 
-MOST_LAYERS = 10_000
+MAX_LAYERS = 10_000
 ALIASES = {
     "hidden_size": ("n_embd", "n_embed", "d_model", "dim"),
     "num_hidden_layers": ("n_layer", "n_layers", "num_layers", "encoder_layers"),
@@ -44,14 +44,14 @@ class Config:
         return self._find(name)[1] is not None
 
     def size(self, name: str, default: int | None = None) -> int:
-        """Without a default it is needed. With one, 0 also means that it is not set."""
+        """Return a size, which is required unless it has a default. With one, 0 also means that it is not set."""
         key, value = self._find(name)
         if default is not None and value in (None, 0):
             return default
         if value is None:
             others = f" (nor {', '.join(ALIASES[name])})" if name in ALIASES else ""
             raise InputError(f"the config has no {name}{others}")
-        most = MOST_LAYERS if name.endswith(("layers", "layer", "depth")) else MAX_SIZE
+        most = MAX_LAYERS if name.endswith(("layers", "layer", "depth")) else MAX_SIZE
         if type(value) not in (int, float) or not 1 <= value <= most or value != int(value):
             raise InputError(f"{key} is {value!r:.40}, but must be a whole number from 1 to {most:,}")
         return int(value)

@@ -17,7 +17,7 @@ _HYBRID_LAYER = re.compile("linear|mamba|conv|recurrent|hybrid")
 
 
 def _hybrid_key(config: Config) -> str:
-    """The key which shows that some layers have a state-space scan, a recurrence or a convolution for attention."""
+    """Return the key which shows that some layers have a scan, a recurrence or a convolution for attention."""
     lists = ("layer_types", "layers_block_type", "block_types")
     keys = [key for key in lists if any(_HYBRID_LAYER.search(str(kind)) for kind in config.items(key))]
     keys += [key for key, value in config.values.items() if value and _HYBRID_KEY.match(key)]
@@ -25,7 +25,7 @@ def _hybrid_key(config: Config) -> str:
 
 
 class Transformer:
-    """`notes` is complete once `projections` has run."""
+    """A model as the table of families reads it. `notes` is complete once `projections` has run."""
 
     def __init__(self, config: Config, tp: int, fused: bool) -> None:
         if key := _hybrid_key(config):

@@ -23,7 +23,7 @@ _ROUTED = re.compile(r"(?<!shared_)expert", re.IGNORECASE)
 
 
 class OwnCode:
-    """Projections are named by their weights' paths."""
+    """A model as transformers builds it. Projections are named by their weights' paths."""
 
     def __init__(self, values: dict[str, Any], dtype: str) -> None:
         self.notes: list[str] = []
@@ -48,7 +48,7 @@ class OwnCode:
         if defaults := list(_defaults(self.model.config, values)):
             self.notes.append(f"The config leaves these to transformers' defaults: {', '.join(defaults)}.")
         if left := list(self._left_out()):
-            self.notes.append(f"Left out, since the pass makes no product with them: {some(left)}.")
+            self.notes.append(f"Left out, since the pass makes no GEMM with them: {some(left)}.")
 
     def _run(self, module: Any, **inputs: Any) -> list[Projection]:
         self._trace.made = []
@@ -82,7 +82,7 @@ class OwnCode:
         return [each if each in fixed else each._replace(rows=0, chosen=_per_token(each.rows)) for each in made]
 
     def _towers(self) -> Iterator[tuple[str, Any]]:
-        """The whole models inside it that no pass has reached so far."""
+        """Yield the whole models inside it that no pass has reached so far."""
         for path, module in self.model.named_modules():
             if isinstance(module, transformers.PreTrainedModel) and module.config is not self.model.config:
                 reached = any(each.name.startswith(f"{path}.") for each in self._made)
@@ -150,7 +150,7 @@ def _of_module(path: str, module: Any) -> Projection:
 
 
 def _defaults(config: Any, values: dict[str, Any], prefix: str = "", is_flat: bool = False) -> Iterator[str]:
-    """`is_flat`: the language model's sizes stand at the top, where only some families look for them."""
+    """Yield the sizes left to their defaults. If `is_flat`, the language model's stand at the config's top."""
     given = {config.attribute_map.get(key, key) for key in values} | set(values)
     for key, value in vars(config).items():
         if isinstance(value, transformers.PreTrainedConfig):

@@ -28,7 +28,7 @@ class Projection(NamedTuple):
     swapped: bool = False  # that call has the weight as B
 
     def use(self, tokens: int, dtype: str, as_run: bool = False) -> Use:
-        """x[T,I] @ W[O,I].T, which PyTorch hands to cuBLASLt if there is a bias."""
+        """Return the GEMM x[T,I] @ W[O,I].T, which PyTorch hands to cuBLASLt if there is a bias."""
         routed = self.rows or tokens * self.chosen
         in_use = min(self.experts, routed)
         sizes = self.outputs, -(-routed // in_use)

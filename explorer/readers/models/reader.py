@@ -13,8 +13,8 @@ from explorer.readers.models.projection import Projection
 from explorer.readers.models.readings import projections_of
 from explorer.readers.source import MIB, Source
 
-MOST_BYTES = 16 * MIB
-MOST_TOKEN_COUNTS = 20_000
+MAX_BYTES = 16 * MIB
+MAX_TOKEN_COUNTS = 20_000
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*("|\}|$)')
 _MARKS = ("model_type", "architectures", "hidden_size", "num_hidden_layers", *ALIASES["hidden_size"])
 _TEXT_PARTS = ("text_config", "llm_config", "language_config", "thinker_config", "decoder")
@@ -23,7 +23,7 @@ _FOREIGN = "it is JSON, but neither a PyTorch trace nor a model's config: it has
 
 
 def recognises(source: Source) -> bool:
-    """No later format is JSON, so any other JSON is refused here, by what it lacks."""
+    """Return whether the file is a config. No later format is JSON, so other JSON is refused here."""
     if not _JSON.match(source.head_text):
         return '"model_type":' in source.head_text  # behind a comment or a fence, which reading then names
     if not any(f'"{key}"' in source.head_text for key in _MARKS):
@@ -40,7 +40,7 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
 
 
 def _load(source: Source) -> dict[str, Any]:
-    with source.open(MOST_BYTES, "a model's config") as file:
+    with source.open(MAX_BYTES, "a model's config") as file:
         data = file.read()
     try:
         values = json.loads(data)
@@ -55,8 +55,8 @@ def _shapes(values: dict[str, Any], options: ReadOptions) -> Shapes:
     config, left_out = _language_model(values)
     if not options.tokens:
         raise InputError("a model's config does not say how many tokens a call has: give --tokens, as in 1,256,4096")
-    if len(options.tokens) > MOST_TOKEN_COUNTS:
-        raise InputError(f"--tokens has {len(options.tokens):,} values, and the limit is {MOST_TOKEN_COUNTS:,}")
+    if len(options.tokens) > MAX_TOKEN_COUNTS:
+        raise InputError(f"--tokens has {len(options.tokens):,} values, and the limit is {MAX_TOKEN_COUNTS:,}")
     dtype = dtype_name(config.word("dtype") or "f32")
     projections, notes = projections_of(values, config, left_out, dtype, options)
     uses = [each.use(tokens, dtype, options.as_run) for tokens in options.tokens for each in projections]
@@ -65,7 +65,7 @@ def _shapes(values: dict[str, Any], options: ReadOptions) -> Shapes:
 
 
 def _language_model(values: dict[str, Any]) -> tuple[Config, list[str]]:
-    """A nested text config inherits only what holds for the whole model."""
+    """Return the language model's config, and notes. A nested one inherits only what holds for the whole."""
     others = [key for key, part in values.items() if isinstance(part, dict) and re.search("vis|audio|encoder", key)]
     notes = [f"Only the language model is read; left out: {', '.join(others)}."] if others else []
     if key := next((key for key in _TEXT_PARTS if isinstance(values.get(key), dict)), None):
@@ -98,7 +98,7 @@ def _assumptions(projections: list[Projection]) -> Iterator[str]:
 def _general_notes(config: Config, options: ReadOptions, dtype: str) -> Iterator[str]:
     where = f", on one of {options.tp} GPUs" if options.tp > 1 else ""
     yield f"Counts are for one forward pass at each token count{where}."
-    yield "Attention's own products (scores and their weighted sum) are left out: fused kernels run them, not cuBLAS."
+    yield "Attention's own GEMMs (scores and their weighted sum) are left out: fused kernels run them, not cuBLAS."
     if not config.word("dtype"):
         yield "The config gives no dtype, so it is f32."
     if config.has("auto_map"):

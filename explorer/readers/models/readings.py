@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from explorer.model.errors import InputError
 from explorer.model.workload import ReadOptions, Use, merged
 from explorer.readers.models import forms
-from explorer.readers.models.keys import MOST_LAYERS, Config
+from explorer.readers.models.keys import MAX_LAYERS, Config
 from explorer.readers.models.layers import NO_HEAD, Transformer
 from explorer.readers.models.projection import Projection, Unreadable
 
@@ -31,7 +31,7 @@ def has_extra() -> bool:
 def projections_of(
     values: dict[str, Any], text: Config, left_out: list[str], dtype: str, options: ReadOptions
 ) -> Reading:
-    """`text` is the language model among the values, and `left_out` tells what a reading of that alone lacks."""
+    """Read a model. `text` is its language model, and `left_out` tells what a reading of that alone lacks."""
     if not has_extra():
         return _by_table(
             text, left_out, options, f"to read it from its own code, install the models extra, as in {_INSTALL}", False
@@ -51,17 +51,17 @@ def projections_of(
 
 
 def _check_depth(values: dict[str, Any]) -> None:
-    """transformers makes lists as long as a config says."""
+    """Refuse an absurd count of layers, since transformers makes lists as long as a config says."""
     for key, value in values.items():
         if isinstance(value, dict):
             _check_depth(value)
-        elif re.search("layers?$|depth$", key) and type(value) in (int, float) and value > MOST_LAYERS:
+        elif re.search("layers?$|depth$", key) and type(value) in (int, float) and value > MAX_LAYERS:
             Config({key: value}).size(key)
 
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """PyTorch's and transformers' imports make many lasting objects, which the collector walks for seconds."""
+    """Pause the garbage collector, which would walk the objects of PyTorch's imports for seconds."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -139,7 +139,7 @@ def _joined_or_apart(parts: list[Projection], options: ReadOptions) -> list[Proj
 
 
 def _in_table(text: Config, parts: list[Projection]) -> set[Projection]:
-    """Empty unless the table has them all, but for a classifier and those whose rows do not follow the tokens."""
+    """Return the layers' projections if the table has them all, but for a classifier and fixed-size ones."""
     with suppress(InputError):
         ours = (table := Transformer(text, 1, False)).projections()
         layers = [x for x in parts if not x.rows and (table.has_head or re.search(r"\.\d+\.|lm_head", x.name))]

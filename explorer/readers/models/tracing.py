@@ -1,4 +1,4 @@
-"""The products with a weight that a model makes in one pass on the meta device."""
+"""The GEMMs with a weight that a model makes in one pass on the meta device."""
 
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ _STORAGE = ("lda", "ldb", "stride_a", "stride_b")
 
 
 class Trace(TorchDispatchMode):  # type: ignore[misc]
-    """`made` has a projection for each call, named by its weight's path, with the rows that it had."""
+    """Traces a forward pass. `made` has a projection for each call, named by its weight's path."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
                 module.forward = partial(self._experts, path, module)
 
     def _experts(self, path: str, module: Any, hidden: Any, chosen: Any, *_: Any, **__: Any) -> Any:
-        """Stands in for the loop over the experts, which needs the routing's values."""
+        """Replace the loop over the experts, which needs the routing's values."""
         call = (("layout", "NN" if module.is_transposed else "TN"), ("api", "gemm"), ("epilogue", "none"))
         for name in ("gate_up_proj" if module.has_gate else "up_proj", "down_proj"):
             experts, *sizes = getattr(module, name).shape
@@ -60,7 +60,7 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _result(self, op: Any, args: Any, kwargs: Any, leaves: list[Any]) -> Any:
-        """Most meta kernels are slow Python, and each layer repeats the one before."""
+        """Return an operator's result from a cache. Most meta kernels are slow, and each layer repeats the last."""
         if op.is_view or op._schema.is_mutable:
             return op(*args, **kwargs)
         given = [(x.shape, x.stride(), x.dtype, x.is_meta) if isinstance(x, torch.Tensor) else repr(x) for x in leaves]
@@ -89,5 +89,5 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
 
 
 def _flat(*values: Any) -> list[Any]:
-    """An operator's lists are one deep. PyTorch's general flattening takes a third of a pass."""
+    """Flatten an operator's lists, which are one deep. PyTorch's general flattening takes a third of a pass."""
     return [each for value in values for each in (value if isinstance(value, list | tuple) else (value,))]

@@ -40,7 +40,7 @@ class Census:
     ignored: set[str] = field(default_factory=set)
     unread: list[str] = field(default_factory=list)
     outside: int = 0
-    foreign: int = 0
+    not_cublas: int = 0
     idle: int = 0
     outvoted: int = 0
 
@@ -62,13 +62,13 @@ def calls_of(profile: Profile) -> tuple[dict[Subject, Seen], Census]:
 
 
 def period(items: Sequence[object]) -> int:
-    """The length of the shortest beginning of which the whole is a repetition."""
+    """Return the length of the shortest beginning of which the whole is a repetition."""
     lengths = (length for length in range(1, len(items)) if len(items) % length == 0)
     return next((length for length in lengths if items[length:] == items[:-length]), len(items))
 
 
 def _ranges_with_launches(profile: Profile, census: Census) -> Iterator[tuple[Subject, Indices]]:
-    """A launch belongs to the innermost range that states a size; one inside it, such as a step's, is no matter."""
+    """Give each launch to the innermost range that states a size, and yield those ranges with their launches."""
     launches, pairs = profile.launches, [parse_pairs(name) if "=" in name else None for name in profile.range_names]
     sized = np.array([bool(each and each.has_sizes) for each in pairs], bool)[profile.ranges.name]
     ranges, ours = profile.ranges.where(sized), profile.ours[sized]
@@ -90,7 +90,7 @@ def _ranges_with_launches(profile: Profile, census: Census) -> Iterator[tuple[Su
             census.outside = int(is_cublas[rows].sum())
             continue
         kept = rows if ours[index] else rows[is_cublas[rows]]  # under our own ranges, nothing but the library runs
-        census.foreign += len(rows) - len(kept)
+        census.not_cublas += len(rows) - len(kept)
         if len(kept):
             busy[index] = True
             lineage = [index] if ours[index] else _lineage(nesting, index)
@@ -100,7 +100,7 @@ def _ranges_with_launches(profile: Profile, census: Census) -> Iterator[tuple[Su
 
 
 def _lineage(nesting: Nesting, index: int) -> list[int]:
-    """It and the ranges around it, from which it inherits, as in `batch=10` inside `dim=5`."""
+    """Return a range and those around it, from which it inherits, as in `batch=10` inside `dim=5`."""
     found = [index]
     while len(found) < len(FIELDS) and (parent := int(nesting.parents[found[-1]])) != NO_RANGE:
         found.append(parent)

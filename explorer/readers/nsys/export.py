@@ -30,7 +30,7 @@ class Export:
         return {row[1] for row in self.rows(f"PRAGMA table_info({table})")} if table in self.tables else set()
 
     def first_of(self, table: str, *columns: str, otherwise: object = 0) -> str:
-        """SQL for the first of these columns that the table has and the row fills."""
+        """Return SQL for the first of these columns that the table has and the row fills."""
         present = self.columns(table)
         choices = [*(f'{table}."{name}"' for name in columns if name in present), str(otherwise)]
         return f"coalesce({', '.join(choices)})" if len(choices) > 1 else choices[0]

@@ -71,7 +71,7 @@ def _read_marks(marks: Iterable[str]) -> list[Grid]:
 
 
 def _split(family: Sequence[Subject]) -> list[tuple[tuple[Axis, ...], Sequence[Subject]]]:
-    """One map if two of m, n and k were crossed; else lines, along the axis that needs the fewest."""
+    """Return one map if two of m, n and k were crossed, and else lines along the axis that needs the fewest."""
     problems = [subject.problem for subject in family]
     square = family[0].unstated.isdisjoint({"m", "n", "k"}) and all(each.m == each.n == each.k for each in problems)
     names = [name for name in _AXES if name not in (("m", "n", "k") if square else ("dim",))]
@@ -100,7 +100,7 @@ def _lines(family: Sequence[Subject], axis: Axis) -> list[list[Subject]]:
 
 
 def _axis(name: str, problems: Sequence[Problem]) -> Axis:
-    """A packed leading dimension follows the sizes, so it makes no axis by itself."""
+    """Return an axis. A packed leading dimension follows the sizes, so it makes no axis by itself."""
     if name in _STORAGE and all(getattr(each, name) is None for each in problems):
         return Axis(name, ())
     return Axis(name, tuple(sorted({_coordinate(each, name) for each in problems})))
@@ -124,7 +124,7 @@ def _point(grid: Grid, problem: Problem) -> int | None:
 
 
 def _labels(subject: Subject, fields: Mapping[str, Any], told: Sequence[str]) -> tuple[str, str]:
-    """The label and the series, from the stated fields in which the grids differ."""
+    """Return the label and the series, from the stated fields in which the grids differ."""
     plain = Problem(1, 1, 1, dtype=fields["dtype"]).as_dict()
     shown = {
         name: fields[name]

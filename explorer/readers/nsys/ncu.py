@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from explorer.model.workload import Kernels
 from explorer.readers.nsys import report_cells as cells
 from explorer.readers.source import Source
-from explorer.readers.tally import Tally
+from explorer.readers.totals import Totals
 
 _DURATION = "gpu__time_duration.sum"
 _HEADER_WORD = re.compile("kernel name", re.IGNORECASE)
@@ -18,7 +18,7 @@ _TIMES = "ncu runs each kernel alone, by default with cold caches and fixed cloc
 
 @dataclass
 class _Reader:
-    tally: Tally = field(default_factory=Tally)
+    sums: Totals = field(default_factory=Totals)
     columns: list[str] = field(default_factory=list)
     delimiter: str = ""
     unit: str = ""  # the raw page gives it in the row below the header
@@ -48,7 +48,7 @@ class _Reader:
             ranges = (match[1] for name, text in row.items() if "range:" in name and (match := _RANGE.search(text)))
             range = next(ranges, "")
             kernel = row["kernel name"].removeprefix(f"{range}/")  # as --print-nvtx-rename joins them
-            self.tally.add(range, kernel, us * launches, launches, cells.grid(row.get("grid size", "")))
+            self.sums.add(range, kernel, us * launches, launches, cells.grid(row.get("grid size", "")))
 
 
 def recognises(source: Source) -> bool:
@@ -57,11 +57,11 @@ def recognises(source: Source) -> bool:
 
 def read_kernels(source: Source) -> Kernels:
     cells.read_lines(source, (reader := _Reader()).read)
-    if not reader.tally.totals:
+    if not reader.sums.totals:
         raise source.error(f"it is Nsight Compute's CSV, but has no kernel's duration: add --metrics {_DURATION}")
     untimed = sum(not has for has in reader.timed.values())
     notes = [f"Launches left out for lack of a duration: {untimed:,}."] if untimed else []
-    return Kernels(reader.tally.totals, [*notes, _TIMES])
+    return Kernels(reader.sums.totals, [*notes, _TIMES])
 
 
 def _header(line: str) -> tuple[list[str], str] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from explorer.model.workload import Kernels
 from explorer.readers.nsys import report_cells as cells
 from explorer.readers.source import Source
-from explorer.readers.tally import Tally
+from explorer.readers.totals import Totals
 
 _BANNER = re.compile(r'[\s"]*={2,}\d*={2,}(.*)')
 _OURS = re.compile(r"==\d*== (?:NVPROF is profiling|Profiling result)")
@@ -35,7 +35,7 @@ class _Table:
     type: str = _GPU  # text names it only in the first row of each
 
     def row(self, line: str, more: Iterator[str]) -> dict[str, str] | None:
-        """None for a line that is no row."""
+        """Read a line as a row, or return None if it is none."""
         row = self._csv_row(line, more) if self.delimiter else self._text_row(line)
         if row:
             self.type = row.get("type") or self.type
@@ -63,8 +63,8 @@ class _Table:
 
 @dataclass
 class _Reader:
-    trace: Tally = field(default_factory=Tally)
-    summary: Tally = field(default_factory=Tally)
+    trace: Totals = field(default_factory=Totals)
+    summary: Totals = field(default_factory=Totals)
     table: _Table | None = None
     wanted: bool = True  # the sections on API calls and on NVTX ranges have the same header as that on kernels
     unended: bool = False
@@ -87,15 +87,15 @@ class _Reader:
             self.table, self.wanted = None, title.strip().startswith("Profiling")
 
     def _add(self, row: dict[str, str], delimiter: str) -> None:
-        tally = self.summary if "calls" in row else self.trace
+        sums = self.summary if "calls" in row else self.trace
         name = _LAUNCH_ID.sub("", row["name"])
         if not (name or any(map(cells.TOTAL.fullmatch, row.values()))):
             raise ValueError("it names no kernel: is the file cut off?")
         if name and not cells.is_transfer(name) and ("calls" in row or row["grid"].strip()):  # API calls have no grid
             us = cells.microseconds(row, "time", row["unit"], delimiter)
-            tally.add("", name, us, cells.count(row, "calls", delimiter), cells.grid(row.get("grid", "")))
+            sums.add("", name, us, cells.count(row, "calls", delimiter), cells.grid(row.get("grid", "")))
         else:
-            tally.skip_transfer()
+            sums.skip_transfer()
 
 
 def recognises(source: Source) -> bool:
@@ -104,10 +104,10 @@ def recognises(source: Source) -> bool:
 
 def read_kernels(source: Source) -> Kernels:
     cells.read_lines(source, (reader := _Reader()).read)
-    tally = reader.trace if reader.trace.totals else reader.summary  # with both, they are the same launches
-    if not tally.totals:
+    sums = reader.trace if reader.trace.totals else reader.summary  # with both, they are the same launches
+    if not sums.totals:
         raise source.error("it is nvprof's output, but lists no kernel with its time: use nvprof --print-gpu-trace")
-    return Kernels(tally.totals, [*tally.notes, *[cells.UNENDED] * reader.unended, _NO_RANGES])
+    return Kernels(sums.totals, [*sums.notes, *[cells.UNENDED] * reader.unended, _NO_RANGES])
 
 
 def _header(line: str) -> _Table | None:

@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
         return Pairs(outer.fields | self.fields, words, (*outer.ignored, *self.ignored))
 
     def problem(self) -> Problem:
-        """A size that is not stated is 1, and any other field has its default."""
+        """Make a Problem. A size that is not stated is 1, and any other field has its default."""
         stated = {name: _value(name, text) for name, text in self.fields.items()}
         return Problem(**dict.fromkeys("mnk", 1) | stated)  # type: ignore[arg-type]
 

@@ -25,7 +25,7 @@ class Ranges(NamedTuple):
 
 
 class Nesting:
-    """The innermost range is the last begun of those still open: start/end ranges and domains need not nest."""
+    """Finds the innermost range, which is the last begun of those still open, since ranges need not nest."""
 
     def __init__(self, ranges: Ranges) -> None:
         self.parents: Indices = np.full(len(ranges.start), NO_RANGE)  # what was innermost when each began
@@ -40,7 +40,7 @@ class Nesting:
         return found
 
     def _timeline(self, ranges: Ranges, rows: Indices) -> tuple[Indices, Indices]:
-        """The times at which the innermost range changes, and which it is before the first and after each."""
+        """Return the times at which the innermost range changes, and which it is before the first and after each."""
         rows = rows[np.lexsort((-ranges.end[rows], ranges.start[rows]))]
         changes: list[int] = []
         owners, parents, stack = [NO_RANGE], [], [(NO_RANGE, NEVER + 2)]
@@ -60,7 +60,7 @@ class Nesting:
 
 
 def groups(values: Indices) -> Iterator[tuple[int, Indices]]:
-    """Each distinct value, and where it stands, in order."""
+    """Yield each distinct value, and where it stands, in order."""
     order = np.argsort(values, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(values[order])) + 1):
         if len(rows):

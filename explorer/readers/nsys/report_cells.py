@@ -24,7 +24,7 @@ _TRANSFER = re.compile(r"\[(?:CUDA (?:mem|Unified)|Unified Memory)", re.IGNORECA
 
 
 def read_lines(source: Source, read: Callable[[str, Iterator[str]], None]) -> None:
-    """`read` gets each line, and those after it, which it takes if a quoted cell goes on there."""
+    """Give `read` each line, and those after it, which it takes if a quoted cell goes on there."""
     with source.open_text(LIMIT, "a profiler's report") as text:
         lines = enumerate(text, 1)
         more = (line for _, line in lines)
@@ -38,7 +38,7 @@ def read_lines(source: Source, read: Callable[[str, Iterator[str]], None]) -> No
 
 
 def first_lines(source: Source) -> list[str]:
-    """Those among which a header may stand. A header is short, whatever the program printed before it."""
+    """Return the lines among which a header may stand. A header is short, whatever was printed before it."""
     return [line for line in source.head_text.splitlines() if len(line) < 1000]
 
 
@@ -52,7 +52,7 @@ def split(line: str, delimiter: str, more: Iterable[str] = ()) -> list[str]:
 
 
 def titles(line: str) -> tuple[list[str], str]:
-    """A header's titles in lower case, and its delimiter. On the screen there is none, but gaps."""
+    """Return a header's titles in lower case, and its delimiter. Terminal output has gaps in its place."""
     line = normalize("NFKC", line).lower().strip(" \n")
     if (delimiter := max(DELIMITERS, key=line.count)) not in line:
         return GAP.split(line), ""
@@ -62,7 +62,7 @@ def titles(line: str) -> tuple[list[str], str]:
 
 
 def is_blank(line: str) -> bool:
-    """Or a mere rule."""
+    """Return whether a line is blank, or a mere rule."""
     return not line.strip(' \t\n,;"|+:=-─') or line.startswith("```")
 
 
@@ -71,7 +71,7 @@ def is_transfer(name: str) -> bool:
 
 
 def microseconds(row: Mapping[str, str], column: str, unit: str, delimiter: str) -> float:
-    """Nsight Systems' window writes a unit in each cell."""
+    """Read a cell as µs. The Nsight Systems window writes a unit in each cell."""
     cell, unit = own.groups() if (own := _WITH_UNIT.fullmatch(row[column])) else (row[column], unit)
     if not (match := _UNIT.fullmatch(unit.lower())):
         raise ValueError(f"{unit[:20]!r} is not a unit of time")
@@ -79,7 +79,7 @@ def microseconds(row: Mapping[str, str], column: str, unit: str, delimiter: str)
 
 
 def _amount(cell: str, row: Mapping[str, str], delimiter: str, is_whole: bool) -> float:
-    """The locale's marks are told from the row. Else 12.416 launches or ns are thousands, and the rest is English."""
+    """Read a number by the row's locale. If it shows none, 12.416 launches or ns are thousands."""
     if cell.isdecimal() and len(cell) < 18:
         return float(cell)
     if len({*(found := readings(cell)).values()}) > 1:
@@ -93,7 +93,7 @@ def _amount(cell: str, row: Mapping[str, str], delimiter: str, is_whole: bool) -
 
 
 def count(row: Mapping[str, str], column: str, delimiter: str) -> int:
-    """1 if the report has no such column: a row is then one launch."""
+    """Read a count of launches, which is 1 if the report has no such column."""
     value = _amount(row[column], row, delimiter, is_whole=True) if column and column in row else 1.0
     if not (1 <= value < 1e12 and value.is_integer()):
         raise ValueError(f"{row[column][:40]!r} is not a count of launches")
@@ -110,6 +110,6 @@ def named(columns: list[str], cells: list[str]) -> dict[str, str]:
 
 
 def check_width(columns: list[str], cells: list[str]) -> None:
-    """Empty cells past the header's end are a spreadsheet's."""
+    """Raise unless the row fits the header. A spreadsheet may add empty cells past its end."""
     if len(cells) < len(columns) or any(cells[len(columns) :]):
         raise ValueError(f"it has {len(cells)} cells, and its header {len(columns)}: is the file cut off?")

@@ -58,7 +58,7 @@ def _place(profile: Profile, seen: Mapping[Subject, Seen], source: Source) -> li
 
 
 def _stretches(placed: Placed, seen: Mapping[Subject, Seen]) -> Iterator[tuple[int, int, Selection]]:
-    """First point, last point and what ran there; a later stretch overwrites an earlier one.
+    """Yield first point, last point and what ran there; a later stretch overwrites an earlier one.
 
     A sweep traces both ends of each region. More than two alike in a row mean that a region between them is missing.
     """
@@ -111,7 +111,7 @@ def _of_a_sweep(run: ImportedRun, placed: Sequence[Placed]) -> Iterator[str]:
 def _left_out(census: Census) -> Iterator[str]:
     counts = {
         "cuBLAS launches under no range with sizes": census.outside,
-        "launches under such ranges that are not cuBLAS's": census.foreign,
+        "launches under such ranges that are not cuBLAS's": census.not_cublas,
         "ranges with sizes but no cuBLAS kernel": census.idle,
         "calls that ran other kernels than most of their problem's": census.outvoted,
     }

@@ -13,7 +13,7 @@ from explorer.model.workload import Kernels
 from explorer.readers.nsys import report_cells as cells
 from explorer.readers.source import Source
 from explorer.readers.tables.numbers import is_number
-from explorer.readers.tally import Tally
+from explorer.readers.totals import Totals
 
 
 class Report(NamedTuple):
@@ -64,7 +64,7 @@ class _Section:
     delimiter: str  # none on the screen,
     report: Report | None
     spans: list[tuple[int, int]] = field(default_factory=list)  # where the rule below the header shows the columns
-    tally: Tally = field(default_factory=Tally)
+    sums: Totals = field(default_factory=Totals)
     us: float = 0.0
     notes: dict[str, None] = field(default_factory=dict)
     stray: str = ""  # the last line that was no row
@@ -87,14 +87,14 @@ class _Section:
             self.notes[cells.UNENDED] = None
         self.us, self.stray = self.us + us, ""
         if cells.is_transfer(name) or (report.also == "category" and row["category"] != "CUDA_KERNEL"):
-            self.tally.skip_transfer()
+            self.sums.skip_transfer()
             return
         launches = cells.count(row, report.launches, self.delimiter)
         grid = cells.grid(*(row.get(column, "") for column in ("grdx", "grdy", "grdz", "gridxyz")))
-        self.tally.add(*_range_and_kernel(row, name), us * (launches if report.time == "kavg" else 1), launches, grid)
+        self.sums.add(*_range_and_kernel(row, name), us * (launches if report.time == "kavg" else 1), launches, grid)
 
     def _on_screen(self, line: str) -> list[str]:
-        """By position, since cells may be empty or hold spaces. A paste that has lost its alignment still has gaps."""
+        """Split a line by position, since cells may be empty or hold spaces; or by gaps, if it is not aligned."""
         starts = [start for start, _ in self.spans]
         if len(starts) == len(self.columns) and not any(line[end : end + 2].strip() for _, end in self.spans[:-1]):
             return [line[start:end].strip() for start, end in pairwise([0, *starts[1:], len(line)])]
@@ -104,7 +104,7 @@ class _Section:
         return cells.microseconds(row, report.time, self.units[report.time] or "ns", self.delimiter)
 
     def _is_total(self, row: dict[str, str], report: Report) -> bool:
-        """A kernel or a range may be called total too, but then its row is whole, and its time no sum."""
+        """Return whether a row is a total. A kernel or range of that name has a whole row, and its time is no sum."""
         if (name := row[report.kernel]) and not cells.TOTAL.fullmatch(name):
             return bool(cells.TOTAL.fullmatch(row.get("time%", "")))
         is_sum = self.us and is_number(row[report.time]) and isclose(self._us(row, report), self.us, rel_tol=1e-6)
@@ -145,10 +145,10 @@ def read_kernels(source: Source) -> Kernels:
     if not useful:
         why = "of another kind than those that list kernels, or its lines are wrapped"
         raise source.error(f"it is an nsys stats report {why}: make one with {_USE}")
-    chosen = next((section for section in useful if section.tally.totals), None)
+    chosen = next((section for section in useful if section.sums.totals), None)
     if chosen is None:
         raise source.error("its report lists no kernel: is the file cut off, or was CUDA not traced (nsys -t cuda)?")
-    return Kernels(chosen.tally.totals, _notes(chosen, len(reader.sections)))
+    return Kernels(chosen.sums.totals, _notes(chosen, len(reader.sections)))
 
 
 def _header(line: str) -> _Section | None:
@@ -176,9 +176,9 @@ def _range_and_kernel(row: dict[str, str], name: str) -> tuple[str, str]:
 
 
 def _notes(chosen: _Section, reports: int) -> list[str]:
-    ranges_of = Counter(total.kernel for total in chosen.tally.totals if total.range)
-    notes = [*chosen.tally.notes, *chosen.notes]
-    if any("…" in total.kernel or total.kernel.endswith("...") for total in chosen.tally.totals):
+    ranges_of = Counter(total.kernel for total in chosen.sums.totals if total.range)
+    notes = [*chosen.sums.notes, *chosen.notes]
+    if any("…" in total.kernel or total.kernel.endswith("...") for total in chosen.sums.totals):
         notes.append(_SHORTENED)
     if reports > 1 and chosen.report:
         notes.append(f"Of the {reports} reports in the file, only the first {chosen.report.name} is read.")

@@ -95,7 +95,7 @@ def _kernel_names(export: Export, ids: Indices) -> Iterator[str]:
 
 
 def _launch_calls(export: Export, processes: Indices, correlations: Indices) -> tuple[Indices, Indices]:
-    """Each kernel's thread and time. Correlation IDs repeat between processes; a graph's kernels share one.
+    """Return each kernel's thread and time. Correlation IDs repeat between processes; a graph's kernels share one.
 
     The calls can far outnumber the kernels, so they are never all in memory.
     """
@@ -132,7 +132,7 @@ def _ranges(export: Export) -> tuple[Ranges, list[str]]:
 
 
 def _our_domains(export: Export) -> set[tuple[int, int]]:
-    """Each process numbers its own domains."""
+    """Return the ids of explorer's NVTX domain. Each process numbers its own domains."""
     named = _events(export, DOMAIN_NAME)
     return {(thread >> THREAD_BITS, domain) for _, _, thread, domain, text in named if text == OUR_DOMAIN}
 
@@ -143,7 +143,7 @@ def _marks(export: Export, process: int, domain: int) -> list[str]:
 
 
 def _events(export: Export, *types: int) -> Iterable[tuple[int, int, int, int, str]]:
-    """Start, end, thread, domain and text."""
+    """Return each NVTX event's start, end, thread, domain and text."""
     if not export.columns(NVTX) >= {"start", "eventType"}:
         return ()
     start, thread, domain = (export.first_of(NVTX, name) for name in ("start", "globalTid", "domainId"))
@@ -168,13 +168,13 @@ def _hidden_graphs(export: Export) -> Iterator[str]:
 
 
 def _environment(export: Export) -> Environment:
-    """A profile names no library's version, and lists every GPU of the machine, used or not."""
+    """Describe the GPU. A profile names no library's version, and lists every GPU of the machine, used or not."""
     columns = ("name", "computeMajor", "computeMinor", "smCount", "l2CacheSize", "totalMemory")
-    cards = _distinct(export, "TARGET_INFO_GPU", *columns)
+    gpus = _distinct(export, "TARGET_INFO_GPU", *columns)
     date = "".join(str(time)[:10] for (time,) in _distinct(export, "TARGET_INFO_SESSION_START_TIME", "utcTime")[:1])
-    if len({card[0] for card in cards}) != 1 or not all(isinstance(number, int) for number in cards[0][1:]):
-        return Environment(" or ".join(sorted({str(card[0]) for card in cards})) or "An unnamed GPU", date=date)
-    name, major, minor, sm_count, l2_bytes, memory_bytes = cards[0]
+    if len({gpu[0] for gpu in gpus}) != 1 or not all(isinstance(number, int) for number in gpus[0][1:]):
+        return Environment(" or ".join(sorted({str(gpu[0]) for gpu in gpus})) or "An unnamed GPU", date=date)
+    name, major, minor, sm_count, l2_bytes, memory_bytes = gpus[0]
     return Environment(str(name), f"{major}.{minor}" if major else "", sm_count, l2_bytes, memory_bytes, date=date)
 
 
@@ -186,7 +186,7 @@ def _distinct(export: Export, table: str, first: str, *others: str) -> list[tupl
 
 
 def _batches(export: Export, table: str, *expressions: str) -> Iterator[list[Indices]]:
-    """The columns of some rows at a time. They come as text, which costs far less than a Python object a cell."""
+    """Yield the columns of some rows at a time. They come as text, which costs far less than an object a cell."""
     cells = ", ".join(f"{_integers(expression)} AS c{number}" for number, expression in enumerate(expressions))
     joined = ", ".join(f"CAST(group_concat(c{number}) AS BLOB)" for number in range(len(expressions)))
     some = f"SELECT rowid AS place, {cells} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {ROWS_AT_ONCE}"
@@ -197,5 +197,5 @@ def _batches(export: Export, table: str, *expressions: str) -> Iterator[list[Ind
 
 
 def _integers(*expressions: str) -> str:
-    """SQLite lets any cell hold any type."""
+    """Return SQL that holds where these columns are integers, since SQLite lets any cell hold any type."""
     return ", ".join(f"CAST({expression} AS INTEGER)" for expression in expressions)

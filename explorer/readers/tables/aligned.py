@@ -27,7 +27,7 @@ def split_lines(text: str) -> Iterator[list[str]]:
 
 
 def _by_position(titles: list[Word], words: list[Word]) -> list[str] | None:
-    """None unless each number stands alone under a title, flush with one of its ends."""
+    """Return cells by position, or None unless each number stands alone under a title, flush with one end."""
     cells: list[list[str]] = [[] for _ in titles]
     at = 0
     for word in words:

@@ -62,7 +62,7 @@ class Header:
 
     @cached_property
     def is_ours(self) -> bool:
-        """Written by explorer itself."""
+        """Whether explorer itself wrote the table."""
         return {"api", "dtype_b", "out_dtype", "stride_c", "fast_accum", "sm_count", "workspace"} <= set(self.titles)
 
     @cached_property
@@ -82,7 +82,7 @@ def meanings(titles: Sequence[str]) -> set[str]:
 
 
 def is_header(titles: Sequence[str]) -> bool:
-    """Other tables have a size too, so that word alone makes none."""
+    """Return whether titles are a header. Other tables have a size too, so that word alone makes none."""
     named = meanings([title for title in titles if _key_and_unit(title)[0] != "size"])
     return "shape" in named or named >= set("mnk")
 
@@ -109,14 +109,14 @@ def read_header(titles: Sequence[str]) -> Header:
 
 
 def _key_and_unit(title: str) -> tuple[str, str]:
-    """What stands in brackets may be a unit, or a mere remark as in `M (rows)`."""
+    """Split a title into its key and what stands in brackets: a unit, or a mere remark as in `M (rows)`."""
     parts = _TITLE.fullmatch(normalize("NFKC", title[:80]).lower().replace("×", "x"))
     assert parts
     return re.sub(r"[\W_]", "", parts[1]), re.sub(r"[\s,.']", "", parts[2] or parts[3] or "").replace("*", "x")
 
 
 def _factor(key: str, name: str, unit: str) -> int:
-    """0 if the unit shows that the column is about something else."""
+    """Return a unit's factor, or 0 if the unit shows that the column is about something else."""
     if (name == "workspace" and unit in ("kb", "mb", "gb", "k", "m")) or (name in ("m", "n", "batch") and unit == "k"):
         raise InputError(
             f"the unit of {name}, {unit.upper()}, may count in 1000s or 1024s: write MiB, x1000 or the like"

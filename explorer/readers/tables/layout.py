@@ -31,7 +31,7 @@ class Table:
 
 @dataclass
 class Layout:
-    """Every row that is not blank is a header, in a table, or listed as left out."""
+    """A sheet's structure. Every row that is not blank is a header, in a table, or listed as left out."""
 
     tables: list[Table] = field(default_factory=list)
     left_out: dict[str, list[int]] = field(default_factory=dict)  # row numbers by reason
@@ -73,7 +73,7 @@ def lay_out(sheet: Sheet) -> Layout:
 
 
 def _may_shift(header: Header) -> bool:
-    """Whether a title of two words, such as `batch size` or `kernel name`, may end before the last column in use."""
+    """Return whether a title of two words, such as `batch size`, may end before the last column in use."""
     used = set(header.columns.values())
     worded = {at for name, at in header.columns.items() if name not in ("m", "n", "k")}
     skips_a_title = max(used) >= len(used)
@@ -81,7 +81,7 @@ def _may_shift(header: Header) -> bool:
 
 
 def check_widths(sheet: Sheet, table: Table) -> None:
-    """In a text file, a separator too many moves every later cell into the wrong column."""
+    """Raise if a row is too wide. In a text file, one separator too many moves every later cell."""
     if not sheet.separator or not table.rows:
         return
     width, usual = len(table.header.titles), min(len(row.cells) for row in table.rows)
@@ -106,7 +106,7 @@ def _header(row: Row) -> Header:
 
 
 def _remark(header: Header, row: Row) -> str:
-    """Why a row inside a table is no problem, if it is none."""
+    """Return why a row inside a table is no problem, if it is none."""
     first, sizes = row.filled[0], header.sizes(row.cells)
     if not any(size.strip("-–") for size in sizes) or (len(row.filled) == 1 and first[0].isalpha()):
         return "no sizes"

@@ -52,18 +52,18 @@ def is_number(text: str) -> bool:
 
 
 def may_be_rounded(text: str) -> bool:
-    """As 1.31E+05 is, which a spreadsheet saves for 131072."""
+    """Return whether a number may be rounded, as 1.31E+05 is, which a spreadsheet saves for 131072."""
     return bool((short := _SCIENTIFIC.search(text)) and len(short[1]) < int(short[2]))
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
-    """Nothing if no cell shows it, or if they disagree."""
+    """Return the decimal mark, or an empty string if no cell shows it or they disagree."""
     shown = {next(iter(found)) for cell in set(cells) if len(found := readings(cell)) == 1}
     return shown.pop() if len(shown) == 1 else ""
 
 
 def readings(text: str) -> dict[str, Decimal]:
-    """Its value under each decimal mark with which it is a number."""
+    """Return a text's value under each decimal mark with which it is a number."""
     text = text.removeprefix("'").replace("\u2212", "-")
     return {
         mark: Decimal(_NEITHER.sub("", text).replace("," if mark == "." else ".", "").replace(",", "."))

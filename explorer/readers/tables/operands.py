@@ -17,7 +17,7 @@ _COMPUTES |= {f"f32_{fast}{name}": f"fast-{name}" for fast in ("", "fast_") for 
 
 
 def types(given: Mapping[str, str]) -> dict[str, str]:
-    """The fields that are types, in explorer's words."""
+    """Return the fields that are types, under explorer's names."""
     operands = zip(OPERANDS, ("dtype", "dtype_b", "out_dtype", "out_dtype"), strict=True)
     found = {name: given[column].partition(":")[0] for column, name in operands if column in given}
     found |= {name: given[name] for name in ("dtype", "dtype_b", "out_dtype", "bias_dtype", "compute") if name in given}
@@ -32,7 +32,7 @@ def types(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def storage(given: Mapping[str, str]) -> tuple[str, str] | None:
-    """The layout and the convention, if the operands state them: a row-major output is the torch convention."""
+    """Return the layout and convention, if the operands state them. A row-major output is torch's convention."""
     a, b, c, d = orders = [given.get(column, "").lower().partition(":")[2] for column in OPERANDS]
     if not any(orders):
         return None

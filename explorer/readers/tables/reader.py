@@ -48,7 +48,7 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
 
 
 def _separator(source: Source) -> str:
-    """The one that splits a line into the most known titles. Two sizes will do, so that the third is asked for."""
+    """Return the separator that gives the most known titles. Two sizes will do, so the third is asked for."""
     best, most = "", (False, 0)
     # Without its NULs, UTF-16 is known for a table too, and gets advice instead of a plain refusal.
     text = source.head_text.replace("\0", "")

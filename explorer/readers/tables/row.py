@@ -13,7 +13,7 @@ from explorer.readers.tables.header import Header
 from explorer.readers.tables.numbers import Numbers, is_number
 from explorer.readers.tables.operands import storage, types
 
-MOST_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
+MAX_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
 
 _WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace", "sm_count")
 _WORDS = ("api", "epilogue", "scaling", "scaling_b", "groups")
@@ -37,8 +37,8 @@ def read_use(header: Header, cells: list[str], numbers: Numbers, convention: str
         if name in header.columns and name not in given:
             raise InputError(f"{name} is missing")
     count = numbers.whole("count", given.get("count", "1"))
-    if not 0 <= count <= MOST_CALLS:
-        raise InputError(f"count is {count}, but must be from 0 to {MOST_CALLS:,}")
+    if not 0 <= count <= MAX_CALLS:
+        raise InputError(f"count is {count}, but must be from 0 to {MAX_CALLS:,}")
     layout, convention = storage(given) or (given.get("layout", ""), convention)
     problem = Problem(**to_blas(_fields(given, numbers) | {"layout": _layout(layout, given)}, convention))
     algo = Algo(*map(int, given["algo"].split("/"))) if _ALGO.fullmatch(given.get("algo", "")) else None
@@ -93,7 +93,7 @@ def _transpose(operand: str, text: str) -> str:
 
 
 def _has_bias(text: str, numbers: Numbers) -> bool:
-    """Some tables give the bias's length."""
+    """Read a cell of the bias column, in which some tables give the bias's length."""
     return numbers.whole("bias", text) > 0 if is_number(text) else _yes("bias", text)
 
 

@@ -13,9 +13,9 @@ from explorer.model.errors import InputError
 from explorer.readers.source import GIB, MIB, Source
 from explorer.readers.tables.aligned import split_lines
 
-MOST_BYTES = 32 * MIB  # of a workbook, unpacked
-MOST_ROWS = 200_000
-MOST_CELLS = 10_000_000
+MAX_BYTES = 32 * MIB  # of a workbook, unpacked
+MAX_ROWS = 200_000
+MAX_CELLS = 10_000_000
 MAX_RECORDING_BYTES = 4 * GIB
 _RECORDING = b"m,n,k,batch,dtype,layout,count,api,dtype_b,out_dtype,compute,"
 _KIND = "a table"
@@ -45,7 +45,7 @@ def is_workbook(source: Source) -> bool:
 
 def read_text(source: Source, separator: str) -> Sheet:
     is_recording = source.head.startswith(_RECORDING)  # whatever `record` writes must be read
-    with source.open_text(MAX_RECORDING_BYTES if is_recording else MOST_BYTES, _KIND) as file:
+    with source.open_text(MAX_RECORDING_BYTES if is_recording else MAX_BYTES, _KIND) as file:
         text = file.read()
     if "\0" in text:
         raise source.error("it holds NUL bytes, so it is damaged or not UTF-8: save it as CSV UTF-8")
@@ -62,12 +62,12 @@ def read_text(source: Source, separator: str) -> Sheet:
 
 
 def read_workbook(source: Source) -> list[Sheet]:
-    with source.open(MOST_BYTES, _KIND) as file:
+    with source.open(MAX_BYTES, _KIND) as file:
         data = file.read()
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
-                raise source.error(f"it is larger unpacked than {MOST_BYTES // MIB} MiB, the limit for {_KIND}")
+            if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+                raise source.error(f"it is larger unpacked than {MAX_BYTES // MIB} MiB, the limit for {_KIND}")
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles that openpyxl lacks
             return list(_sheets(source, data))
     except InputError:
@@ -77,7 +77,7 @@ def read_workbook(source: Source) -> list[Sheet]:
 
 
 def _sheets(source: Source, data: bytes) -> Iterator[Sheet]:
-    """Row by row, since one stray cell far out would make a DataFrame of billions."""
+    """Read a workbook row by row, since one stray cell far out would make a DataFrame of billions."""
     from openpyxl import load_workbook  # type: ignore[import-untyped, unused-ignore]
 
     values, formulas = (load_workbook(io.BytesIO(data), read_only=True, data_only=only) for only in (True, False))
@@ -96,7 +96,7 @@ def _sheets(source: Source, data: bytes) -> Iterator[Sheet]:
 
 
 def _merged_cells(sheet: Any, rows: dict[int, list[str]]) -> Iterator[int]:
-    """Gives each merged cell its range's value, and yields the work done. A title spreads over no more columns."""
+    """Give each merged cell its range's value, and yield the work done. A title spreads over no more columns."""
     from openpyxl.utils import range_boundaries  # type: ignore[import-untyped, unused-ignore]
 
     with sheet._get_source() as file:  # openpyxl lists the ranges only of a sheet that it holds cell by cell
@@ -118,7 +118,7 @@ def _all_rows(sheet: Any) -> Any:
 
 
 def _text(saved: Any, typed: Any) -> str:
-    """A formula that was never calculated is given as typed, so that it is not taken for an empty cell."""
+    """Return a cell's text. A formula that was never calculated is given as typed, and not as an empty cell."""
     value = typed.value if saved.value is None and saved.data_type == "n" else saved.value
     text = "" if value is None else str(value).strip()
     # A fourth decimal keeps a true number from looking like a group of thousands.
@@ -126,5 +126,5 @@ def _text(saved: Any, typed: Any) -> str:
 
 
 def _check_extent(source: Source, rows: int, cells: int) -> None:
-    if rows > MOST_ROWS or cells > MOST_CELLS:
-        raise source.error(f"it has more than {MOST_ROWS:,} rows or {MOST_CELLS:,} cells, the limit for {_KIND}")
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        raise source.error(f"it has more than {MAX_ROWS:,} rows or {MAX_CELLS:,} cells, the limit for {_KIND}")

@@ -17,7 +17,7 @@ _OPERATOR = re.compile(r"::|Backward\d*$")
 
 
 @dataclass(eq=False, slots=True)
-class Span:
+class Interval:
     """Something that a thread of the host did. Times are in µs."""
 
     name: str
@@ -28,7 +28,7 @@ class Span:
 
     @property
     def middle(self) -> float:
-        """Older traces round to 1 µs, so a span's ends can touch its neighbours."""
+        """The time halfway through. Older traces round to 1 µs, so an interval's ends can touch its neighbours."""
         return self.start + (self.end - self.start) / 2
 
 
@@ -43,9 +43,9 @@ class Ran(NamedTuple):
 @dataclass
 class Events:
     kernels: list[Ran] = field(default_factory=list)
-    launches: dict[object, Span] = field(default_factory=dict)  # by correlation; a graph's kernels share one
-    ops: list[Span] = field(default_factory=list)
-    annotations: list[Span] = field(default_factory=list)
+    launches: dict[object, Interval] = field(default_factory=dict)  # by correlation; a graph's kernels share one
+    ops: list[Interval] = field(default_factory=list)
+    annotations: list[Interval] = field(default_factory=list)
 
 
 def read_events(source: Source) -> Events:
@@ -67,7 +67,7 @@ class _Collector:
     def __init__(self) -> None:
         self.seen = 0
         self._events = Events()
-        self._maybe_annotations: list[Span] = []
+        self._maybe_annotations: list[Interval] = []
         self._is_old = False
 
     def take(self, event: dict[str, Any]) -> dict[str, Any] | None:
@@ -103,21 +103,21 @@ class _Collector:
 
 
 def _text(name: object) -> str:
-    """JSON can spell half a surrogate pair, which no terminal or file takes."""
+    """Repair a name. JSON can spell half a surrogate pair, which no terminal or file takes."""
     return str(name).encode(errors="replace").decode()
 
 
-def _span(name: str, event: dict[str, Any], args: dict[str, Any]) -> Span:
+def _span(name: str, event: dict[str, Any], args: dict[str, Any]) -> Interval:
     start, length = float(event["ts"]), float(event["dur"])
     if not math.isfinite(start + length):
         raise ValueError(name)
-    return Span(name, (str(event.get("pid")), str(event.get("tid"))), start, start + length, args)
+    return Interval(name, (str(event.get("pid")), str(event.get("tid"))), start, start + length, args)
 
 
-def innermost(around: Iterable[Span], spans: Iterable[Span]) -> dict[Span, Span]:
-    """For each of `spans` that lies within any of `around` on its own thread, the one of them that began last."""
+def innermost(around: Iterable[Interval], spans: Iterable[Interval]) -> dict[Interval, Interval]:
+    """Return, for each of `spans` within any of `around` on its own thread, the one that began last."""
     waiting = {thread: each[::-1] for thread, each in _by_thread(around).items()}
-    begun: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    begun: dict[tuple[str, str], list[Interval]] = defaultdict(list)
     found = {}
     for span in sorted(spans, key=lambda each: each.middle):
         later, stack = waiting.get(span.thread, []), begun[span.thread]
@@ -130,16 +130,16 @@ def innermost(around: Iterable[Span], spans: Iterable[Span]) -> dict[Span, Span]
     return found
 
 
-def leaves(spans: Iterable[Span]) -> Iterator[Span]:
-    """Those with none of the others within them."""
+def leaves(spans: Iterable[Interval]) -> Iterator[Interval]:
+    """Yield the intervals that have none of the others within them."""
     for thread in _by_thread(spans).values():
-        following: Sequence[Span | None] = [*thread[1:], None]
+        following: Sequence[Interval | None] = [*thread[1:], None]
         yield from (
             span for span, after in zip(thread, following, strict=True) if not after or after.middle >= span.end
         )
 
 
-def _by_thread(spans: Iterable[Span]) -> dict[tuple[str, str], list[Span]]:
+def _by_thread(spans: Iterable[Interval]) -> dict[tuple[str, str], list[Interval]]:
     threads = defaultdict(list)
     for span in sorted(spans, key=lambda each: (each.start, -each.end)):
         threads[span.thread].append(span)

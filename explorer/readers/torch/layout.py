@@ -41,7 +41,7 @@ class _Stored(NamedTuple):
 
 
 def call_fields(left: Tensor, right: Tensor, out: Tensor | None, dtypes: tuple[str, str]) -> dict[str, Any]:
-    """The sizes, types, layout and storage of `left @ right`, as a Problem's fields."""
+    """Return the sizes, types, layout and storage of `left @ right`, as a Problem's fields."""
     if len(left.sizes) != len(right.sizes) or left.sizes[-1] != right.sizes[-2]:
         raise ValueError("the sizes do not match")
     batched = len(left.sizes) == 3

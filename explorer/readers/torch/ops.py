@@ -39,7 +39,7 @@ Fields = dict[str, Any]
 
 
 class Unconverted(Exception):
-    """Its text completes "calls are left out because"."""
+    """An operator cannot be read as a problem. The text completes "calls are left out because"."""
 
 
 class Op:
@@ -53,7 +53,7 @@ class Op:
 
     def problem(self) -> Problem:
         if "grouped_mm" in self.name:
-            raise Unconverted("a grouped product keeps its members' sizes on the GPU")
+            raise Unconverted("a grouped GEMM keeps its members' sizes on the GPU")
         if self.name not in CONVERTERS:
             raise Unconverted("explorer does not convert this operator")
         if not self.dims:
@@ -89,7 +89,7 @@ class Op:
             raise Unconverted("alpha or beta is not a real number") from None
 
     def out(self, first: int) -> int | None:
-        """Where the result is among the inputs: first in place, last with out=. `first` is past the other tensors."""
+        """Return the result's index among the inputs: 0 in place, last with out=. `first` is past the others."""
         if self.name.endswith("_"):
             return 0
         last = len(self.types) - 1
@@ -109,7 +109,7 @@ class Op:
         return next((match[1] for kernel in self.kernels if (match := _LAYOUT_IN_NAME.search(kernel.name))), "")
 
     def _as_the_kernel_shows(self, fields: Fields) -> Fields:
-        """The trace records neither allow_tf32, nor f16 accumulation, nor a tensor's conjugate bit."""
+        """Take TF32, f16 accumulation and conjugation from the kernel, since the trace records none of them."""
         reduced = any(kernel.uses_tensor_cores and "9xbf16" not in kernel.name for kernel in self.kernels)
         if fields["dtype"] in ("f32", "c64") and reduced:
             fields["compute"] = "tf32"
@@ -133,14 +133,14 @@ def _mm(op: Op) -> Fields:
 
 
 def _baddbmm(op: Op) -> Fields:
-    """What is added is first copied into the result."""
+    """Read baddbmm, which first copies what is added into the result."""
     typed = op.name != "_addmm_activation" and op.types.count("Scalar") == 3  # out_dtype comes before beta
     fields = op.product(1, 3) | {"beta": op.number(3 + typed), "alpha": op.number(4 + typed)}
     return fields | ({"out_dtype": _SCALAR_TYPES[op.value(3, "6")]} if typed else {})
 
 
 def _addmm(op: Op) -> Fields:
-    """Where cuBLASLt cannot add the bias, the activation is a kernel of PyTorch's own."""
+    """Read addmm. Where cuBLASLt cannot add the bias, the activation is a kernel of PyTorch's own."""
     fields = _baddbmm(op)
     if not _fuses_bias(op, fields):
         return fields
@@ -159,7 +159,7 @@ def _fuses_bias(op: Op, fields: Fields) -> bool:
 
 
 def _addmv(op: Op) -> Fields:
-    """In 16 bits PyTorch makes it a GEMM with one row, and else a gemv, which is one with one column."""
+    """Read addmv. In 16 bits PyTorch makes it a GEMM with one row, and else a gemv."""
     first = 0 if op.name == "mv" else 1
     matrix, step, dtype = op.tensor(first), op.tensor(first + 1).strides[0], op.dtype(first)
     (m, k), by_columns = matrix.sizes, matrix.is_column_major
@@ -188,7 +188,7 @@ def _scaled_mm(op: Op) -> Fields:
 
 
 def _scaling(op: Op, index: int, lines: int, k: int) -> str:
-    """By the type and the number of an operand's scales."""
+    """Tell an operand's scaling by the type and the number of its scales."""
     count, blocks = math.prod(op.dims[index]), math.ceil(k / 128)
     if "e8m0" in op.types[index]:
         return "mx"
@@ -204,7 +204,7 @@ def _scaled_mm_v2(op: Op) -> Fields:
 
 
 def _scaled(op: Op, scalings: tuple[str, str], bias: int, out_type: int, fast: int, past: int) -> Fields:
-    """Its result is row-major, so cuBLAS's A is the right operand."""
+    """Read _scaled_mm. Its result is row-major, so cuBLAS's A is the right operand."""
     code = op.value(out_type, "15" if op.types[out_type] else "")
     return op.product(0, past) | {
         "api": "lt",

@@ -8,9 +8,9 @@ from explorer.model.kernels import Kernel, decode_kernel
 from explorer.model.measurements import signature
 from explorer.model.workload import Kernels, ReadOptions, Shapes, Use, merged
 from explorer.readers.source import Source
-from explorer.readers.tally import Tally
-from explorer.readers.torch.events import Events, Span, innermost, leaves, read_events
+from explorer.readers.torch.events import Events, Interval, innermost, leaves, read_events
 from explorer.readers.torch.ops import CONVERTERS, LT_WORKSPACE, Op, Unconverted
+from explorer.readers.totals import Totals
 
 _MARKS = re.compile(r'"traceEvents"|"deviceProperties"|"schemaVersion"\s*:\s*\d|"ph"\s*:\s*"[A-Za-z]"')
 _RECORD_SHAPES = "record it with torch.profiler.profile(record_shapes=True), or use explorer record"
@@ -32,13 +32,13 @@ def read_kernels(source: Source) -> Kernels:
     if not events.kernels:
         raise source.error(f"the trace holds no kernel: {_RECORD_KERNELS}")
     ranges = innermost(events.annotations, events.launches.values())
-    tally, unplaced = Tally(), 0
+    sums, unplaced = Totals(), 0
     for kernel in events.kernels:
         launch = events.launches.get(kernel.correlation)
         unplaced += launch is None
-        tally.add(ranges[launch].name if launch in ranges else "", kernel.name, kernel.us, grid=kernel.grid)
+        sums.add(ranges[launch].name if launch in ranges else "", kernel.name, kernel.us, grid=kernel.grid)
     notes = [f"Kernels under no range because the trace lacks their launch call: {unplaced:,}."] if unplaced else []
-    return Kernels(tally.totals, notes + list(_hidden_graphs(events)))
+    return Kernels(sums.totals, notes + list(_hidden_graphs(events)))
 
 
 def read_shapes(source: Source, options: ReadOptions) -> Shapes:
@@ -59,14 +59,14 @@ def read_shapes(source: Source, options: ReadOptions) -> Shapes:
     return shapes
 
 
-def _name(op: Span) -> str:
+def _name(op: Interval) -> str:
     return op.name.removeprefix("aten::")
 
 
-def _kernels_by_op(events: Events, calls: list[Span]) -> tuple[dict[Span, list[Kernel]], int]:
-    """The kernels of each op that launched anything, and how many of cuBLAS's belong to none."""
+def _kernels_by_op(events: Events, calls: list[Interval]) -> tuple[dict[Interval, list[Kernel]], int]:
+    """Return the kernels of each op that launched anything, and how many of cuBLAS's belong to none."""
     owners = innermost(calls, events.launches.values())
-    launched: dict[Span, list[Kernel]] = defaultdict(list, {op: [] for op in owners.values()})
+    launched: dict[Interval, list[Kernel]] = defaultdict(list, {op: [] for op in owners.values()})
     outside = 0
     for ran in events.kernels:
         kernel, launch = decode_kernel(ran.name), events.launches.get(ran.correlation)
@@ -77,7 +77,7 @@ def _kernels_by_op(events: Events, calls: list[Span]) -> tuple[dict[Span, list[K
     return dict(launched), outside
 
 
-def _convert(events: Events, calls: list[Span], launched: dict[Span, list[Kernel]]) -> Shapes:
+def _convert(events: Events, calls: list[Interval], launched: dict[Interval, list[Kernel]]) -> Shapes:
     in_linear = innermost((op for op in events.ops if op.name == "aten::linear"), calls)
     uses, remarks = [], Counter[str]()
     for call in calls:

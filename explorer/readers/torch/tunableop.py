@@ -77,7 +77,7 @@ class _Rows:
             self.warnings.append(f"Line {number} has no line end: check that the file is not cut off there.")
 
     def _keep(self, problem: Problem, algo: Algo | None, line: str) -> None:
-        """A file that several runs appended to repeats its rows, which says nothing about counts."""
+        """Keep a problem once. A file that several runs appended to repeats rows, which says nothing of counts."""
         if algo or problem not in self.uses:
             self.uses[problem] = Use(problem, algo=algo)
         if problem.batch > 1 and "stride_a" not in line:
@@ -101,7 +101,7 @@ def _problem(op: str, parameters: str, line: str) -> Problem:
 
 
 def _types(text: str) -> dict[str, Any]:
-    """One type; the inputs' and the output's; or those of A, B and the output."""
+    """Read one type; the inputs' and the output's; or those of A, B and the output."""
     names = [_SPELLINGS.get(name, name) for name in _TYPE.findall(text)]
     if not 1 <= len(names) <= 3:
         raise InputError("its data types are unreadable")
@@ -126,7 +126,7 @@ def _call(kind: str, more: str) -> dict[str, Any]:
 
 
 def _blas_signature(kind: str, line: str) -> dict[str, Any]:
-    """What PYTORCH_TUNABLEOP_BLAS_LOG=1 adds to a row."""
+    """Read what PYTORCH_TUNABLEOP_BLAS_LOG=1 adds to a row."""
     given = dict(_BLAS_FIELD.findall(line))
     fields: dict[str, Any] = {name: float(given[name]) for name in ("alpha", "beta") if name in given}
     if kind == "gemmstridedbatched":

@@ -22,13 +22,13 @@ from explorer.report.figures.strips import Strip
 from explorer.report.figures.times import GUTTER, Plot, draw_axis, draw_dots, draw_grid
 from explorer.report.text import counted
 
-MOST_LINES, A_ROW = 6, 3
+MAX_LINES, A_ROW = 6, 3
 HEIGHT, STRIP = 2.5, 0.24
 ALARM = "#c62828"
 
 
 def line_pairs(comparison: Comparison) -> list[tuple[Line, Line]]:
-    """The lines that both runs probed and timed."""
+    """Return the lines that both runs probed and timed."""
     pairs = []
     for ours, theirs in comparison.grids:
         if len((grid := comparison.a.run.spec.grids[ours]).axes) == 1:
@@ -41,7 +41,7 @@ def line_pairs(comparison: Comparison) -> list[tuple[Line, Line]]:
 def draw_curves(comparison: Comparison) -> Figure:
     every = line_pairs(comparison)
     weights = Counter(comparison.cliffs["grid_a"])
-    pairs = sorted(sorted(every, key=lambda pair: -weights[pair[0].number])[:MOST_LINES], key=lambda x: x[0].number)
+    pairs = sorted(sorted(every, key=lambda pair: -weights[pair[0].number])[:MAX_LINES], key=lambda x: x[0].number)
     sheet = begin(comparison, "Before and after")
     sheet.paragraph(f"{sentences.subject(comparison.a)}. {words.cliffs(comparison.cliffs)}", NORMAL, palette.INK)
     width = (WIDTH - 2 * MARGIN) / min(len(pairs), A_ROW)
@@ -65,7 +65,7 @@ def draw_curves(comparison: Comparison) -> Figure:
 
 
 def _kernel_entries(pairs: list[tuple[Line, Line]]) -> list[Entry]:
-    """Those of both runs, each look once."""
+    """Return legend entries for the kernels of both runs, each look once."""
     entries = [entry for lines in zip(*pairs, strict=True) for entry in line_entries(lines[0].analysis, lines)]
     shown = {(entry.colours, entry.hatched): entry for entry in reversed(entries) if entry.colours}
     return [*reversed(shown.values()), *([Entry("and more")] if any(not each.colours for each in entries) else [])]

@@ -20,10 +20,10 @@ from explorer.report.figures.maps.facets import Facet, draw_facets, rgb, show
 from explorer.report.figures.maps.planes import count_planes, planes_of
 from explorer.report.figures.maps.slowdown import spread_tiles
 from explorer.report.figures.slowdown import fill_tiles, tile_edges
-from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
+from explorer.report.figures.strips import MAX_STRIPS, Strip, draw_strips
 from explorer.report.text import counted
 
-MOST_BARS = 30
+MAX_BARS = 30
 ROW = 0.24
 
 
@@ -34,18 +34,18 @@ def draw_ratio(comparison: Comparison) -> Figure:
     placed = placed.rename(columns={"grid_a": "grid", "point_a": "point"})
     lines = [line for line in lines_of(a, len(grids)) if grids[line.number].axes]
     rank = {grid: index for index, grid in enumerate(placed["grid"].unique())}
-    gravest = sorted(lines, key=lambda line: rank.get(line.number, len(rank)))[:MOST_STRIPS]
+    gravest = sorted(lines, key=lambda line: rank.get(line.number, len(rank)))[:MAX_STRIPS]
     planes, lone = planes_of(a), placed[[not grids[number].axes for number in placed["grid"]]]
 
     sheet = begin(comparison, "What changed: time in B over time in A")
     sheet.paragraph(f"{sentences.subject(comparison.a)}. {words.differences(comparison)}", NORMAL)
-    sheet.paragraph(f"{words.tally(comparison)} {words.total(comparison)}", NORMAL, palette.INK)
+    sheet.paragraph(f"{words.verdict_counts(comparison)} {words.total(comparison)}", NORMAL, palette.INK)
     sheet.y += 0.12
     if gravest:
         strips = sorted(gravest, key=lambda line: line.number)
         draw_strips(sheet, strips, partial(_paint_strip, placed, scale), findings=False)
     draw_facets(sheet, planes, partial(_paint_map, placed, scale))
-    _bars(sheet, lone.head(MOST_BARS), scale)
+    _bars(sheet, lone.head(MAX_BARS), scale)
     scale.draw_bar(sheet)
     tiled = bool(lines or planes)
     if tiled:
@@ -53,7 +53,7 @@ def draw_ratio(comparison: Comparison) -> Figure:
     shown = (
         (len(gravest), len(lines), "line"),
         (len(planes), count_planes(a), "map"),
-        (MOST_BARS, len(lone), "problem"),
+        (MAX_BARS, len(lone), "problem"),
     )
     notes = [f"Showing {some} of {counted(every, noun)}." for some, every, noun in shown if some < every]
     tiles = "Each tile surrounds one compared point; where tiles share a pixel, the one that slowed most shows."
@@ -61,7 +61,7 @@ def draw_ratio(comparison: Comparison) -> Figure:
 
 
 def begin(comparison: Comparison, title: str) -> Sheet:
-    """A sheet with its title, and whose measurements these are."""
+    """Return a sheet with its title, and whose measurements these are."""
     sheet = Sheet()
     sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
     sheet.y += 0.38

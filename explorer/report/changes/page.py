@@ -11,7 +11,7 @@ from explorer.report.changes import words
 from explorer.report.glossary import families
 from explorer.report.page.parts import Note, Page, Picture, Section, Statement, columns, rows_left_out
 
-MOST_POINTS = 12
+MAX_POINTS = 12
 _POINT_COLUMNS = {
     **{name: name for name in (*LEADING, "verdict", "ratio")},
     "us_a": "µs in A",
@@ -34,7 +34,7 @@ _CLIFF_COLUMNS = {
 
 def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes) -> Page:
     points, switches, labels = comparison.points, comparison.switches, comparison.labels
-    picture = Picture(base64.b64encode(png).decode(), f"Time in B over time in A. {words.tally(comparison)}")
+    picture = Picture(base64.b64encode(png).decode(), f"Time in B over time in A. {words.verdict_counts(comparison)}")
     order = Note("The gravest verdict first, then by count × time lost; a heading sorts by its column.")
     sections = [
         _verdicts(comparison),
@@ -75,7 +75,7 @@ def _before_and_after(comparison: Comparison, png: bytes) -> Section:
 
 
 def _verdicts(comparison: Comparison) -> Section:
-    notes = [Note(words.tally(comparison), "plain" if comparison.regressions.empty else "fault")]
+    notes = [Note(words.verdict_counts(comparison), "plain" if comparison.regressions.empty else "fault")]
     notes += [Note(text, "plain") for text in (words.total(comparison), words.kernels(comparison)) if text]
     notes += [Note(warning, "warning") for warning in words.warnings(comparison)]
     statements = [
@@ -85,6 +85,6 @@ def _verdicts(comparison: Comparison) -> Section:
             severe=row["verdict"] in REGRESSIONS,
             label=row["verdict"],
         )
-        for row in words.worst(comparison, MOST_POINTS)
+        for row in words.worst(comparison, MAX_POINTS)
     ]
     return Section("verdicts", "Verdicts", notes, statements)

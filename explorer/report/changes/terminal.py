@@ -7,17 +7,17 @@ from explorer.cliffs.compare.verdicts import REGRESSIONS
 from explorer.report.changes import words
 from explorer.report.text import say
 
-MOST_POINTS = 6
-MOST_SWITCHES = 3
+MAX_POINTS = 6
+MAX_SWITCHES = 3
 
 
 def print_comparison(console: Console, comparison: Comparison, points: bool = True) -> None:
-    """Without `points`, only what goes with a table of them that is printed elsewhere."""
+    """Print a comparison. Without `points`, print only what goes with a table of them that stands elsewhere."""
     for source, replayed in words.sources(comparison):
         say(console, source, "bold yellow" if replayed else "bold")
     say(console, words.differences(comparison))
     console.print()
-    say(console, words.tally(comparison), "bold" if comparison.regressions.empty else "bold red")
+    say(console, words.verdict_counts(comparison), "bold" if comparison.regressions.empty else "bold red")
     for text in filter(None, [words.total(comparison), words.kernels(comparison), words.cliffs(comparison.cliffs)]):
         say(console, text)
     if points:
@@ -28,7 +28,7 @@ def print_comparison(console: Console, comparison: Comparison, points: bool = Tr
 
 
 def _print_points(console: Console, comparison: Comparison) -> None:
-    if rows := words.worst(comparison, MOST_POINTS):
+    if rows := words.worst(comparison, MAX_POINTS):
         console.print()
         for row in rows:
             style = "red" if row["verdict"] in REGRESSIONS else ""
@@ -41,5 +41,5 @@ def _print_points(console: Console, comparison: Comparison) -> None:
 def _print_switches(console: Console, comparison: Comparison) -> None:
     if text := words.switches(comparison):
         say(console, text)
-    for row in comparison.switches.head(MOST_SWITCHES).to_dict("records"):
+    for row in comparison.switches.head(MAX_SWITCHES).to_dict("records"):
         say(console, "  " + words.switch(comparison, row))

@@ -17,7 +17,7 @@ Row = dict[Any, Any]
 
 
 def sources(comparison: Comparison) -> list[tuple[str, bool]]:
-    """Whose measurements each run holds, and whether it is a replay."""
+    """Return whose measurements each run holds, and whether it is a replay."""
     runs = {"A": comparison.a, "B": comparison.b}
     return [(f"{side} ({each.folder.name}): {each.run.source}", each.replayed) for side, each in runs.items()]
 
@@ -32,7 +32,7 @@ def differences(comparison: Comparison) -> str:
 
 
 def gate(comparison: Comparison) -> str:
-    """What --fail-on-regression would say."""
+    """Return what --fail-on-regression would say."""
     if count := len(comparison.regressions):
         return f"The gate fails: {counted(count, 'point')} got worse."
     if comparison.shortfall:
@@ -40,7 +40,7 @@ def gate(comparison: Comparison) -> str:
     return f"The gate passes: none of the {counted(len(comparison.compared), 'point')} compared got worse."
 
 
-def tally(comparison: Comparison) -> str:
+def verdict_counts(comparison: Comparison) -> str:
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in comparison.counts.items() if count)
     return f"{counted(len(comparison.points), 'point')}: {counts} (threshold {comparison.threshold:g}%)."
 
@@ -78,7 +78,7 @@ def switches(comparison: Comparison) -> str:
 
 
 def cliffs(rows: pd.DataFrame) -> str:
-    """Of some rows of a comparison's cliffs."""
+    """Sum up some rows of a comparison's cliffs in a sentence."""
     if rows.empty:
         return ""
     counts = rows["fate"].value_counts()
@@ -99,7 +99,7 @@ def switch(comparison: Comparison, row: Row) -> str:
 
 
 def worst(comparison: Comparison, most: int) -> list[Row]:
-    """Each kind of regression gets its share, or else the changes that are too doubtful to count; and then gains."""
+    """Return a share of each kind of regression, or else the unclear changes; and then the gains."""
     points = comparison.points
     if kinds := sum(comparison.counts[verdict] > 0 for verdict in REGRESSIONS):
         worse = comparison.regressions.groupby("verdict").head(max(most // kinds, 1))
@@ -133,8 +133,8 @@ def point_kernels(comparison: Comparison, row: Row) -> str:
 def warnings(comparison: Comparison) -> Iterator[str]:
     points = comparison.points
     if lone := int(points[["status_a", "status_b"]].eq(UNTIMED).any(axis=1).sum()):
-        way = "" if comparison.b.run.spec.points else "; sweep again gives a run the points of its baseline"
-        yield f"Only one run timed {counted(lone, 'point')}{way}."
+        advice = "" if comparison.b.run.spec.points else "; sweep again gives a run the points of its baseline"
+        yield f"Only one run timed {counted(lone, 'point')}{advice}."
     both = points[points["ratio"].isna() & points["us_a"].notna() & points["us_b"].notna()]
     for reason, count in both.loc[both["verdict"] == UNCLEAR, "reason"].value_counts().head(2).items():
         yield f"Unclear at {counted(count, 'point')}: {reason}."

@@ -29,7 +29,7 @@ class Callout(NamedTuple):
 
 
 def draw_callouts(sheet: Sheet, scale: Scale, findings: Sequence[Finding], bottom: float) -> list[float]:
-    """The worst findings that fit, in the lane that ends at `bottom`. Returns where their leaders end."""
+    """Draw the worst findings that fit, in the lane that ends at `bottom`. Return where their leaders end."""
     callouts = sorted(_chosen(sheet, scale, findings), key=lambda callout: callout.x)
     leaders: list[Segment] = []
     bar = bottom - 0.06
@@ -74,7 +74,7 @@ def _words(scale: Scale, finding: Finding) -> tuple[str, str]:
 
 
 def _spread(callouts: Sequence[Callout], scale: Scale) -> list[float]:
-    """Centres in the same order, as near to their places as they can be without touching."""
+    """Return centres in the same order, as near to their places as they can be without touching."""
     groups: list[list[Callout]] = []
     for callout in callouts:
         groups.append([callout])

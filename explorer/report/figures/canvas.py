@@ -48,14 +48,14 @@ class Box(NamedTuple):
         return (self.top + self.bottom) / 2
 
     def layers(self, colours: Sequence[str]) -> list[tuple["Box", str]]:
-        """The box cut into one layer for each colour, the first on top."""
+        """Return the box cut into one layer for each colour, the first on top."""
         each = self.height / len(colours)
         return [(self._replace(top=self.top + index * each), colour) for index, colour in enumerate(colours)]
 
 
 @contextmanager
 def theme() -> Iterator[None]:
-    """The figures' style, whatever the user's own is, which is back afterwards."""
+    """Apply the figures' style, and restore the user's own afterwards."""
     ours = {
         "font.sans-serif": [fonts.OWN, "Verdana"],
         "text.parse_math": False,
@@ -71,14 +71,14 @@ def theme() -> Iterator[None]:
 
 @lru_cache(maxsize=1 << 12)
 def _width(text: str, size: float, bold: bool) -> float:
-    """Under the theme. A run's figures measure mostly the same labels."""
+    """Measure a text under the theme. It is cached, since a run's figures have mostly the same labels."""
     ruler: Any = RendererAgg(1, 1, DPI)  # type: ignore[no-untyped-call]
     font = FontProperties(size=size, **fonts.style(text, bold))
     return float(ruler.get_text_width_height_descent(fonts.spelled(printable(text)), font, False)[0]) / DPI
 
 
 class Sheet:
-    """x runs right and y runs down. `y` is where the next thing goes, and the sheet ends there."""
+    """A figure on which x runs right and y down. `y` is where the next thing goes, and the sheet ends there."""
 
     def __init__(self) -> None:
         self.figure = Figure(figsize=(WIDTH, 1), dpi=DPI)
@@ -98,7 +98,7 @@ class Sheet:
         return _width(text, size, bold)
 
     def fit(self, text: str, room: float, size: float = SMALL, bold: bool = False) -> str:
-        """The text, cut short if it is wider than the room."""
+        """Return the text, cut short if it is wider than the room."""
         while len(text) > 1 and (width := self.width(text, size, bold)) > room:
             text = text[: max(min(len(text) - 2, int(len(text) * room / width)), 0)] + "…"
         return text
@@ -114,7 +114,7 @@ class Sheet:
             self.y += size / 50
 
     def fill(self, boxes: Sequence[tuple[Box, Any]]) -> None:
-        """Boxes with their colours as one artist; later ones cover earlier ones."""
+        """Draw boxes with their colours as one artist. Later ones cover earlier ones."""
         if boxes:
             corners = np.array([box for box, _ in boxes])[:, [[0, 2], [1, 2], [1, 3], [0, 3]]]
             colours = [colour for _, colour in boxes]
@@ -122,7 +122,7 @@ class Sheet:
             self.axes.add_collection(patches, autolim=False)
 
     def hatch(self, box: Box, colours: Sequence[str]) -> None:
-        """Stripes of the second and third colours on the first."""
+        """Draw stripes of the second and third colours on the first."""
         self.fill([(box, colours[0])])
         for colour, pattern in zip(colours[1:], ("///", "\\\\"), strict=False):
             style: dict[str, Any] = {"fill": False, "hatch": pattern, "edgecolor": colour, "linewidth": 0}
@@ -134,5 +134,5 @@ class Sheet:
             self.axes.add_collection(lines, autolim=False)
 
     def clip(self, box: Box) -> TransformedBbox:
-        """The box, as an artist's clip box."""
+        """Return the box, as an artist's clip box."""
         return TransformedBbox(Bbox.from_extents(box.left, box.bottom, box.right, box.top), self.axes.transData)

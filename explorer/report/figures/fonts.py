@@ -10,13 +10,13 @@ OWN = "DejaVu Sans"  # matplotlib ships it, so widths are known
 
 
 def style(text: str, bold: bool) -> dict[str, Any]:
-    """The families to draw the text with. Another font's bold face may lack what its regular one has."""
+    """Return the font families for a text. Another font's bold face may lack what its regular one has."""
     others = set() if text.isascii() else {_family_with(character) for character in text} - {OWN, ""}
     return {"family": ["sans-serif", *sorted(others)], "weight": "bold" if bold and not others else "normal"}
 
 
 def spelled(text: str) -> str:
-    """With its code point in place of each character that no font has."""
+    """Return the text with the code point in place of each character that no font has."""
     if text.isascii():
         return text
     runs = groupby(text, lambda character: bool(_family_with(character)))

@@ -17,7 +17,7 @@ IDEAL = f"The ideal is the floor plus {LAUNCH_US} µs for the launch. {FLOOR}"
 
 
 def begin(analysis: Analysis, title: str, shown: int, maps: int = 0) -> Sheet:
-    """A sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""
+    """Return a sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""
     sheet, run = Sheet(), analysis.run
     sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
     sheet.y += 0.38

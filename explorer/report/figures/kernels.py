@@ -15,17 +15,17 @@ from explorer.report.figures.lines import NOT_PROBED, Line, distinct, lines_of
 from explorer.report.figures.maps.kernels import draw_kernel_maps
 from explorer.report.figures.maps.planes import planes_of
 from explorer.report.figures.scale import Scale
-from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
+from explorer.report.figures.strips import MAX_STRIPS, Strip, draw_strips
 from explorer.report.text import listed
 
-LEAST_BAND = 5 * PIXEL
+MIN_BAND = 5 * PIXEL
 
 
 def draw_kernels(analysis: Analysis) -> Figure:
-    lines, planes = lines_of(analysis, MOST_STRIPS), planes_of(analysis)
+    lines, planes = lines_of(analysis, MAX_STRIPS), planes_of(analysis)
     sheet = frame.begin(
         analysis,
-        "Which kernel runs under the plan" if analysis.run.spec.plan else "Which kernel cuBLAS picks",
+        "Which kernel runs under the plan" if analysis.run.spec.plan else "Which kernel cuBLAS chooses",
         len(lines),
         len(planes),
     )
@@ -62,7 +62,7 @@ def paint_kernels(sheet: Sheet, strip: Strip) -> None:
 
 
 def _stretches(strip: Strip) -> list[tuple[Box, int]]:
-    """Widest first and none under a pixel, so that a region of one point still shows."""
+    """Return a strip's boxes, widest first and none under a pixel, so that a region of one point still shows."""
     line, box = strip.line, strip.box
     (left, right), (first, last) = line.cells(strip.scale), line.stretches()
     left, right, codes = left[first], right[last], line.codes[first]
@@ -77,8 +77,8 @@ def _bands(sheet: Sheet, strip: Strip) -> None:
         return
     firsts, lasts, kernels = zip(*strip.line.bands, strict=True)
     left, right = (strip.scale(np.array(ends) - strip.line.step / 2) for ends in (firsts, lasts))
-    grow = np.maximum(LEAST_BAND - (right - left), 0) / 2
-    for index in distinct(left / LEAST_BAND * PIXEL, right / LEAST_BAND * PIXEL):
+    grow = np.maximum(MIN_BAND - (right - left), 0) / 2
+    for index in distinct(left / MIN_BAND * PIXEL, right / MIN_BAND * PIXEL):
         box = strip.box._replace(left=left[index] - grow[index], right=right[index] + grow[index])
         sheet.hatch(box, _stripes(kernels[index]))
 
@@ -107,7 +107,7 @@ def _in_band(strip: Strip, x: float) -> bool:
 
 
 def _borders(sheet: Sheet, strip: Strip, stretches: Sequence[tuple[Box, int]]) -> None:
-    """Variants of one tile share a colour, so a line parts two regions that have room for it."""
+    """Draw a line between regions that have room for it, since variants of one tile share a colour."""
     wide = [box for box, _ in stretches if box.width > 8 * PIXEL]
     edges = sorted({box.left for box in wide} & {box.right for box in wide})
     if strip.zoomed:
@@ -122,7 +122,7 @@ def line_entries(analysis: Analysis, lines: Sequence[Line]) -> list[Entry]:
     weights = _widths(lines)
     entries = kernel_entries(analysis, Counter({code: count for code, count in weights.items() if code >= 0}))
     if bands := [band for line in lines for band in line.bands]:
-        entries.append(Entry("band: the pick keeps flipping", _stripes(bands[0][2]), hatched=True))
+        entries.append(Entry("band: the choice keeps flipping", _stripes(bands[0][2]), hatched=True))
     if weights[NO_KERNEL]:
         entries.append(Entry(f"no kernel ({listed(_statuses(analysis, lines))})", (palette.NO_KERNEL,)))
     if weights[NOT_PROBED] or any((np.diff(line.values) > line.step).any() or len(line.values) < 2 for line in lines):
@@ -131,7 +131,7 @@ def line_entries(analysis: Analysis, lines: Sequence[Line]) -> list[Entry]:
 
 
 def _widths(lines: Sequence[Line]) -> Counter[int]:
-    """The pixels that each code covers, so that a capped legend names what the eye sees most of."""
+    """Count the pixels that each code covers, so that a capped legend names what the eye sees most of."""
     widths = Counter[int]()
     for line in lines:
         left, right = line.cells(Scale.of(line.axis.name, line.values, 0, WIDTH))

@@ -22,12 +22,12 @@ class Entry(NamedTuple):
 
 
 def group_label(signature: str) -> str:
-    """Signatures that share this label share their colours."""
+    """Return a signature's label in the legend. Signatures that share it share their colours."""
     return SIGNATURE_JOIN.join(kernel.label for kernel in kernels_of(signature))
 
 
 def kernel_entries(analysis: Analysis, weights: Counter[int]) -> list[Entry]:
-    """The groups with the most weight, given for each signature's number; single kernels first, by family and tile."""
+    """Return entries for the groups with the most weight: single kernels first, by family and tile."""
     groups: dict[str, list[str]] = {}
     totals = Counter[str]()
     for code, weight in weights.items():

@@ -66,7 +66,7 @@ class Line:
 
     @cached_property
     def switches(self) -> tuple[Indices, Indices, NDArray[np.bool_]]:
-        """The values before and after each, and whether they lie so close that its place is known."""
+        """The values before and after each switch, and whether they lie so close that its place is known."""
         rows = self.analysis.switches
         rows = rows[(rows["grid"] == self.number) & (rows["kernel_before"] != rows["kernel_after"])]
         before, after = (rows[side].to_numpy(np.int64) for side in ("before", "after"))
@@ -77,7 +77,7 @@ class Line:
         return np.asarray(np.diff(self.values) <= self.step)
 
     def cells(self, scale: Scale) -> tuple[Floats, Floats]:
-        """Each point's left and right edge. Where values were skipped, a gap stays."""
+        """Return each point's left and right edge. Where values were skipped, a gap stays."""
         x, middles = scale(self.values), scale((self.values[:-1] + self.values[1:]) / 2)
         mark = MARK * (4 if len(x) < REGULAR_FROM else 1)
         reach = np.minimum(mark, 0.3 * np.diff(x, prepend=-np.inf, append=np.inf))
@@ -87,13 +87,13 @@ class Line:
         return left, right
 
     def stretches(self) -> tuple[Indices, Indices]:
-        """The first and last point of each stretch that has one code and no gap."""
+        """Return the first and last point of each stretch that has one code and no gap."""
         breaks = np.flatnonzero((np.diff(self.codes) != 0) | ~self._joined)
         return np.append(0, breaks + 1), np.append(breaks, len(self.values) - 1)
 
 
 def lines_of(analysis: Analysis, most: int) -> list[Line]:
-    """The grids that have at most one axis. If there are too many, those with the worst findings, in their order."""
+    """Return the grids with at most one axis. If there are too many, keep those with the worst findings."""
     grids = analysis.run.spec.grids
     ranked = dict.fromkeys([*(finding.grid for finding in analysis.findings), *range(len(grids))])
     chosen = sorted([number for number in ranked if len(grids[number].axes) <= 1][:most])
@@ -102,6 +102,6 @@ def lines_of(analysis: Analysis, most: int) -> list[Line]:
 
 
 def distinct(*columns: Floats) -> Indices:
-    """The first row of each set that falls on the same pixels, in order. The others would only swell the file."""
+    """Return the first row of each set that falls on the same pixels. The others would only swell the file."""
     pixels = np.round(np.column_stack(columns) / PIXEL)
     return np.sort(np.unique(pixels, axis=0, return_index=True)[1])

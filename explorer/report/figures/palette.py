@@ -49,7 +49,7 @@ TINTS = 5
 
 
 def kernel_colour(kernel: Kernel) -> str:
-    """Hue by family, shade and tint by tile. Kernels that share a short label share a colour."""
+    """Return a hue by family, and a shade by tile. Kernels that share a short label share a colour."""
     digest = zlib.crc32(kernel.label.encode(errors="replace"))
     if kernel.family not in HUES:
         return _husl(digest % 360, 0.45, SHADES[digest // 360 % len(SHADES)])
@@ -66,7 +66,7 @@ def kernel_colour(kernel: Kernel) -> str:
 
 
 def _graded(hue: Hue, rows: int, columns: int, split_k: bool) -> str:
-    """Too many tiles to tell apart by heart, so colour is a scale: darker is larger, and hue is the shape."""
+    """Grade a colour by tile, since there are too many to learn: darker is larger, and hue is the shape."""
     size = min(max((math.cbrt(rows * columns) - 8) / 26, 0), 1)
     shape = math.tanh(math.log2(max(rows, 1) / max(columns, 1)))
     # Tiles that meet mostly differ by 8 on one side, too little for the scale alone to show.
@@ -76,13 +76,13 @@ def _graded(hue: Hue, rows: int, columns: int, split_k: bool) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def signature_colours(signature: str) -> tuple[str, ...]:
-    """One colour for each kernel, in launch order."""
+    """Return one colour for each kernel, in launch order."""
     return tuple(kernel_colour(kernel) for kernel in kernels_of(signature))
 
 
 @lru_cache(maxsize=1)
 def slowness() -> Colormap:
-    """Light is fast. The palest end is left out, because it would pass for a point that was not timed."""
+    """Return the colour map, in which light is fast. Its palest end would pass for an untimed point, and is cut."""
     return ListedColormap(sns.color_palette("rocket_r", as_cmap=True)(np.linspace(0.07, 0.88, 256)))
 
 

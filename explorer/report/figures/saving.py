@@ -12,7 +12,7 @@ _MAKER = "gemm-explorer, with Matplotlib"  # in a file's metadata, by which a la
 
 
 def save(figure: Figure, stem: Path, overwrite: bool = False) -> list[Path]:
-    """As PNG and SVG. Call it under the theme, which keeps an SVG's text as text and its bytes repeatable."""
+    """Save as PNG and SVG. Call it under the theme, which keeps an SVG's text as text and its bytes repeatable."""
     png, svg = io.BytesIO(), io.BytesIO()
     # An SVG is drawn with its viewer's fonts, so only the PNG spells anything out.
     texts = {text: text.get_text() for axes in figure.axes for text in axes.texts}

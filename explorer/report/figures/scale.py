@@ -65,7 +65,7 @@ class Scale:
 
 
 def usual_step(values: Indices) -> int:
-    """Points that lie this close are drawn without a gap: 1, or the step of an axis such as 8:4096:8."""
+    """Return the distance within which points are drawn without a gap: 1, or an axis's step as in 8:4096:8."""
     gaps = np.diff(values)
     if len(gaps) < REGULAR_FROM or (gaps == 1).mean() > 0.25:
         return 1
@@ -81,7 +81,7 @@ def value_label(axis: str, value: int) -> str:
 
 
 def draw_ticks(sheet: Sheet, scale: Scale, y: float) -> None:
-    """Marks that hang from y, and as many of their labels as fit."""
+    """Draw marks that hang from y, and as many of their labels as fit."""
     ticks, free = scale.ticks(), -math.inf
     sheet.rules([((x, y), (x, y + 0.05)) for x in scale(ticks)])
     for tick, x in zip(ticks, scale(ticks), strict=True):

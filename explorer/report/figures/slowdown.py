@@ -17,14 +17,14 @@ from explorer.report.figures.legend import Entry, draw_legend
 from explorer.report.figures.lines import distinct, lines_of
 from explorer.report.figures.maps.planes import planes_of
 from explorer.report.figures.maps.slowdown import draw_slowdown_maps
-from explorer.report.figures.strips import MOST_STRIPS, Strip, draw_strips
+from explorer.report.figures.strips import MAX_STRIPS, Strip, draw_strips
 
 LAYERS = 7
 TILE = 0.032  # half the width of a tile, at most
 
 
 def draw_slowdown(analysis: Analysis) -> Figure:
-    lines, planes = lines_of(analysis, MOST_STRIPS), planes_of(analysis)
+    lines, planes = lines_of(analysis, MAX_STRIPS), planes_of(analysis)
     heat = Heat.of([line.timed for line in lines] + [plane.timed for plane in planes])
     unit = "in µs" if heat and heat.column == "us" else "as a multiple of the ideal"
     sheet = frame.begin(analysis, f"How slow: time {unit}", len(lines), len(planes))
@@ -64,7 +64,7 @@ def _paint(heat: Heat | None, sheet: Sheet, strip: Strip) -> None:
 def fill_tiles(
     sheet: Sheet, box: Box, left: Floats, right: Floats, shares: Floats, slowest: bool, colour: Callable[[Floats], Any]
 ) -> None:
-    """Where tiles overlap, the slowest or the fastest shows."""
+    """Draw tiles. Where they overlap, the slowest or the fastest shows."""
     order = np.argsort(-shares if slowest else shares, kind="stable")
     shown = [i for i in order[distinct(left[order], right[order])][::-1] if right[i] > box.left and left[i] < box.right]
     colours = colour(shares)
@@ -72,7 +72,7 @@ def fill_tiles(
 
 
 def _bands(sheet: Sheet, strip: Strip, values: Indices, shares: Floats) -> None:
-    """A band's tiles are far narrower than a pixel, so its slowest and its fastest take turns down the strip."""
+    """Draw bands. Their tiles are under a pixel wide, so the slowest and the fastest take turns down the strip."""
     inside = np.zeros(len(values), bool)
     for first, last, _ in strip.line.bands:
         inside |= (values >= first) & (values < last)
@@ -98,7 +98,7 @@ def _switches(sheet: Sheet, strip: Strip) -> None:
 
 
 def tile_edges(strip: Strip, points: Indices) -> tuple[Floats, Floats]:
-    """Each reaches at most halfway to the next timed point, and never past its region or the probed values."""
+    """Return tiles' edges: at most halfway to the next timed point, and within the region and the probed values."""
     left, right = strip.line.cells(strip.scale)
     if strip.zoomed:
         return left[points], right[points]

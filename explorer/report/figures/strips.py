@@ -15,7 +15,7 @@ from explorer.report.figures.lines import Line
 from explorer.report.figures.palette import INK, MUTED, PAPER, UNKNOWN
 from explorer.report.figures.scale import Scale, draw_ticks
 
-MOST_STRIPS = 12
+MAX_STRIPS = 12
 LETTERS = "ABC"  # one for each zoomed panel
 ZOOM_POINTS, ZOOM_LEAD = 40, 6
 
@@ -39,7 +39,7 @@ Painter = Callable[[Sheet, Strip], None]
 
 
 def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter, findings: bool = True) -> None:
-    """Without `findings`, the run's cliffs are not called out."""
+    """Draw a strip for each line. Without `findings`, the run's cliffs are not called out."""
     zooms = dict(zip(LETTERS, _zooms(lines), strict=False))
     names = [sheet.width(line.label, NORMAL, bold=True) for line in lines]
     left = MARGIN + min(max([0.6, *names]), 2.6) + 0.15
@@ -87,7 +87,7 @@ def _axis(sheet: Sheet, scale: Scale, steps: set[int]) -> None:
 
 
 def _zooms(lines: Sequence[Line]) -> list[Zoom]:
-    """The first band of each finding, worst first, and then their further ones while there is room."""
+    """Return the first band of each finding, worst first, and then their further ones while there is room."""
     found = [
         ((index, -finding.factor), Zoom(line, *span, finding.period, sentences.fast_rule(finding)))
         for line in lines

@@ -19,7 +19,7 @@ from explorer.report.figures.legend import Entry, draw_legend, kernel_entries
 from explorer.report.figures.lines import Line, distinct, lines_of
 from explorer.report.figures.scale import Scale, draw_ticks
 
-MOST_ROWS = 6
+MAX_ROWS = 6
 HEIGHT, GUTTER = 2.0, 0.85
 
 
@@ -40,7 +40,7 @@ class Plot(NamedTuple):
 
 
 def draw_times(analysis: Analysis) -> Figure:
-    lines = lines_of(analysis, MOST_ROWS)
+    lines = lines_of(analysis, MAX_ROWS)
     sheet = frame.begin(analysis, "Time, and the kernel that took it", len(lines))
     codes = Counter(code for line in lines for code in line.codes[line.timed["point"]].tolist() if code >= 0)
     floors = any(line.timed["floor_us"].notna().any() for line in lines)
@@ -103,7 +103,7 @@ def _panel(sheet: Sheet, line: Line, measure: Measure, plot: Plot) -> None:
 
 
 def draw_dots(sheet: Sheet, line: Line, x: Floats, y: Floats) -> None:
-    """One for each timed point, in the colour of its kernel."""
+    """Draw a dot for each timed point, in the colour of its kernel."""
     codes = line.codes[line.timed["point"].to_numpy()]
     for code, _ in Counter(codes[codes >= 0].tolist()).most_common():
         colours = palette.signature_colours(line.analysis.maps.signatures[code])

@@ -22,8 +22,8 @@ from explorer.report.figures.scale import Scale, usual_step
 from explorer.report.page.parts import Json, Note, Section, finite
 from explorer.report.text import multiple, number, printable
 
-LEAST_FACETS, MOST_FACETS = 12, 200
-MOST_CELLS = 1_000_000  # beyond the least number of maps; the page grows by some bytes for each
+MIN_FACETS, MAX_FACETS = 12, 200
+MAX_CELLS = 1_000_000  # beyond the least number of maps; the page grows by some bytes for each
 PLANE_PIXELS = 1024
 _HOW = "Point at a cell for its sizes, kernel and time. Drag to zoom; Back undoes it, and a double click shows all."
 
@@ -43,7 +43,7 @@ class Atlas:
         self._facets = self._choose()
 
     def place(self, grid: int, point: int) -> str:
-        """`facet,column,row` of a point; empty if its facet is not drawn."""
+        """Return `facet,column,row` of a point; empty if its facet is not drawn."""
         facet = self._facet_of(grid, point)
         if facet not in self._facets:
             return ""
@@ -73,16 +73,16 @@ class Atlas:
     def _choose(self) -> list[Facet]:
         chosen = dict.fromkeys(self._facet_of(each.grid, each.worst["point_after"]) for each in self._analysis.findings)
         for index, grid in enumerate(self._grids):
-            if grid.axes and len(chosen) < MOST_FACETS:
+            if grid.axes and len(chosen) < MAX_FACETS:
                 drawn = _drawn(grid)
                 offsets = (
                     range(0, length * grid.step(axis), grid.step(axis))
                     for axis, length in enumerate(grid.shape)
                     if axis not in drawn
                 )
-                chosen |= dict.fromkeys(Facet(index, drawn, sum(at)) for at in islice(product(*offsets), MOST_FACETS))
+                chosen |= dict.fromkeys(Facet(index, drawn, sum(at)) for at in islice(product(*offsets), MAX_FACETS))
         cells = np.cumsum([math.prod(self._grids[x.grid].shape[axis] for axis in x.drawn) for x in chosen])
-        return sorted(islice(chosen, min(max(int((cells <= MOST_CELLS).sum()), LEAST_FACETS), MOST_FACETS)))
+        return sorted(islice(chosen, min(max(int((cells <= MAX_CELLS).sum()), MIN_FACETS), MAX_FACETS)))
 
     def _facet_of(self, index: int, point: int) -> Facet:
         grid = self._grids[index]
@@ -122,7 +122,7 @@ class Atlas:
         }
 
     def _timed(self, grid: int, points: Indices) -> list[tuple[int, float | None, float | None, str]]:
-        """Cell, µs, multiple of the ideal, and those in words."""
+        """Return each timed point's cell, µs and multiple of the ideal, and those in words."""
         table = self._analysis.points
         table = table[table["grid"] == grid].set_index("point")
         table = table.assign(x_ideal=x_ideal(table))
@@ -136,7 +136,7 @@ def _drawn(grid: Grid) -> tuple[int, ...]:
 
 
 def _axis(axis: Axis, in_plane: bool) -> Json:
-    """Scaled as in the figures. `ordinal` gives each value a cell of one width, and has no place for other sizes."""
+    """Describe an axis, scaled as in the figures. `ordinal` gives each value a cell of one width."""
     if in_plane:
         ruler = Ruler(axis, PLANE_PIXELS)
         scale = "log" if ruler.log else "linear" if ruler.even else "ordinal"

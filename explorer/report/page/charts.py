@@ -24,7 +24,7 @@ def curves(table: pd.DataFrame, by: str, x: Measure, y: Measure, log_y: bool = T
 
 
 def dots(table: pd.DataFrame, by: str, x: Measure, y: Measure) -> Json:
-    """For times that jump, where a line would pass for what lies between. Every other series is a ring."""
+    """Return a chart of dots, for times that jump and would mislead as a line. Every other series is a ring."""
     figure = curves(table, by, x, y)
     for index, trace in enumerate(figure["data"]):
         trace |= {"mode": "markers", "line": {}}
@@ -59,5 +59,5 @@ def _axis(measure: Measure, kind: str) -> Json:
 
 
 def _literal(text: object) -> str:
-    """Plotly reads tags, links among them, in every label."""
+    """Escape a label, in which Plotly would read tags and links."""
     return html.escape(printable(text), quote=False)

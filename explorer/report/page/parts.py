@@ -10,7 +10,7 @@ import pandas as pd
 
 from explorer.report.text import number
 
-MOST_ROWS = 2000
+MAX_ROWS = 2000
 
 HEADINGS = {
     "dtype": "type",
@@ -86,13 +86,13 @@ class Page:
 
 
 def columns(table: pd.DataFrame, labels: Mapping[str, str], names: Mapping[str, str] | None = None) -> list[Column]:
-    """`names` picks the columns and heads them; one that it heads by its own name is put in words.
+    """Return the columns that `names` selects and heads. One that it heads by its own name is put in words.
 
     A kernel is shown by its label, and in full when pointed at.
     """
     found = []
     for name, heading in (names or {name: name for name in table.columns}).items():
-        values = table[name].head(MOST_ROWS)
+        values = table[name].head(MAX_ROWS)
         numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         cells = [_cell(value, labels if "kernel" in name else {}) for value in values]
         if any(cell.text for cell in cells):
@@ -101,17 +101,17 @@ def columns(table: pd.DataFrame, labels: Mapping[str, str], names: Mapping[str, 
 
 
 def rows_left_out(table: pd.DataFrame, where: str = "--format csv") -> list[Note]:
-    text = f"These are the first {MOST_ROWS:,} of {len(table):,} rows; {where} gives all."
-    return [Note(text, "warning")] if len(table) > MOST_ROWS else []
+    text = f"These are the first {MAX_ROWS:,} of {len(table):,} rows; {where} gives all."
+    return [Note(text, "warning")] if len(table) > MAX_ROWS else []
 
 
 def finite(value: float) -> float | None:
-    """JSON has no NaN."""
+    """Return None for NaN, which JSON lacks."""
     return float(f"{value:.6g}") if math.isfinite(value) else None
 
 
 def _in_words(name: str) -> str:
-    """As in `us_before`, which becomes `time before, µs`."""
+    """Put a column's name in words: `us_before` becomes `time before, µs`."""
     stem, _, side = name.rpartition("_")
     side = {"a": "in A", "b": "in B", "before": "before", "after": "after"}.get(side, "")
     if name in HEADINGS or not (stem and side):

@@ -36,20 +36,27 @@ def _picks(analysis: Analysis) -> Section:
         worst = picks.nlargest(1, "loss").iloc[0]
         times = f"{number(worst['default_us'])} µs against {number(worst['best_us'])}"
         notes.insert(
-            0, Note(f"The pick loses most at batch {worst['batch']}: {times}, {multiple(worst['loss'])}.", "plain")
+            0,
+            Note(f"cuBLAS's choice loses most at batch {worst['batch']}: {times}, {multiple(worst['loss'])}.", "plain"),
         )
     sides = pd.concat(
         picks.assign(us=picks[f"{side}_us"], series=[f"{label} {name}".strip() for label in picks["label"]])
-        for side, name in (("default", "library's pick"), ("best", "best"))
+        for side, name in (("default", "cuBLAS's choice"), ("best", "best"))
     ).sort_values("grid", kind="stable")
     if picks["batch"].nunique() > 1:
         chart = dots(sides, "series", ("batch", "batch"), ("us", "µs"))
     else:
         chart = bars(sides.assign(group="time"), "group", ("series", ""), ("us", "µs"))
-    names = {"label": "sweep", "batch": "batch", **_SIZES, "default_kernel": "library's pick", "default_us": "pick, µs"}
+    names = {
+        "label": "sweep",
+        "batch": "batch",
+        **_SIZES,
+        "default_kernel": "cuBLAS's choice",
+        "default_us": "choice, µs",
+    }
     names |= {"best_kernel": "best", "best_us": "best, µs", "loss": "loss", "algo": "algo"}
     table = columns(picks, analysis.labels, names)
-    return Section("picks", "The pick and the best", notes + rows_left_out(picks), charts=[chart], table=table)
+    return Section("picks", "cuBLAS's choice and the best", notes + rows_left_out(picks), charts=[chart], table=table)
 
 
 def _pivot(analysis: Analysis) -> Section:

@@ -9,13 +9,13 @@ from explorer.report import glossary, sentences
 from explorer.report.advice import advice
 from explorer.report.commands import cliffs_command, remeasure
 from explorer.report.page.atlas import Atlas
-from explorer.report.page.parts import MOST_ROWS, Cell, Column, Note, Page, Section, Statement, columns, rows_left_out
+from explorer.report.page.parts import MAX_ROWS, Cell, Column, Note, Page, Section, Statement, columns, rows_left_out
 from explorer.report.page.results import results_section
 from explorer.report.text import counted
 
-MOST_FINDINGS = 12
-MOST_FAULTS = 20
-MOST_OVERVIEWS = 6
+MAX_FINDINGS = 12
+MAX_FAULTS = 20
+MAX_OVERVIEWS = 6
 _CLIFF_COLUMNS = (
     *("where", "factor", "us_before", "us_after", "ratio", "kernel_before", "kernel_after", "verdict", "cause"),
     *SIZES,
@@ -48,18 +48,18 @@ def _terms(analysis: Analysis) -> str:
 
 def _findings(analysis: Analysis, atlas: Atlas) -> Section | None:
     grids, faults, findings = analysis.run.spec.grids, analysis.quality.faults, analysis.findings
-    notes = [Note(fault, "fault") for fault in faults[:MOST_FAULTS]]
-    if len(faults) > MOST_FAULTS:
-        notes.append(Note(f"And {len(faults) - MOST_FAULTS:,} more such faults.", "fault"))
+    notes = [Note(fault, "fault") for fault in faults[:MAX_FAULTS]]
+    if len(faults) > MAX_FAULTS:
+        notes.append(Note(f"And {len(faults) - MAX_FAULTS:,} more such faults.", "fault"))
     notes += [Note(warning, "warning") for warning in analysis.quality.warnings]
-    if len(grids) <= MOST_OVERVIEWS:
+    if len(grids) <= MAX_OVERVIEWS:
         overviews = ([grid.label, sentences.overview(analysis, index)] for index, grid in enumerate(grids))
         notes += [Note(": ".join(filter(None, words)), "plain") for words in overviews]
-    if len(findings) > MOST_FINDINGS:
-        notes.append(Note(f"The worst {MOST_FINDINGS} of {counted(len(findings), 'finding')}:"))
+    if len(findings) > MAX_FINDINGS:
+        notes.append(Note(f"The worst {MAX_FINDINGS} of {counted(len(findings), 'finding')}:"))
     elif not findings and analysis.quality.timed and any(grid.axes for grid in grids):
         notes.append(Note(f"No cliff or step of {analysis.threshold:g}% or more among the timed points.", "plain"))
-    statements = [_statement(analysis, atlas, finding) for finding in findings[:MOST_FINDINGS]]
+    statements = [_statement(analysis, atlas, finding) for finding in findings[:MAX_FINDINGS]]
     return Section("findings", "Findings", notes, statements) if notes or statements else None
 
 
@@ -82,7 +82,7 @@ def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
     cliffs = analysis.cliffs
     if cliffs.empty:
         return None
-    rows = [{str(name): value for name, value in row.items()} for row in cliffs.head(MOST_ROWS).to_dict("records")]
+    rows = [{str(name): value for name, value in row.items()} for row in cliffs.head(MAX_ROWS).to_dict("records")]
     commands = [
         Cell(remeasure(analysis.run, row), command=True, place=atlas.place(row["grid"], row["point_after"]))
         for row in rows
@@ -94,7 +94,7 @@ def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
     )
     names = {name: name for name in (*_CLIFF_COLUMNS, *analysis.run.spec.option_axes)}
     where = [", ".join(filter(None, [x["label"], f"{x['axis']} {x['before']} → {x['after']}"])) for x in rows]
-    shown = cliffs.head(MOST_ROWS).assign(where=where)
+    shown = cliffs.head(MAX_ROWS).assign(where=where)
     return Section(
         "cliffs",
         "Cliffs and steps",

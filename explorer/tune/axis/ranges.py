@@ -1,4 +1,4 @@
-"""Which way serves which sizes. Pure: the same times give the same ranges.
+"""Which candidate serves which sizes. The same times always give the same ranges.
 
 The timed sizes cut the axis into cells, each of which ends at one. A kernel takes no less time on more work, so a
 pick is safe throughout a cell if its time at the end is no more than each of the default's kernels took before it.
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from explorer.tune.axis.times import AxisTimes, Way
+from explorer.tune.axis.times import AxisTimes, Choice
 
 LEVEL = 1.01  # of the default's time: a range goes on through sizes where its pick only ties
 CLOSE = 1.03  # of the best time: a range goes on while its pick is so close, which keeps ranges few
@@ -18,44 +18,46 @@ CLOSE = 1.03  # of the best time: a range goes on while its pick is so close, wh
 class Cell(NamedTuple):
     first: int
     last: int  # it was timed, and so was the size before the first
-    least_default_us: float  # that any size before the last can take
-    way: Way = None
+    min_default_us: float  # that any size before the last can take
+    choice: Choice = None
 
 
 class Range(NamedTuple):
     first: int
     last: int
-    way: Way
+    choice: Choice
 
 
 def ranges_of(times: AxisTimes, min_gain: float) -> list[Range]:
-    """They cover the axis."""
-    return [Range(own[0].first, own[-1].last, own[0].way) for own in _runs(assigned(times, min_gain))]
+    """Return ranges that cover the axis."""
+    return [Range(own[0].first, own[-1].last, own[0].choice) for own in _runs(assigned(times, min_gain))]
 
 
 def assigned(times: AxisTimes, min_gain: float) -> list[Cell]:
-    """From the top down, since a pick for one size is often as good for the smaller ones."""
+    """Assign the cells from the top down, since a pick for one size is often as good for the smaller ones."""
     cells: list[Cell] = []
     for cell in reversed(list(_cells(times))):
         us = {
-            way: each for way, each in times.usable(cell.last).items() if way is not None and is_safe(times, cell, way)
+            choice: each
+            for choice, each in times.usable(cell.last).items()
+            if choice is not None and is_safe(times, cell, choice)
         }
-        best, current = next(iter(us), None), cells[-1].way if cells else None
+        best, current = next(iter(us), None), cells[-1].choice if cells else None
         if current in us and us[current] <= CLOSE * min(us.values()):
             best = current
-        cells.append(cell._replace(way=best))
+        cells.append(cell._replace(choice=best))
     return [cell for own in _runs(cells[::-1]) for cell in _trimmed(times, own, min_gain)]
 
 
-def is_safe(times: AxisTimes, cell: Cell, way: Way) -> bool:
+def is_safe(times: AxisTimes, cell: Cell, choice: Choice) -> bool:
     at_end, before = times.us[cell.last], times.us.get(cell.first - 1, {})
-    if times.is_refused(way, cell.first, cell.last) or not at_end[way] <= LEVEL * at_end[None] < math.inf:
+    if times.is_refused(choice, cell.first, cell.last) or not at_end[choice] <= LEVEL * at_end[None] < math.inf:
         return False
-    return cell.first == cell.last or max(at_end[way], before.get(way, 0)) <= LEVEL * cell.least_default_us
+    return cell.first == cell.last or max(at_end[choice], before.get(choice, 0)) <= LEVEL * cell.min_default_us
 
 
-def gains(times: AxisTimes, size: int, way: Way, min_gain: float) -> bool:
-    return times.us[size][None] > (1 + min_gain) * times.us[size][way]
+def gains(times: AxisTimes, size: int, choice: Choice, min_gain: float) -> bool:
+    return times.us[size][None] > (1 + min_gain) * times.us[size][choice]
 
 
 def _cells(times: AxisTimes) -> Iterator[Cell]:
@@ -68,13 +70,13 @@ def _cells(times: AxisTimes) -> Iterator[Cell]:
 
 
 def _runs(cells: list[Cell]) -> Iterator[list[Cell]]:
-    return (list(own) for _, own in groupby(cells, key=lambda cell: cell.way))
+    return (list(own) for _, own in groupby(cells, key=lambda cell: cell.choice))
 
 
 def _trimmed(times: AxisTimes, run: list[Cell], min_gain: float) -> list[Cell]:
-    """Where the default is as good, at a range's ends or throughout, it stays."""
-    way, ends = run[0].way, [run[0].first - 1, *(cell.last for cell in run)]
-    gaining = [way in times.us.get(size, ()) and gains(times, size, way, min_gain) for size in ends]
+    """Keep the default where it is as good, at a range's ends or throughout."""
+    choice, ends = run[0].choice, [run[0].first - 1, *(cell.last for cell in run)]
+    gaining = [choice in times.us.get(size, ()) and gains(times, size, choice, min_gain) for size in ends]
     # A cell counts if it gains at its end, or holds sizes that follow one where it gains.
     kept = [at for at, cell in enumerate(run) if gaining[at + 1] or (at and gaining[at] and cell.first < cell.last)]
-    return [cell if kept and kept[0] <= at <= kept[-1] else cell._replace(way=None) for at, cell in enumerate(run)]
+    return [cell if kept and kept[0] <= at <= kept[-1] else cell._replace(choice=None) for at, cell in enumerate(run)]

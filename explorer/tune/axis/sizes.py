@@ -9,80 +9,82 @@ import numpy as np
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
 from explorer.tune.axis.ranges import CLOSE, Cell, assigned, gains
-from explorer.tune.axis.times import AxisTimes, Way
+from explorer.tune.axis.times import AxisTimes, Choice
 
-MOST_SWITCHES = 64  # whose two sides are timed in any case
-MOST_TIMED = 400
+MAX_SWITCHES = 64  # whose two sides are timed in any case
+MAX_TIMED = 400
 STEP = 1.1  # a rise by so much more than the work's is a wave or an alignment step
 FALL = 1.06  # a size that takes so much more than a larger one can do better
-RIVAL, MOST_RIVALS = 1.12, 3
-TELLING_US = 100  # a call this long fills the card, and is still quick to search
+RIVAL, MAX_RIVALS = 1.12, 3
+FULL_GPU_US = 100  # a call this long fills the GPU, and is still quick to search
 UNKNOWN_BEYOND = 4  # a search tells nothing of sizes so many times larger or smaller
 APART = {"n": 1.1, "batch": 3.0}  # searches are at least this far apart; tiles follow n, and hardly the batch
 WORTH_SHARE, WORTH_US = 0.04, 0.4  # the least that a search must promise
 
 
 def lattice(span: Span) -> list[int]:
-    """Both ends, and four sizes to each doubling. They are round, as tiles are, and the odd ones lie just below."""
+    """Return both ends, and four sizes to each doubling. They are round, as tiles are, or lie just below."""
     octaves = range(span.last.bit_length())
     sizes = {quarters << octave >> 2 for octave in octaves for quarters in (4, 5, 6, 7)}
     return sorted({span.first, span.last, *(x for x in (*sizes, *((1 << x) - 1 for x in octaves)) if x in span.sizes)})
 
 
 def switch_sides(times: AxisTimes) -> list[int]:
-    """Where each of the default's kernels first comes, and both sides of its switches, beside long regions first."""
+    """Return where each default kernel first comes, and both sides of its switches, beside long regions first."""
     starts, ends = times.starts, [*times.starts[1:], times.span.last + 1]
     firsts = {kernel: start for start, kernel in reversed(list(zip(starts, times.kernels, strict=True)))}
     widths = [math.log(end / start) for start, end in zip(starts, ends, strict=True)]
     by_width = sorted(range(1, len(starts)), key=lambda at: -max(widths[at - 1], widths[at]))
-    chosen = {*firsts.values(), *(starts[at] for at in by_width[:MOST_SWITCHES])}
+    chosen = {*firsts.values(), *(starts[at] for at in by_width[:MAX_SWITCHES])}
     return sorted({size for start in chosen for size in (start - 1, start) if size >= times.span.first})
 
 
 def sizes_to_time(times: AxisTimes, min_gain: float) -> list[int]:
-    """Inside the cells that leave a doubt; if there is none, the first size of each pick's range. Coarse ones first."""
+    """Return sizes inside the uncertain cells, or else the first size of each pick's range. Coarse ones come first."""
     cells = assigned(times, min_gain)
     wide = [(before, cell) for before, cell in pairwise(cells) if cell.first < cell.last]
-    doubtful = [cell for before, cell in wide if _is_doubtful(times, before.way, cell, min_gain)]
-    sizes = [size for cell in sorted(doubtful, key=lambda x: x.first / x.last) for size in _inside(times, cell)]
-    sizes = sizes or [cell.first for before, cell in wide if cell.way is not None and cell.way != before.way]
-    return [size for size in sizes if size not in times.us][: max(MOST_TIMED - len(times.us), 0)]
+    uncertain = [cell for before, cell in wide if _is_uncertain(times, before.choice, cell, min_gain)]
+    sizes = [size for cell in sorted(uncertain, key=lambda x: x.first / x.last) for size in _inside(times, cell)]
+    sizes = sizes or [cell.first for before, cell in wide if cell.choice is not None and cell.choice != before.choice]
+    return [size for size in sizes if size not in times.us][: max(MAX_TIMED - len(times.us), 0)]
 
 
 def rivals_at(times: AxisTimes, size: int, min_gain: float) -> list[Candidate]:
-    """Those that lead at the timed sizes on either side, and the way that serves it so far."""
+    """Return the candidates that lead at the timed sizes on either side, and the one that serves it so far."""
     sizes = times.sizes
     at = int(np.searchsorted(sizes, size))
-    found = [cell.way for cell in assigned(times, min_gain) if cell.first <= size <= cell.last]
+    found = [cell.choice for cell in assigned(times, min_gain) if cell.first <= size <= cell.last]
     for neighbour in sizes[max(at - 1, 0) : at + 1]:
         usable = times.usable(neighbour)
-        leaders = [way for way, us in usable.items() if way is not None and us <= RIVAL * min(usable.values())]
-        found += leaders[:MOST_RIVALS]
-    return [way for way in dict.fromkeys(found) if way is not None]
+        leaders = [choice for choice, us in usable.items() if choice is not None and us <= RIVAL * min(usable.values())]
+        found += leaders[:MAX_RIVALS]
+    return [choice for choice in dict.fromkeys(found) if choice is not None]
 
 
 def size_to_search(times: AxisTimes) -> int | None:
-    """Where the winners of earlier searches lose the most time, if a search there is worth it."""
+    """Return the size where earlier winners lose the most time, if a search there is worth it."""
     sizes = [size for size in times.sizes if times.us[size][None] < math.inf]
     if not times.searched:
-        return next((size for size in sizes if times.us[size][None] >= TELLING_US), sizes[-1]) if sizes else None
+        return next((size for size in sizes if times.us[size][None] >= FULL_GPU_US), sizes[-1]) if sizes else None
     return max([*_losses(times, sizes), *_falls(times, sizes)], default=(0, None))[1]
 
 
-def _is_doubtful(times: AxisTimes, way_before: Way, cell: Cell, min_gain: float) -> bool:
+def _is_uncertain(times: AxisTimes, choice_before: Choice, cell: Cell, min_gain: float) -> bool:
     before, at_end = times.us[cell.first - 1], times.us[cell.last]
     if at_end[None] == math.inf:
         return False
     best = next(iter(times.usable(cell.last)))
-    is_passed_over = at_end[cell.way] > CLOSE * at_end[best] and gains(times, cell.last, best, min_gain)
-    may_have_crossed = way_before != cell.way and before.get(cell.way, math.inf) > CLOSE * before[way_before]
-    rise = at_end[cell.way] / before.get(cell.way, at_end[cell.way])
-    has_step = cell.way is not None and not 1 / STEP < rise < STEP * cell.last / (cell.first - 1)
+    is_passed_over = at_end[cell.choice] > CLOSE * at_end[best] and gains(times, cell.last, best, min_gain)
+    may_have_crossed = (
+        choice_before != cell.choice and before.get(cell.choice, math.inf) > CLOSE * before[choice_before]
+    )
+    rise = at_end[cell.choice] / before.get(cell.choice, at_end[cell.choice])
+    has_step = cell.choice is not None and not 1 / STEP < rise < STEP * cell.last / (cell.first - 1)
     return is_passed_over or may_have_crossed or has_step
 
 
 def _inside(times: AxisTimes, cell: Cell) -> list[int]:
-    """Both sides of the switch nearest to its middle; or else its roundest size there, where a tile would end."""
+    """Return both sides of the switch nearest to a cell's middle, or else its roundest size, where a tile ends."""
     middle = (cell.first + cell.last - 1) // 2
     if switches := times.switches_in(cell.first + 1, cell.last):
         start = min(switches, key=lambda each: abs(each - middle))
@@ -92,7 +94,7 @@ def _inside(times: AxisTimes, cell: Cell) -> list[int]:
 
 
 def _losses(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
-    """The time lost around each size, against what the searches on either side have reached."""
+    """Yield the time lost around each size, against what the searches on either side have reached."""
     known = [size for size in sizes if size in times.searched]
     over_ideal = [times.best_us(size) / times.ideal_us[size] for size in known]
     over_default = [times.best_us(size) / times.us[size][None] for size in known]
@@ -109,7 +111,7 @@ def _losses(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
 
 
 def _falls(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
-    """Where a larger size is faster, its winner would serve the smaller too. That is a cliff, so it comes first."""
+    """Yield the sizes at which a larger one is faster. Those are cliffs, so they are searched first."""
     fastest = sizes[-1]
     for size in reversed(sizes):
         lost_us = times.best_us(size) - times.best_us(fastest)

@@ -1,4 +1,4 @@
-"""Searches at a few sizes of an axis, carries the winners along it, and proves the ranges that come of that."""
+"""Searches at a few sizes of an axis, carries the winners along it, and re-measures the resulting ranges."""
 
 import math
 import statistics
@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from explorer.candidates.kinds import program_of
-from explorer.candidates.spans import guards_over, left_out, telling_sizes
+from explorer.candidates.spans import guards_over, left_out, sizes_to_test
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import LAUNCH_US, OK, Answer
 from explorer.model.problem import Problem
@@ -19,20 +19,20 @@ from explorer.plans.values import CUT_SHORT, FASTER, KEEP_DEFAULT, NOT_TUNED, En
 from explorer.tune.axis.ranges import Range, ranges_of
 from explorer.tune.axis.sizes import RIVAL, lattice, rivals_at, size_to_search, sizes_to_time, switch_sides
 from explorer.tune.axis.times import AxisTimes
-from explorer.tune.choose import prove
+from explorer.tune.choose import remeasure
 from explorer.tune.tuner import Tuner
 
 Seed = tuple[int, Candidate]  # a size that has been searched, and a winner there
 
-MOST_PROBED = 1 << 16  # from the first size on. Beyond them no algo is checked, so only generated kernels serve
-MOST_SEARCHES, MOST_SEARCHES_BETWEEN = 24, 5  # the latter where no size of the span has been asked for or met
-MOST_PROOFS = 12
+MAX_PROBED = 1 << 16  # from the first size on. Beyond them no algo is checked, so only generated kernels serve
+MAX_SEARCHES, MAX_SEARCHES_BETWEEN = 24, 5  # the latter where no size of the span has been asked for or met
+MAX_REMEASUREMENTS = 12
 ROUNDS = 3
 LOSSES_IN_A_ROW = 2  # after which a winner is carried no further
 
 
 def axis_baseline(tuner: Tuner, entry: Entry) -> Entry:
-    """The default call at a few sizes of the entry's span, to tell how much time is lost there."""
+    """Time the default call at a few sizes of the entry's span, to tell how much time is lost there."""
     span = entry.span
     assert span
     sizes = sorted({round(span.first + (span.last - span.first) * share) for share in (0, 0.03, 0.25, 1)})
@@ -49,15 +49,15 @@ class AxisTuner:
         assert entry.span
         self._tuner, self._device, self._rules = tuner, tuner.device, tuner.rules
         self._entry, self._span, self._began = entry, entry.span, time.perf_counter()
-        self._checked = replace(self._span, last=min(self._span.last, self._span.first + MOST_PROBED - 1))
-        self._candidates, self._mishaps = 0, list[str]()
-        usual = MOST_SEARCHES if entry.count else MOST_SEARCHES_BETWEEN
+        self._checked = replace(self._span, last=min(self._span.last, self._span.first + MAX_PROBED - 1))
+        self._candidates, self._transient_failures = 0, list[str]()
+        usual = MAX_SEARCHES if entry.count else MAX_SEARCHES_BETWEEN
         self._searches_left = usual if searches is None else searches
-        self._proofs: dict[Range, Entry | None] = {}
+        self._remeasured: dict[Range, Entry | None] = {}
         self.times = AxisTimes(self._span, *self._regions())
 
     def tune(self, seeds: Sequence[Seed] = (), seconds: float = math.inf) -> list[Entry]:
-        """Entries that cover the span. After so many seconds nothing more is searched, but all is still proven."""
+        """Return entries that cover the span. After `seconds` the search ends, but picks are still verified."""
         times = self.times
         for size in sorted({*lattice(self._span), *(size for size, _ in seeds if size in self._span.sizes)}):
             self._time(size, [])
@@ -69,9 +69,11 @@ class AxisTuner:
             self._time(size, rivals_at(times, size, self._rules.min_gain) if size not in times.us else [])
         self._refine()
         is_whole = self._search(seconds) and is_whole
-        entries = self._proven()
-        if self._mishaps:
-            entries = [x if x.pick else replace(x, verdict=NOT_TUNED, reason=self._mishaps[0]) for x in entries]
+        entries = self._confirmed()
+        if self._transient_failures:
+            entries = [
+                x if x.pick else replace(x, verdict=NOT_TUNED, reason=self._transient_failures[0]) for x in entries
+            ]
         elif not is_whole:
             entries = [replace(each, reason=CUT_SHORT) for each in entries]
         spent = {"candidates": self._candidates, "seconds": round(time.perf_counter() - self._began, 3)}
@@ -93,7 +95,7 @@ class AxisTuner:
         return [start for start, _ in regions], [kernel for _, kernel in regions]
 
     def _search(self, seconds: float) -> bool:
-        """Whether the time lasted."""
+        """Search at the most promising sizes, and return whether the time lasted."""
         while self._searches_left and (size := size_to_search(self.times)):
             if self.times.searched and time.perf_counter() - self._began > seconds:
                 return False
@@ -102,18 +104,18 @@ class AxisTuner:
             baseline = self._tuner.baseline(Use(self._at(size)))
             found = self._tuner.tune(baseline, widens=False) if baseline.verdict == NOT_TUNED else baseline
             self._candidates += found.candidates
-            self._mishaps += [found.reason] if found.verdict == NOT_TUNED else []
+            self._transient_failures += [found.reason] if found.verdict == NOT_TUNED else []
             for pick in filter(None, (found.best, found.best_cublas)):
                 self._carry(pick.candidate, size)
         return True
 
     def _carry(self, candidate: Candidate, size: int) -> None:
-        """Outward from a size in both directions, for as long as it stays close to the best."""
+        """Time a candidate outward from a size in both directions, for as long as it stays close to the best."""
         times, sizes = self.times, self.times.sizes
         self._device.expect((Trial(self._at(each), candidate) for each in sizes), at_once=True)
-        for way in ([each for each in reversed(sizes) if each <= size], [each for each in sizes if each > size]):
+        for direction in ([each for each in reversed(sizes) if each <= size], [each for each in sizes if each > size]):
             losses = 0
-            for each in way:
+            for each in direction:
                 self._time(each, [candidate])
                 losses = 0 if times.us[each][candidate] <= RIVAL * times.best_us(each) else losses + 1
                 if losses >= LOSSES_IN_A_ROW:
@@ -130,24 +132,26 @@ class AxisTuner:
         known |= dict.fromkeys(fresh, math.inf)
         fresh = [each for each in fresh if self._may_run(problem, each) and known.get(None) != math.inf]
         self._device.expect((Trial(problem, each) for each in fresh), at_once=True)
-        if fresh and not self._race(size, fresh) and len(fresh) > 1:  # one that fails takes the race down with it
+        if fresh and not self._interleave(size, fresh) and len(fresh) > 1:  # one that fails takes the others with it
             for each in fresh:
-                self._race(size, [each])
-        if None not in known and not self._race(size, []):
+                self._interleave(size, [each])
+        if None not in known and not self._interleave(size, []):
             known[None] = math.inf
         self.times.ideal_us[size] = self._tuner.floor(problem) + LAUNCH_US
 
-    def _race(self, size: int, candidates: list[Candidate]) -> bool:
-        """In turns with the default call. A later race is scaled to the first, so that drift cancels."""
-        default, *timings = self._device.race(self._at(size), [None, *candidates], self._rules.cache, ROUNDS)
+    def _interleave(self, size: int, candidates: list[Candidate]) -> bool:
+        """Time candidates in turns with the default. Later rounds are scaled to the first, so drift cancels."""
+        default, *timings = self._device.time_interleaved(
+            self._at(size), [None, *candidates], self._rules.cache, ROUNDS
+        )
         if self._noted(default).status == OK:
             scale = self.times.us[size].setdefault(None, default.us) / default.us
             self.times.us[size] |= {each: round(scale * x.us, 3) for each, x in zip(candidates, timings, strict=True)}
         return default.status == OK
 
     def _noted(self, answer: Answer) -> Answer:
-        if answer.may_pass:
-            self._mishaps.append(f"a part of the search failed ({answer.status}: {answer.reason})")
+        if answer.is_transient:
+            self._transient_failures.append(f"a part of the search failed ({answer.status}: {answer.reason})")
         return answer
 
     def _may_run(self, problem: Problem, candidate: Candidate) -> bool:
@@ -157,20 +161,20 @@ class AxisTuner:
     def _calls_library(self, problem: Problem, candidate: Candidate) -> bool:
         return bool(program_of(self._tuner.target, problem, candidate).matmuls)
 
-    def _proven(self) -> list[Entry]:
-        """What a proof finds goes into the times, and the ranges are chosen again."""
-        for _ in range(MOST_PROOFS):
+    def _confirmed(self) -> list[Entry]:
+        """Re-measure the ranges' picks. What that finds goes into the times, and the ranges are chosen again."""
+        for _ in range(MAX_REMEASUREMENTS):
             self._refine()
             ranges = ranges_of(self.times, self._rules.min_gain)
             for each in ranges:
-                if each not in self._proofs:
-                    self._proofs[each] = self._prove(each)
-            if all(self._proofs[each] for each in ranges):
+                if each not in self._remeasured:
+                    self._remeasured[each] = self._remeasure(each)
+            if all(self._remeasured[each] for each in ranges):
                 break
-        return [self._proofs[each] or self._entry_of(each._replace(way=None)) for each in ranges]
+        return [self._remeasured[each] or self._entry_of(each._replace(choice=None)) for each in ranges]
 
-    def _prove(self, chosen: Range) -> Entry | None:
-        entry, candidate = self._entry_of(chosen), chosen.way
+    def _remeasure(self, chosen: Range) -> Entry | None:
+        entry, candidate = self._entry_of(chosen), chosen.choice
         if candidate is None:
             return entry
         span = replace(self._span, first=chosen.first, last=chosen.last)
@@ -178,10 +182,10 @@ class AxisTuner:
         if refused := left_out(guards, span) or self._refusals(entry.problem, candidate, span):
             self.times.refuse(candidate, refused)
             return None
-        trials = [Trial(self._at(size), candidate) for size in telling_sizes(guards, span, seed=span)]
+        trials = [Trial(self._at(size), candidate) for size in sizes_to_test(guards, span, seed=span)]
         self._device.expect(trials, at_once=True)
         failed = next((check for check in self._device.verify(trials) if check.status != OK), None)
-        pick = failed or prove(self._device, entry.problem, candidate, self._rules.cache)
+        pick = failed or remeasure(self._device, entry.problem, candidate, self._rules.cache)
         if isinstance(pick, Pick):
             return replace(entry, verdict=FASTER, best=pick)
         self._noted(pick)
@@ -189,7 +193,7 @@ class AxisTuner:
         return None
 
     def _refusals(self, problem: Problem, candidate: Candidate, span: Span) -> list[int]:
-        """The library's own check and its known faults, at every size."""
+        """Return the sizes that the library's own check or a known fault rules out."""
         if not self._calls_library(problem, candidate):
             return []
         answer = self._device.refusals(problem, candidate, span)
@@ -200,7 +204,7 @@ class AxisTuner:
     def _entry_of(self, chosen: Range) -> Entry:
         span = replace(self._span, first=chosen.first, last=chosen.last)
         own = {size: us for size, us in sorted(self.times.us.items()) if size in span.sizes and us[None] < math.inf}
-        times = tuple(Timed(size, us[None], us[chosen.way]) for size, us in own.items())
+        times = tuple(Timed(size, us[None], us[chosen.choice]) for size, us in own.items())
         # A problem forgets a leading dimension or stride that happens to be the packed one, so such a size is avoided.
         family = self._entry.problem.apart_from(span.axis)
         sizes = [size for size in own if self._at(size).apart_from(span.axis) == family] or [span.last]

@@ -22,7 +22,7 @@ class Work(NamedTuple):
 
 
 def joined(parts: Sequence[Work]) -> Work:
-    """Each problem once, and each axis, over all that any part asks of it."""
+    """Join work so that each problem comes once, and each axis covers all that any part asks of it."""
     axes: dict[object, Varying] = {}
     for axis in (axis for part in parts for axis in part.axes):
         if (first := axes.setdefault(axis.line, axis)) is not axis:
@@ -38,7 +38,7 @@ def joined(parts: Sequence[Work]) -> Work:
 
 
 def also_at(use: Use, axis: AxisName, sizes: Sequence[int], has_ranges: bool) -> Work:
-    """Sizes that the program has not been seen to run."""
+    """Return the work for sizes that the program has not been seen to run."""
     span = Span(axis, sizes[0], sizes[-1])
     if has_ranges and len(sizes) > FEW:
         return Work([], [Varying(use.problem, span, dict.fromkeys(sizes, 1), use.name)], [])
@@ -46,13 +46,13 @@ def also_at(use: Use, axis: AxisName, sizes: Sequence[int], has_ranges: bool) ->
 
 
 def problems_in(grid: Grid, has_ranges: bool) -> int:
-    """An axis counts as one."""
+    """Count a grid's problems, with an axis as one."""
     along = _long_axis(grid) if has_ranges else None
     return grid.size if along is None else grid.size // grid.shape[along]
 
 
 def work_of_grid(grid: Grid, has_ranges: bool) -> Work:
-    """Its long axis for each point of its others."""
+    """Return a grid's long axis for each point of its other axes."""
     if (along := _long_axis(grid) if has_ranges else None) is None:
         return Work([Use(grid.problem(point), grid.count) for point in range(grid.size)], [], [])
     values = grid.axes[along].values
@@ -73,7 +73,7 @@ def _long_axis(grid: Grid) -> int | None:
 
 
 def grouped(uses: Sequence[Use], earlier: Sequence[Entry], fills: bool) -> Work:
-    """Problems that differ in n alone, or else in the batch count, become an axis.
+    """Turn problems that differ in n alone, or else in the batch count, into axes.
 
     Many of them are only that. A few stay problems of their own, and get the axis too if it `fills` what lies
     between them, and between them and the sizes that an `earlier` plan has.

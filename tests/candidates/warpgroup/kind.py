@@ -25,8 +25,8 @@ class WarpgroupKind(Kind[Warpgroup]):
     def runs_on(self, target):
         return target.architecture == 90
 
-    def search(self, screen):
-        screen.measure([Warpgroup()] if screen.problem == PROBLEM else [])
+    def search(self, pruner):
+        pruner.measure([Warpgroup()] if pruner.problem == PROBLEM else [])
 
     def fits(self, problem, candidate):
         return problem == PROBLEM

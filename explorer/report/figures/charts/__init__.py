@@ -14,7 +14,7 @@ __all__ = ["charts"]
 
 
 def charts(analysis: Analysis) -> dict[str, Figure]:
-    """The charts that apply to a run, by name. Save them under the theme."""
+    """Return the charts that apply to a run, by name. Save them under the theme."""
     spec = analysis.run.spec
     drawers = {
         "algos": (spec.cap, draw_algos),

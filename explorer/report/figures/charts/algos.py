@@ -1,4 +1,4 @@
-"""Algo against batch: time over the best, the library's pick, and what that pick loses."""
+"""Algo against batch: time over the best, cuBLAS's choice, and what that choice loses."""
 
 import math
 
@@ -16,15 +16,15 @@ from explorer.report.figures.charts import panels
 from explorer.report.figures.charts.panels import RIGHT, ROW
 from explorer.report.text import counted, multiple, number
 
-MOST_ROWS, MOST_COLUMNS, MOST_GRIDS = 20, 13, 4
-MOST_FAULTY = 4
+MAX_ROWS, MAX_COLUMNS, MAX_GRIDS = 20, 13, 4
+MAX_FAULTY = 4
 NAMES_END, WIDEST, LOSS_HEIGHT = (4.3, 6.0), 1.6, 0.9
 DARKEST = 8  # times the best
 FIELDS = ("id", "tile", "split", "red", "swz", "custom", "stages", "inner", "cluster", "sched")
-PICK = "the library's pick (default call)"
+PICK = "cuBLAS's choice (default call)"
 NOTE = (
     "A cell is time over the fastest right result at that batch count; darker is slower. ★ marks that fastest. "
-    "A frame marks the library's pick, and the fastest algo that launches the same kernels. "
+    "A frame marks cuBLAS's choice, and the fastest algo that launches the same kernels. "
     "A blank cell was not timed. Rows name the configuration fields that differ between them, unless 0."
 )
 
@@ -34,9 +34,9 @@ def draw_algos(analysis: Analysis) -> Figure:
     if analysis.algos.empty:
         return frame.end(sheet, [panels.NOTHING])
     grids = [rows for _, rows in analysis.algos.groupby("grid")]
-    for rows in grids[:MOST_GRIDS]:
+    for rows in grids[:MAX_GRIDS]:
         _grid(sheet, analysis, rows)
-    left_out = f"Showing the first {MOST_GRIDS} of {len(grids)} grids." if len(grids) > MOST_GRIDS else ""
+    left_out = f"Showing the first {MAX_GRIDS} of {len(grids)} grids." if len(grids) > MAX_GRIDS else ""
     cap = (
         f"At most {counted(analysis.run.spec.cap, 'configuration')} of each algo ID were tried beside the heuristic's."
     )
@@ -45,12 +45,12 @@ def draw_algos(analysis: Analysis) -> Figure:
 
 def _grid(sheet: Sheet, analysis: Analysis, algos: pd.DataFrame) -> None:
     picks = analysis.picks[analysis.picks["grid"] == algos["grid"].iloc[0]]
-    shown = picks.sort_values("loss", ascending=False, kind="stable").head(MOST_COLUMNS).sort_values("point")
+    shown = picks.sort_values("loss", ascending=False, kind="stable").head(MAX_COLUMNS).sort_values("point")
     if shown.empty:
-        sheet.paragraph("The library's pick was not timed.")
+        sheet.paragraph("cuBLAS's choice was not timed.")
         return
     cells = _cells(algos[algos["point"].isin(shown["point"])])
-    left = NAMES_END[len(shown) <= MOST_COLUMNS // 2]
+    left = NAMES_END[len(shown) <= MAX_COLUMNS // 2]
     rows, width = _chosen(cells), min((RIGHT - left) / len(shown), WIDEST)
     lefts = {point: left + index * width for index, point in enumerate(shown["point"])}
     sheet.text(MARGIN, sheet.y + 0.1, sheet.fit(shown["label"].iloc[0], left - 1.2, NORMAL, True), NORMAL, bold=True)
@@ -80,12 +80,12 @@ def _cells(algos: pd.DataFrame) -> pd.DataFrame:
 
 
 def _chosen(cells: pd.DataFrame) -> list[str]:
-    """The default call; then the marked algos, a few faulty ones and those that come closest, fastest first."""
+    """Choose the default call, the marked algos, a few faulty ones and those that come closest, fastest first."""
     algos = cells[cells["row"] != DEFAULT]
     closest = list(algos.groupby("row")["ratio"].min().sort_values(kind="stable").index)
-    faulty = algos.loc[algos["status"] != OK, "row"].unique()[:MOST_FAULTY]
+    faulty = algos.loc[algos["status"] != OK, "row"].unique()[:MAX_FAULTY]
     wanted = [*algos.loc[algos["best"], "row"], *faulty, *algos.loc[algos["picked"], "row"], *closest]
-    return [DEFAULT, *sorted(list(dict.fromkeys(wanted))[:MOST_ROWS], key=closest.index)]
+    return [DEFAULT, *sorted(list(dict.fromkeys(wanted))[:MAX_ROWS], key=closest.index)]
 
 
 def _names(analysis: Analysis, cells: pd.DataFrame, rows: list[str]) -> list[str]:
@@ -126,7 +126,7 @@ def _look(status: str, ratio: float) -> tuple[str, str]:
 
 def _losses(sheet: Sheet, picks: pd.DataFrame, lefts: dict[int, float], width: float) -> None:
     left, bottom, most = min(lefts.values()), sheet.y + 0.35 + LOSS_HEIGHT, picks["lost_us"].max()
-    sheet.text(left - 0.1, bottom - LOSS_HEIGHT / 2, "time that the pick loses, µs", ha="right", bold=True)
+    sheet.text(left - 0.1, bottom - LOSS_HEIGHT / 2, "time that the choice loses, µs", ha="right", bold=True)
     for point, lost in zip(picks["point"], picks["lost_us"], strict=True):
         top = bottom - (LOSS_HEIGHT * lost / most if lost > 0 else 0)
         bar = Box(lefts[point] + 0.15 * width, lefts[point] + 0.85 * width, top, bottom)
@@ -141,5 +141,5 @@ def _omissions(sheet: Sheet, rows: int, algos: int, columns: int, points: int) -
     if rows < algos:
         sheet.paragraph(f"Showing {rows} of {algos:,} algos: those marked, some faulty ones if any, and the closest.")
     if columns < points:
-        sheet.paragraph(f"Showing {columns} of {points:,} batch counts: those at which the pick loses most.")
+        sheet.paragraph(f"Showing {columns} of {points:,} batch counts: those at which the choice loses most.")
     sheet.y += 0.05

@@ -31,7 +31,7 @@ def draw_bandwidth(analysis: Analysis) -> Figure:
     for index, (name, rows) in enumerate(rates.groupby("name", sort=False)):
         styles[str(name)] = panels.series_style(index)
         panels.curve(axes, rows["k"], rows["gbps"], str(name), styles[str(name)])
-    panels.logarithmic(axes, panels.span(rates["k"]), panels.span([*rates["gbps"], *ceilings]))
+    panels.logarithmic(axes, panels.limits(rates["k"]), panels.limits([*rates["gbps"], *ceilings]))
     panels.key(sheet, KEY, box.top, styles)
     sheet.y = max(box.bottom + BELOW, box.top + ROW * len(styles))
     return frame.end(sheet, [NOTE, ("The memory ceiling is missing." if ceilings.empty else "")])

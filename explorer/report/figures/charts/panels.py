@@ -32,12 +32,12 @@ def begin(analysis: Analysis, title: str) -> Sheet:
 
 
 def timed(points: pd.DataFrame) -> pd.DataFrame:
-    """A wrong result has a time too, but no rate worth drawing."""
+    """Return the points to draw. A wrong result has a time too, but no rate worth drawing."""
     return points[(points["status"] == OK) & (points["us"] > 0)]
 
 
 def series_style(index: int) -> Style:
-    """Colours and markers have periods with no common factor, so that 63 series differ in one or the other."""
+    """Return a series' colour and marker. Their periods have no common factor, so 63 series all differ."""
     colours = [colour for place, colour in enumerate(sns.color_palette("colorblind").as_hex()) if place != 8]
     return {"color": colours[index % len(colours)], "marker": "os^DvPX"[index % 7], "markeredgewidth": 0}
 
@@ -70,7 +70,7 @@ def logarithmic(axes: Axes, x: tuple[float, float] | None = None, y: tuple[float
     axes.set(xlabel="", ylabel="")
 
 
-def span(values: Any, room: float = 1.6) -> tuple[float, float]:
+def limits(values: Any, room: float = 1.6) -> tuple[float, float]:
     return float(min(values)) / room, float(max(values)) * room
 
 

@@ -1,4 +1,4 @@
-"""The card's ceilings beside its design's, and what a short or cold benchmark loses of them."""
+"""The GPU's ceilings beside its design's, and what a short or cold benchmark loses of them."""
 
 import math
 
@@ -19,7 +19,7 @@ CLOCKS = {"warm": "warm clocks", "idle": "after idling"}
 
 
 def draw_peaks(analysis: Analysis) -> Figure:
-    sheet = panels.begin(analysis, "The card's ceilings")
+    sheet = panels.begin(analysis, "The GPU's ceilings")
     _heading(sheet, "Measured against theoretical")
     for _, peak in analysis.peaks.iterrows():
         _bar(sheet, peak)
@@ -58,9 +58,9 @@ def _curves(sheet: Sheet, curves: pd.DataFrame) -> None:
         for clocks, rows in ours.groupby("clocks", sort=False):
             label = f"{name!s}, {CLOCKS.get(str(clocks), str(clocks))}"
             styles[label] = panels.series_style(index) | {"linestyle": "-" if clocks == "warm" else ":"}
-            # In the order of growing work: after idling, waking the card can take longer than the work.
+            # In the order of growing work: after idling, waking the GPU can take longer than the work.
             panels.curve(axes, rows["run_us"], 100 * rows["share_of_peak"], label, styles[label] | {"sort": False})
-    panels.logarithmic(axes, panels.span(curves["run_us"]))
+    panels.logarithmic(axes, panels.limits(curves["run_us"]))
     axes.set_ylim(bottom=0)
     panels.key(sheet, KEY, box.top, styles)
     sheet.y = box.bottom + BELOW

@@ -16,7 +16,7 @@ from explorer.report.figures.palette import MUTED
 from explorer.report.text import number
 
 HEIGHT, KEY, BARS = 4.8, 5.75, 7.6
-MOST_SERIES, MOST_SHAPES = 36, 3
+MAX_SERIES, MAX_SHAPES = 36, 3
 NOTE = "Bars are TFLOP/s, each column on its own linear scale."
 
 
@@ -25,12 +25,12 @@ def draw_rates(analysis: Analysis) -> Figure:
     if points.empty:
         return frame.end(sheet, [panels.NOTHING])
     names = list(dict.fromkeys(grid.series for grid in analysis.run.spec.grids))
-    styles = {name: panels.series_style(index) for index, name in enumerate(names[:MOST_SERIES])}
+    styles = {name: panels.series_style(index) for index, name in enumerate(names[:MAX_SERIES])}
     points = points[points["series"].isin(list(styles))]
     lone = points["grid"].isin([index for index, grid in enumerate(analysis.run.spec.grids) if grid.size == 1])
     curves, shapes = panels.timed(points[~lone]), _shapes(panels.timed(points[lone]))
     box = Box(LEFT, KEY - 0.2, sheet.y, sheet.y + max(HEIGHT, ROW * (len(styles) + 1)))
-    columns = dict(list(shapes.items())[:MOST_SHAPES])
+    columns = dict(list(shapes.items())[:MAX_SHAPES])
     if len(curves):
         _curves(sheet, box, curves, styles)
         columns = {"best of curve": curves.groupby("series")["tflops"].max()} | columns
@@ -41,8 +41,8 @@ def draw_rates(analysis: Analysis) -> Figure:
     sheet.y = box.bottom + BELOW
     notes = [
         NOTE if columns else panels.NOTHING,
-        f"Showing the first {MOST_SERIES} of {len(names)} series." if len(names) > MOST_SERIES else "",
-        f"Showing the first {MOST_SHAPES} of {len(shapes)} lone shapes." if len(shapes) > MOST_SHAPES else "",
+        f"Showing the first {MAX_SERIES} of {len(names)} series." if len(names) > MAX_SERIES else "",
+        f"Showing the first {MAX_SHAPES} of {len(shapes)} lone shapes." if len(shapes) > MAX_SHAPES else "",
     ]
     return frame.end(sheet, notes)
 
@@ -68,11 +68,11 @@ def _curves(sheet: Sheet, box: Box, points: pd.DataFrame, styles: dict[str, Styl
     for _, rows in points.groupby("grid"):
         series = rows["series"].iloc[0]
         panels.curve(axes, sizes[rows.index], rows["tflops"], series, styles[series] | {"linewidth": 0.9})
-    panels.logarithmic(axes, panels.span(sizes, 1.3), panels.span(points["tflops"]))
+    panels.logarithmic(axes, panels.limits(sizes, 1.3), panels.limits(points["tflops"]))
 
 
 def _rows(sheet: Sheet, top: float, points: pd.DataFrame, styles: dict[str, Style]) -> None:
-    """The key, which also names the bars' rows, and why a series has no rate."""
+    """Draw the key, which also names the bars' rows and tells why a series has no rate."""
     for row, (name, style) in enumerate(styles.items()):
         statuses = list(points.loc[points["series"] == name, "status"].unique())
         panels.key(sheet, KEY, top + row * ROW, {name: style if OK in statuses else {"linestyle": ""}}, BARS - 0.05)

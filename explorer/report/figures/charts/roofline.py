@@ -16,7 +16,7 @@ from explorer.report.figures.palette import MUTED, NO_KERNEL, kernel_colour
 from explorer.report.text import counted, number
 
 HEIGHT, KEY = 5.2, 9.1
-MOST_GROUPS = 18
+MAX_GROUPS = 18
 OTHERS: Style = {"color": NO_KERNEL, "marker": "."}
 SLOPE = 10  # the least ratio of the memory roof's ends, which leaves room for its label
 NEAR = 1.3  # roofs closer than this share a label
@@ -32,7 +32,7 @@ def draw_roofline(analysis: Analysis) -> Figure:
     axes = panels.panel(sheet, box, "FLOP per byte", "TFLOP/s")
     ceilings = analysis.peaks.dropna(subset="measured").set_index("name")
     memory, roofs = float(ceilings["measured"]["memory"]), ceilings.drop(index=["memory", "sfu"], errors="ignore")
-    low, high = panels.span([*points["flop_per_byte"], *roofs["measured"] / memory], 2)
+    low, high = panels.limits([*points["flop_per_byte"], *roofs["measured"] / memory], 2)
     low = min(low, roofs["measured"].max() / memory / SLOPE)
     labels = _labels(roofs)
     # They stand on the flat roofs, to the right of every point.
@@ -41,7 +41,7 @@ def draw_roofline(analysis: Analysis) -> Figure:
     _roofs(axes, memory, roofs, low, high)
     for rate, words in labels.items():
         axes.text(high / 1.05, rate * 1.03, words, size=8, ha="right", va="bottom")
-    panels.logarithmic(axes, (low, high), panels.span([*points["tflops"], *roofs["measured"], low * memory], 2.2))
+    panels.logarithmic(axes, (low, high), panels.limits([*points["tflops"], *roofs["measured"], low * memory], 2.2))
     by, groups, known = _groups(analysis, points)
     styles = _dots(axes, points, groups, known)
     panels.key(sheet, KEY, box.top, styles)
@@ -74,7 +74,7 @@ def _roofs(axes: Axes, memory: float, roofs: pd.DataFrame, low: float, high: flo
 
 
 def _labels(roofs: pd.DataFrame) -> dict[float, str]:
-    """By the rate at which each stands."""
+    """Return the ceilings' labels, by the rate at which each stands."""
     labels: list[tuple[float, list[str]]] = []
     for name, roof in roofs.sort_values("measured", ascending=False).iterrows():
         if not labels or labels[-1][0] > NEAR * roof["measured"]:
@@ -84,7 +84,7 @@ def _labels(roofs: pd.DataFrame) -> dict[float, str]:
 
 
 def _groups(analysis: Analysis, points: pd.DataFrame) -> tuple[str, "pd.Series[str]", dict[str, Style]]:
-    """What colour tells, each point's group, and the groups' styles, which are those of the other figures."""
+    """Return what colour tells, each point's group, and the groups' styles as the other figures have them."""
     if points["series"].nunique() > 1:
         names = dict.fromkeys(grid.series for grid in analysis.run.spec.grids)
         return "series", points["series"], {name: panels.series_style(index) for index, name in enumerate(names)}
@@ -98,7 +98,7 @@ def _groups(analysis: Analysis, points: pd.DataFrame) -> tuple[str, "pd.Series[s
 
 def _dots(axes: Axes, points: pd.DataFrame, groups: "pd.Series[str]", known: dict[str, Style]) -> dict[str, Style]:
     names = list(groups.unique())
-    if rest := names[MOST_GROUPS:]:
+    if rest := names[MAX_GROUPS:]:
         groups = groups.mask(groups.isin(rest), f"{len(rest)} more")
     styles: dict[str, Style] = {name: known.get(name, OTHERS) | {"linestyle": ""} for name in groups.unique()}
     for name in groups.value_counts().index:

@@ -17,7 +17,7 @@ MOST = 90
 
 
 def name_areas(sheet: Sheet, box: Box, groups: Indices, names: Sequence[str], colours: Sequence[str]) -> None:
-    """Each of the largest groups once. A name lies wholly on its own colour, so that no two can meet."""
+    """Name each of the largest groups once. A name lies wholly on its own colour, so no two can meet."""
     coarse = groups[::GRAIN, ::GRAIN]
     sums = np.pad(edges(coarse).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     counts = np.bincount(coarse[coarse >= 0], minlength=1)
@@ -34,7 +34,7 @@ def name_areas(sheet: Sheet, box: Box, groups: Indices, names: Sequence[str], co
 
 
 def _shapes(sheet: Sheet, name: str) -> Iterator[tuple[float, int, int, int]]:
-    """Font size, angle, and the width and height needed in grains, best first."""
+    """Yield a name's font size, angle, and the width and height needed in grains, best first."""
     length = sheet.width(name, SIZES[0]) / SIZES[0]
     for size, room in product(SIZES, ROOMS):
         long, short = int((length * size + 0.03) * DPI / GRAIN) + 1, int(room * size / 72 * DPI / GRAIN) + 1
@@ -43,7 +43,7 @@ def _shapes(sheet: Sheet, name: str) -> Iterator[tuple[float, int, int, int]]:
 
 
 def _clear(sums: Indices, rows: Indices, columns: Indices, width: int, height: int) -> Mask:
-    """Whether a window that starts at each place lies inside the map and holds no edge."""
+    """Return whether a window that starts at each place lies inside the map and holds no edge."""
     inside = (rows + height < sums.shape[0]) & (columns + width < sums.shape[1])
     top, right = np.minimum(rows + height, sums.shape[0] - 1), np.minimum(columns + width, sums.shape[1] - 1)
     return np.asarray(inside & (sums[top, right] - sums[rows, right] - sums[top, columns] + sums[rows, columns] == 0))

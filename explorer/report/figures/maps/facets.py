@@ -22,7 +22,7 @@ from explorer.report.figures.palette import MUTED
 
 GUTTER, SIDE = 0.9, 1024 * PIXEL
 ROW, FEW_ROWS = 0.4, 12  # a map with so few rows is as wide as the sheet
-LEAST_COLUMNS = 40
+MIN_COLUMNS = 40
 
 Image = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
@@ -30,7 +30,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Facet:
-    """Its rasters have their first row at the bottom."""
+    """One map of a figure. Its rasters have their first row at the bottom."""
 
     plane: Plane
     box: Box
@@ -55,11 +55,11 @@ class Facet:
         return np.asarray(cells[self.up.cells(self.across.pixels).T, self.across.cells(self.up.pixels)])
 
     def plain(self, cells: NDArray[Any]) -> NDArray[Any]:
-        """A raster in which each pixel is the first of its cells."""
+        """Return a raster in which each pixel is the first of its cells."""
         return np.asarray(cells[self.up.cells(1).T, self.across.cells(1)])
 
     def places(self, points: Indices) -> tuple[Floats, Floats]:
-        """The middles of the points' cells, on the sheet."""
+        """Return the middles of the points' cells, on the sheet."""
         columns, rows = self.plane.cells(points)
         return self.box.left + self.across.centres[columns] / DPI, self.box.bottom - self.up.centres[rows] / DPI
 
@@ -85,7 +85,7 @@ def draw_facets(sheet: Sheet, planes: Sequence[Plane], paint: Callable[[Sheet, F
 
 
 def key_corner(sheet: Sheet, facets: Sequence[Facet]) -> tuple[float, float]:
-    """Where the key starts: beside a single square map, else below."""
+    """Return where the key starts: beside a single square map, else below."""
     if len(facets) == 1 and not _is_wide(facets[0].plane):
         return facets[0].box.right + 0.3, facets[0].box.top
     return MARGIN, sheet.y
@@ -97,7 +97,7 @@ def show(sheet: Sheet, box: Box, image: Image) -> None:
 
 
 def edges(raster: Indices) -> Mask:
-    """The pixels that differ from the one to their left or below."""
+    """Return the pixels that differ from the one to their left or below."""
     found = np.zeros(raster.shape, bool)
     found[:, 1:] = raster[:, 1:] != raster[:, :-1]
     found[1:] |= raster[1:] != raster[:-1]
@@ -113,7 +113,7 @@ def tint(image: Image, where: Mask, colour: str, share: float) -> None:
 
 
 def _is_wide(plane: Plane) -> bool:
-    return len(plane.axes[1].values) <= FEW_ROWS and len(plane.axes[0].values) >= LEAST_COLUMNS
+    return len(plane.axes[1].values) <= FEW_ROWS and len(plane.axes[0].values) >= MIN_COLUMNS
 
 
 def _box(plane: Plane, index: int, columns: int, top: float) -> Box:

@@ -22,11 +22,11 @@ from explorer.report.text import listed
 
 GRADED = "Larger nvjet tiles are darker; tall ones are purple and wide ones green."
 STRIPE = 9  # pixels from one to the next
-LEAST_CELL = 2.5  # pixels; on smaller cells, borders would hide the colours
+MIN_CELL = 2.5  # pixels; on smaller cells, borders would hide the colours
 
 
 def draw_kernel_maps(sheet: Sheet, planes: Sequence[Plane]) -> list[str]:
-    """Returns the notes that they need."""
+    """Draw the kernel maps, and return the notes that they need."""
     analysis = planes[0].analysis
     groups = Groups.of(analysis)
     facets = draw_facets(sheet, planes, partial(_paint, groups))
@@ -55,7 +55,7 @@ def _paint(groups: Groups, sheet: Sheet, facet: Facet) -> None:
     colours = [palette.signature_colours(signature) for signature in groups.signatures]
     raster = groups.of_code[facet.codes]
     image = _image(facet, colours, groups)
-    if facet.across.cell >= LEAST_CELL or edges(facet.codes).mean() < 0.1:
+    if facet.across.cell >= MIN_CELL or edges(facet.codes).mean() < 0.1:
         tint(image, edges(facet.codes) & ~edges(raster), palette.PAPER, 0.55)
         tint(image, edges(raster), palette.INK, 0.35)
     show(sheet, facet.box, image)
@@ -73,7 +73,7 @@ def _image(facet: Facet, colours: Sequence[tuple[str, ...]], groups: Groups) -> 
 
 
 def _names(groups: Groups) -> list[str]:
-    """Where all are of one family, its name would only take room."""
+    """Name the groups. Where all are of one family, its name is left out."""
     families = {kernels_of(signature)[0].family for signature in groups.signatures}
     prefix = f"{families.pop()} " if len(families) == 1 else ""
     return [short_label(signature).removeprefix(prefix) for signature in groups.signatures]

@@ -35,7 +35,7 @@ def mark_cliffs(sheet: Sheet, facet: Facet) -> None:
 
 
 def number_worst(sheet: Sheet, facets: Sequence[Facet]) -> list[Entry]:
-    """Numbers the worst findings on their maps, and returns what each number stands for."""
+    """Number the worst findings on their maps, and return what each number stands for."""
     found = [(each, facet) for facet in facets for each in facet.plane.findings if each.factor > 1]
     taken: list[tuple[float, float]] = []
     entries: list[Entry] = []

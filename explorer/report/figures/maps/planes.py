@@ -17,7 +17,7 @@ from explorer.model.run import UNPROBED
 from explorer.report.figures.lines import NOT_PROBED
 from explorer.report.figures.scale import value_label
 
-MOST_PLANES = 12
+MAX_PLANES = 12
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Plane:
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
-        """Across, then up."""
+        """The horizontal axis, and then the vertical one."""
         across, up = drawn_axes(self.grid)
         return self.grid.axes[across], self.grid.axes[up]
 
@@ -44,7 +44,7 @@ class Plane:
 
     @cached_property
     def points(self) -> Indices:
-        """With a row for each value of the upward axis."""
+        """The plane's points, with a row for each value of the vertical axis."""
         across, up = (np.arange(self.grid.shape[axis]) * self.grid.step(axis) for axis in drawn_axes(self.grid))
         return np.asarray(self.origin + up[:, None] + across)
 
@@ -64,12 +64,12 @@ class Plane:
         return [finding for finding in self.analysis.findings if _place(self.analysis, finding) == self._key]
 
     def own(self, rows: pd.DataFrame, column: str = "point_after") -> pd.DataFrame:
-        """The rows whose point lies in this plane."""
+        """Return the rows whose point lies in this plane."""
         rows = rows[rows["grid"] == self.number]
         return rows.iloc[np.flatnonzero(_origins(self.grid, rows[column].to_numpy(np.int64)) == self.origin)]
 
     def cells(self, points: Indices) -> tuple[Indices, Indices]:
-        """Each point's column and row."""
+        """Return each point's column and row."""
         across, up = (points // self.grid.step(axis) % self.grid.shape[axis] for axis in drawn_axes(self.grid))
         return across, up
 
@@ -79,11 +79,11 @@ class Plane:
 
 
 def planes_of(analysis: Analysis) -> list[Plane]:
-    """If there are too many, those with the worst findings, in their order."""
+    """Return the planes to draw. If there are too many, keep those with the worst findings."""
     grids = analysis.run.spec.grids
     worst = (_place(analysis, finding) for finding in analysis.findings if len(grids[finding.grid].axes) > 1)
-    ranked = dict.fromkeys(chain(worst, islice(_places(analysis), MOST_PLANES)))
-    return [Plane(analysis, *place) for place in sorted(islice(ranked, MOST_PLANES))]
+    ranked = dict.fromkeys(chain(worst, islice(_places(analysis), MAX_PLANES)))
+    return [Plane(analysis, *place) for place in sorted(islice(ranked, MAX_PLANES))]
 
 
 def count_planes(analysis: Analysis) -> int:
@@ -102,7 +102,7 @@ def _place(analysis: Analysis, finding: Finding) -> tuple[int, int]:
 
 
 def drawn_axes(grid: Grid) -> list[int]:
-    """Across, then up."""
+    """Return the numbers of the horizontal axis and of the vertical one."""
     return sorted(range(len(grid.axes)), key=lambda axis: -grid.shape[axis])[:2]
 
 

@@ -47,7 +47,7 @@ class Ruler:
 
     @cached_property
     def probed(self) -> NDArray[np.bool_]:
-        """For each pixel. A log scale has a place for every size, so the gaps between lone values must show."""
+        """Whether each pixel was probed. A log scale has a place for every size, so gaps must show."""
         if not self.log:
             return np.ones(self.pixels, bool)
         pixels, joined = np.arange(self.pixels) + 0.5, np.diff(self.axis.array) <= usual_step(self.axis.array)
@@ -75,7 +75,7 @@ class Ruler:
         return self.axis.name + note
 
     def cells(self, turns: int) -> Indices:
-        """The cell at each pixel, for so many lines. Cells that share a pixel take turns, so that a band shows."""
+        """Return the cell at each pixel, for so many lines. Cells that share a pixel take turns, so a band shows."""
         bounds = np.searchsorted(self.centres, np.arange(self.pixels + 1))
         under = np.searchsorted(self.edges, np.arange(self.pixels) + 0.5) - 1
         shared = np.diff(bounds)
@@ -85,7 +85,7 @@ class Ruler:
         return np.asarray(np.where(shared > 1, bounds[:-1], under) + turn % np.maximum(shared, 1))
 
     def ticks(self) -> list[tuple[float, str]]:
-        """Inches from the start, and the label."""
+        """Return each tick's inches from the start, and its label."""
         values, name = self.axis.array, self.axis.name
         if len(values) > FEW and (self.even or self.log):
             wanted = np.array(Scale(name, values, 0, self.pixels / DPI, self.log).ticks())

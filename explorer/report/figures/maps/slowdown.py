@@ -22,7 +22,7 @@ TILE = 1 / 52  # of a map's longer side, at most
 
 
 def draw_slowdown_maps(sheet: Sheet, planes: Sequence[Plane], heat: Heat | None) -> list[str]:
-    """Returns the notes that they need."""
+    """Draw the slowdown maps, and return the notes that they need."""
     analysis = planes[0].analysis
     facets = draw_facets(sheet, planes, partial(_paint, heat, Groups.of(analysis)))
     worst = number_worst(sheet, facets)
@@ -69,7 +69,7 @@ def _paint(heat: Heat | None, groups: Groups, sheet: Sheet, facet: Facet) -> Non
 
 
 def spread_tiles(facet: Facet, points: Indices, shares: Floats) -> Floats:
-    """Each pixel's place on the colour scale, or -1 where no timed point is near."""
+    """Return each pixel's place on the colour scale, or -1 where no timed point is near."""
     columns, rows = facet.plane.cells(points)
     cells = np.full(facet.plane.points.shape, -1, np.float32)
     cells[rows, columns] = shares
@@ -82,13 +82,13 @@ def spread_tiles(facet: Facet, points: Indices, shares: Floats) -> Floats:
 
 
 def _slowest(cells: NDArray[np.float32], ruler: Ruler) -> NDArray[np.float32]:
-    """Each row, raised to the slowest of those that share its pixel."""
+    """Raise each row to the slowest of those that share its pixel."""
     _, firsts, shared = np.unique(ruler.centres.astype(int), return_index=True, return_inverse=True)
     return np.asarray(np.maximum.reduceat(cells, firsts)[shared])
 
 
 def _grow(raster: Floats, codes: Indices, pixels: int) -> None:
-    """Tiles spread up and down over what was not timed, but never past a switch."""
+    """Spread tiles up and down over what was not timed, but never past a switch."""
     same = codes[1:] == codes[:-1]
     for _ in range(pixels):
         for source, target in ((raster[:-1], raster[1:]), (raster[1:], raster[:-1])):

@@ -11,7 +11,7 @@ SIDE, GUTTER = 2.15, 0.5
 
 
 def draw_tile_key(sheet: Sheet, signatures: Iterable[str], left: float) -> None:
-    """Of the family that has the most tiles."""
+    """Draw a key for the family that has the most tiles."""
     firsts = (kernels_of(signature)[0] for signature in signatures)
     tiled = {(each.family, each.tile): each for each in firsts if each.tile and not each.split_k}
     for family, _ in Counter(family for family, _ in tiled).most_common(1):

@@ -14,10 +14,10 @@ from explorer.model.trial import Candidate, Trial
 S = TypeVar("S", bound=Candidate)
 A = TypeVar("A", bound=Answer)
 
-STAND_IN_US, LEAST_STAND_IN_BATCH = 150, 4096
+PART_US, MIN_PART_BATCH = 150, 4096
 
 
-class Screen:
+class Pruner:
     def __init__(
         self,
         device: TuningDevice,
@@ -32,28 +32,28 @@ class Screen:
         whole = device.environment.target
         self.target = whole._replace(sm_count=problem.sm_count or whole.sm_count)  # of the SMs that the call may use
         self.times: dict[Candidate, float] = {}  # infinite if it failed to run
-        self.mishaps: list[Answer] = []  # what went wrong for a cause that may pass
+        self.transient_failures: list[Answer] = []  # what went wrong for a cause that may pass
 
     def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
-        """Each is measured once.
+        """Time each candidate that has not been timed yet.
 
         A bad algo runs a hundred times as long as a good one. Over many waves time is proportional to the batch, so
-        `on_a_part` screens a long call on some of it.
+        `on_a_part` times a long call on some of it.
         """
         fresh = [each for each in dict.fromkeys(candidates) if each not in self.times and self._allows(each)]
         problem = self.problem
-        part = max(int(problem.batch * STAND_IN_US / self.default_us), LEAST_STAND_IN_BATCH)
+        part = max(int(problem.batch * PART_US / self.default_us), MIN_PART_BATCH)
         if on_a_part and 2 * part <= problem.batch:
             problem = replace(problem, batch=part)
         share = problem.batch / self.problem.batch
         trials = [Trial(problem, each) for each in fresh]
-        timings = self.device.screen(trials, self.rules.cache, share * self.default_us, share * self.leader_us)
+        timings = self.device.time_roughly(trials, self.rules.cache, share * self.default_us, share * self.leader_us)
         for candidate, timing in zip(fresh, timings, strict=True):
             self.times[candidate] = timing.us / share if self.noted(timing).status == OK else math.inf
 
     def noted(self, answer: A) -> A:
-        if answer.may_pass:
-            self.mishaps.append(answer)
+        if answer.is_transient:
+            self.transient_failures.append(answer)
         return answer
 
     @property
@@ -61,21 +61,21 @@ class Screen:
         return min([self.default_us, *self.times.values()])
 
     def is_at_ideal(self, within: float = 1) -> bool:
-        """Whether the leader leaves nothing to win. From the L2 a call can pass the floor, which is the memory's."""
+        """Return whether the leader leaves nothing to win. With a hot L2 a call can beat the memory's floor."""
         is_bounded = self.rules.cache == "cold" and not self.rules.exhaustive
         return is_bounded and self.leader_us <= within * (self.floor_us + LAUNCH_US)
 
     def ranked(self, settings: type[S]) -> list[S]:
-        """Those of one kind that ran, the fastest first."""
+        """Return the candidates of one kind that ran, the fastest first."""
         ran = (each for each, us in self.times.items() if type(each) is settings and us < math.inf)
         return sorted(ran, key=self.times.__getitem__)
 
 
-class Rehearsal(Screen):
+class DryRun(Pruner):
     """Notes what a search would begin with, and measures nothing."""
 
-    def __init__(self, screen: Screen) -> None:
-        super().__init__(screen.device, screen.problem, screen.rules, screen.default_us, screen.floor_us)
+    def __init__(self, pruner: Pruner) -> None:
+        super().__init__(pruner.device, pruner.problem, pruner.rules, pruner.default_us, pruner.floor_us)
         self.trials: list[Trial] = []
 
     def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:

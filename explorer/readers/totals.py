@@ -7,7 +7,7 @@ from explorer.model.problem import CHUNK
 from explorer.model.workload import KernelTotal
 
 
-class Tally:
+class Totals:
     def __init__(self) -> None:
         self._sums: dict[tuple[str, str], tuple[int, float, int]] = {}
         self._transfers = 0

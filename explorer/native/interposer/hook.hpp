@@ -1,4 +1,4 @@
-// How a function of cuBLAS gets a stand-in.
+// How a function of cuBLAS gets a hook.
 #pragma once
 
 #include "../library/linker.hpp"
@@ -7,7 +7,7 @@
 
 namespace explorer_runtime {
 
-// Marks the thread as being inside a stand-in, so that the calls which cuBLAS makes to itself pass through.
+// Marks the thread as being inside a hook, so that the calls which cuBLAS makes to itself pass through.
 class Inside {
   public:
     Inside() { ++depth; }
@@ -48,22 +48,21 @@ int intercept(int major, const void *caller, Describe describe, Forward original
 
 // The symbol is not the default version of its name, so only a program that was linked to that cuBLAS binds to it, and
 // one that merely asks whether cuBLAS is loaded gets the true answer. In the body, `forward()` makes the original call.
-#define EXPLORER_STAND_IN_FOR(library, number, name, parameters, arguments, ...)          \
-    EXPLORER_EXPORT int stand_in_##name##_##number parameters {                           \
+#define EXPLORER_HOOK_FOR(library, number, name, parameters, arguments, ...)              \
+    EXPLORER_EXPORT int hook_##name##_##number parameters {                               \
         using namespace explorer_runtime;                                                 \
         static Original<int parameters> original(#name);                                  \
         [[maybe_unused]] constexpr int major = number;                                    \
         const auto forward = [&] { return original(number, EXPLORER_UNPACK arguments); }; \
         __VA_ARGS__                                                                       \
     }                                                                                     \
-    __asm__(".symver stand_in_" #name "_" #number ", " #name "@" #library ".so." #number);
+    __asm__(".symver hook_" #name "_" #number ", " #name "@" #library ".so." #number);
 
-#define EXPLORER_STAND_IN(library, name, parameters, arguments, ...)             \
-    EXPLORER_STAND_IN_FOR(library, 12, name, parameters, arguments, __VA_ARGS__) \
-    EXPLORER_STAND_IN_FOR(library, 13, name, parameters, arguments, __VA_ARGS__)
+#define EXPLORER_HOOK(library, name, parameters, arguments, ...)             \
+    EXPLORER_HOOK_FOR(library, 12, name, parameters, arguments, __VA_ARGS__) \
+    EXPLORER_HOOK_FOR(library, 13, name, parameters, arguments, __VA_ARGS__)
 
 // The last argument is a statement that fills in `call`.
-#define EXPLORER_PRODUCT(library, name, parameters, arguments, ...) \
-    EXPLORER_STAND_IN(                                              \
-        library, name, parameters, arguments,                       \
-        return intercept(major, __builtin_return_address(0), [&](Call &call) { __VA_ARGS__; }, forward);)
+#define EXPLORER_GEMM_HOOK(library, name, parameters, arguments, ...) \
+    EXPLORER_HOOK(library, name, parameters, arguments,               \
+                  return intercept(major, __builtin_return_address(0), [&](Call &call) { __VA_ARGS__; }, forward);)

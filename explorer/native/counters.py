@@ -1,4 +1,4 @@
-"""The rows in which the interposer counts calls. interposer/tally.hpp has the same struct."""
+"""The rows in which the interposer counts calls. interposer/counters.hpp has the same struct."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -16,7 +16,7 @@ class Row(NamedTuple):
     query: Query
     alpha: float  # of its first call; NaN where they lie on the device
     beta: float
-    is_foreign: int  # the runtime does not understand the call, so its query may be incomplete
+    is_unsupported: int  # the runtime does not understand the call, so its query may be incomplete
     pick: int  # its number in the plan, or -1
     miss: Miss
     algo: int  # a digest of the one that its first call brought, or 0
@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
 def chunk_files(folder: Path) -> list[Path]:
     """Return the files of counters in a folder, each process's in their order."""
-    return sorted(folder.glob("tally_*"))
+    return sorted(folder.glob("counters_*"))
 
 
 def process_of(chunk_name: str) -> str:

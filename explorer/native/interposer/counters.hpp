@@ -1,4 +1,4 @@
-// Counts of the calls that a session has met, a row for each distinct one. native/tally.py reads the same rows.
+// Counts of the calls that a session has met, a row for each distinct one. native/counters.py reads the same rows.
 #pragma once
 
 #include "../runtime/call.hpp"
@@ -11,7 +11,7 @@ namespace explorer_runtime {
 struct Row {
     Query query;
     double alpha, beta;  // of its first call; NaN where they lie on the device
-    Word is_foreign;
+    Word is_unsupported;
     Word pick;  // its number in the plan, or -1
     Miss miss;
     Word algo;  // a digest of the one that its first call brought, or 0
@@ -27,13 +27,13 @@ inline Word count_in(const Word &count) { return __atomic_load_n(&count, __ATOMI
 // The rows lie in chunks of memory. For a command that counts, each chunk is a file that is mapped, handed to the
 // command and closed. So the counts outlast the process however it ends, and the removal of the file too. And no
 // descriptor stays open, which the program might close and then get again for a file of its own.
-class Tally {
+class Counters {
   public:
     // Chunks are made in `folder` if possible, where they outlast the command too, and else in memory.
-    Tally(bool is_collected, const char *folder) : is_collected_(is_collected), folder_(folder) {}
-    ~Tally();
-    Tally(const Tally &) = delete;
-    Tally &operator=(const Tally &) = delete;
+    Counters(bool is_collected, const char *folder) : is_collected_(is_collected), folder_(folder) {}
+    ~Counters();
+    Counters(const Counters &) = delete;
+    Counters &operator=(const Counters &) = delete;
 
     // A row of zeros that stays where it is, or null. `text` follows it, in the sites of rows that count no call.
     Row *add(const std::string &text = {});

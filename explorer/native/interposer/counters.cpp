@@ -1,4 +1,4 @@
-#include "tally.hpp"
+#include "counters.hpp"
 
 #include "collectors.hpp"
 
@@ -11,12 +11,12 @@
 
 namespace explorer_runtime {
 
-Tally::~Tally() {
+Counters::~Counters() {
     for (const Chunk &chunk : chunks_) munmap(chunk.rows, chunk.room * sizeof(Row));
 }
 
 // The space is claimed first, since a full disk or a limit on a file's size would else end the program with a signal.
-Row *Tally::share_chunk(int file, const std::string &name, std::size_t bytes) {
+Row *Counters::share_chunk(int file, const std::string &name, std::size_t bytes) {
     rlimit limit{};
     int error = file < 0 ? errno : getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < bytes ? EFBIG : 0;
     if (error == 0) error = posix_fallocate(file, 0, static_cast<off_t>(bytes));
@@ -27,13 +27,13 @@ Row *Tally::share_chunk(int file, const std::string &name, std::size_t bytes) {
     return rows != MAP_FAILED ? static_cast<Row *>(rows) : nullptr;
 }
 
-Row *Tally::map_chunk(std::size_t bytes) {
+Row *Counters::map_chunk(std::size_t bytes) {
     if (!is_collected_) {
         void *rows = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         return rows != MAP_FAILED ? static_cast<Row *>(rows) : nullptr;
     }
     // A process's chunks are in the order of their names.
-    const std::string name = "tally_" + std::to_string(getpid()) + "_" + std::to_string(1000 + chunks_.size()) + "_";
+    const std::string name = "counters_" + std::to_string(getpid()) + "_" + std::to_string(1000 + chunks_.size()) + "_";
     if (folder_ != nullptr) {
         std::string path = folder_ + ("/" + name) + "XXXXXX";
         if (const int file = mkostemp(path.data(), O_CLOEXEC); file >= 0) {
@@ -46,7 +46,7 @@ Row *Tally::map_chunk(std::size_t bytes) {
     return rows;
 }
 
-Row *Tally::add(const std::string &text) {
+Row *Counters::add(const std::string &text) {
     constexpr std::size_t text_a_row = sizeof Row::sites;
     const std::size_t count = 1 + (text.size() + text_a_row - 1) / text_a_row;
     if (used_ + count > max_rows) why_full_ = {Reason::too_many_rows};
@@ -66,14 +66,14 @@ Row *Tally::add(const std::string &text) {
     return first;
 }
 
-std::size_t Tally::copy(char *into, std::size_t room) const {
+std::size_t Counters::copy(char *into, std::size_t room) const {
     std::size_t bytes = 0;
     for (const Chunk &chunk : chunks_)
         for (std::size_t at = 0; at < chunk.used && bytes + sizeof(Row) <= room; ++at, bytes += sizeof(Row)) {
             const Row &row = chunk.rows[at];
             const Word calls = count_in(row.calls), served = count_in(row.served);
-            const Row whole{row.query, row.alpha, row.beta, row.is_foreign, row.pick,
-                            row.miss,  row.algo,  calls,    served,         row.sites};
+            const Row whole{row.query, row.alpha, row.beta, row.is_unsupported, row.pick, row.miss,
+                            row.algo,  calls,     served,   row.sites};
             std::memcpy(into + bytes, &whole, sizeof whole);
         }
     return used_ * sizeof(Row);
