@@ -23,8 +23,8 @@ test: $(VENV)/.with-test
 GPU_PYTHON ?= $(BIN)/python
 test-gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),$(VENV)/.with-test $(VENV)/.with-models)
 	@test -n "$(EXTRA)" || { echo "make test-gpu needs an NVIDIA driver" >&2; exit 2; }
-	$(GPU_PYTHON) -m pytest -m "gpu and not exclusive" --numprocesses auto --maxprocesses 8 --dist worksteal; shared=$$?; \
-	$(GPU_PYTHON) -m pytest -m "gpu and exclusive" && exit $$shared
+	$(GPU_PYTHON) -m pytest tests/gpu -m "gpu and not exclusive" --numprocesses auto --maxprocesses 8 --dist worksteal; shared=$$?; \
+	$(GPU_PYTHON) -m pytest tests/gpu -m "gpu and exclusive" && exit $$shared
 
 lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .

@@ -34,8 +34,6 @@ def compare_runs(
 def _write(comparison: Comparison, folder: Path, overwrite: bool) -> list[Path]:
     from explorer.report.changes.files import write_comparison  # seaborn takes a second to import
 
-    try:
+    with ExplorerError.on_os_error(f"cannot write the comparison to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         return write_comparison(comparison, folder, overwrite)
-    except OSError as error:
-        raise ExplorerError(f"cannot write the comparison to {folder}: {error.strerror}") from error

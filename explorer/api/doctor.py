@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -77,18 +78,13 @@ def _trial_run(device: Device) -> Iterator[Row]:
 
 
 def _row(check: str, answer: Answer, detail: str) -> Row:
-    return (
-        (check, OK, detail)
-        if answer.status == OK
-        else (check, WARNING if answer.status == SKIPPED else PROBLEM, answer.reason)
-    )
+    status = {OK: OK, SKIPPED: WARNING}.get(answer.status, PROBLEM)
+    return check, status, detail if status == OK else answer.reason
 
 
 def _packages() -> Row:
     found = []
     for name in PACKAGES:
-        try:
+        with suppress(PackageNotFoundError):
             found.append(f"{name} {version(name)}")
-        except PackageNotFoundError:
-            continue
     return "CUDA packages", OK, ", ".join(found) or "none; the extras cu12 and cu13 bring them"

@@ -9,6 +9,7 @@ from explorer.apply.loading import loadable, verified
 from explorer.apply.plan import Plan
 from explorer.export import cpp, preload
 from explorer.model.errors import InputError, unknown
+from explorer.model.files import check_replaceable
 from explorer.plans.file import read_plan, write_atomically
 from explorer.plans.guards import served_by
 from explorer.plans.table import plan_table
@@ -19,13 +20,7 @@ from explorer.report.text import printable
 TARGETS = ("cpp", "csv", "preload")
 
 
-def export_plan(
-    plan: Plan | PathArg,
-    to: str,
-    out: PathArg | None = None,
-    *,
-    overwrite: bool = False,
-) -> str:
+def export_plan(plan: Plan | PathArg, to: str, out: PathArg | None = None, *, overwrite: bool = False) -> str:
     """Return the plan as `cpp` or `csv` text, also written to `out` if given. Notes go to standard error.
 
     `preload` writes the folder `out`, and gives the variables that serve it.
@@ -56,14 +51,9 @@ def _preload(plan: StoredPlan, source: Path, out: PathArg | None, overwrite: boo
 
 
 def _check_target(out: Path, source: Path, overwrite: bool) -> None:
-    if not out.exists():
-        return
-    if not out.is_file():
-        raise InputError(f"{out} is not a regular file: give --out a file's name")
-    if source.exists() and out.samefile(source):
+    if out.exists() and source.exists() and out.samefile(source):
         raise InputError(f"{out} is the plan itself: give --out another name")
-    if not overwrite:
-        raise InputError(f"{out} exists: give --overwrite to replace it")
+    check_replaceable(out, "the export", lambda _: False, overwrite)
 
 
 def _render(plan: StoredPlan, to: str) -> tuple[str, list[str]]:

@@ -68,10 +68,8 @@ class RecordingFile(ShapesFile):
 
     def counts_folder(self) -> Path:
         """Make a folder for this command's counts and logs, which `read_unfinished` reads if the command is killed."""
-        try:
+        with InputError.on_os_error(f"cannot write to {self.path.parent}"):
             folder = Path(tempfile.mkdtemp(prefix="logs-", dir=self.path.parent)).resolve()
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path.parent}: {error.strerror}") from error
         # A shapes.csv that is dated later than this is of the same job.
         since = 0 if self.holds_data() and self._is_of_this_job() else self._began
         with suppress(OSError):  # on a full disk the counts are not kept here either
@@ -116,12 +114,10 @@ def _unread_folders(folder: Path) -> Iterator[tuple[Path, float]]:
 
 
 def numbered_folder() -> Path:
-    try:
+    with InputError.on_os_error("cannot write to runs"):
         Path("runs").mkdir(exist_ok=True)
         for number in itertools.count(1):
             with suppress(FileExistsError):
                 (folder := Path("runs", f"record-{number}")).mkdir()
                 break
-    except OSError as error:
-        raise InputError(f"cannot write to runs: {error.strerror}") from error
     return folder

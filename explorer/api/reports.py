@@ -49,21 +49,15 @@ def write_report(
     if out is None and analysis.folder == BUNDLED:
         raise InputError("the bundled recording is part of the package: give --out for its figures")
     folder = analysis.folder if out is None else Path(out)
-    try:
+    with ExplorerError.on_os_error(f"cannot write the page to {folder}"):
         check_page(folder / PAGE, overwrite)
         return [*write_figures(analysis, folder, overwrite), write_page(analysis, folder)]
-    except OSError as error:
-        raise ExplorerError(f"cannot write the page to {folder}: {error.strerror}") from error
 
 
 def write_figures(analysis: Analysis, folder: Path, overwrite: bool = False) -> list[Path]:
     from explorer.report.figures import draw_all  # seaborn takes a second to import
 
-    try:
+    with InputError.on_os_error(f"cannot write figures to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write figures to {folder}: {error.strerror}") from error
-    try:
+    with ExplorerError.on_os_error(f"cannot write figures to {folder}"):
         return draw_all(analysis, folder, overwrite)
-    except OSError as error:
-        raise ExplorerError(f"cannot write figures to {folder}: {error.strerror}") from error

@@ -48,7 +48,7 @@ class SharedOutput(ABC, Generic[R]):
     @contextmanager
     def joined(self) -> Iterator[Self]:
         with ExitStack() as stack:
-            try:
+            with InputError.on_os_error(f"cannot write {self.path}"):
                 if not self.path.parent.is_dir():
                     self.path.parent.mkdir(parents=True, exist_ok=True)
                     stack.callback(remove_if_empty, self.path.parent)
@@ -58,13 +58,11 @@ class SharedOutput(ABC, Generic[R]):
                     if self._is_alone():
                         self._begin_job()
                     fcntl.flock(self._job, fcntl.LOCK_SH)
-            except OSError as error:
-                raise InputError(f"cannot write {self.path}: {error.strerror}") from error
             yield self
 
     def add(self, rows: list[R]) -> list[R]:
         """Write the rows with those of the rest of the job, and return them all. No rows never replace any data."""
-        try:
+        with ExplorerError.on_os_error(f"cannot write {self.path}"):
             self.path.parent.mkdir(parents=True, exist_ok=True)  # the program may have cleared its output folder
             with lock_file(self._turn, wait=True):
                 if self.holds_data():
@@ -77,8 +75,6 @@ class SharedOutput(ABC, Generic[R]):
                 with suppress(OSError):
                     os.utime(self.path, (time.time(),) * 2)  # by the clock of `began`, and not by a file server's
                     self._job.write(b"written")
-        except OSError as error:
-            raise ExplorerError(f"cannot write {self.path}: {error.strerror}") from error
         return rows
 
     def holds_data(self) -> bool:

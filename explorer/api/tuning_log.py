@@ -46,11 +46,8 @@ class TuningLog:
     def _append(self, data: bytes) -> None:
         if self._path is None:
             return
-        try:
-            with self._path.open("a+b") as file:
-                file.seek(0)
-                if (head := file.read(len(HEADER))) not in (b"", HEADER):
-                    raise InputError(f"{self._path} exists, and is no log of explorer tune: give --log another name")
-                file.write(data if head else HEADER + data)
-        except OSError as error:
-            raise InputError(f"cannot write {self._path}: {error.strerror}") from error
+        with InputError.on_os_error(f"cannot write {self._path}"), self._path.open("a+b") as file:
+            file.seek(0)
+            if (head := file.read(len(HEADER))) not in (b"", HEADER):
+                raise InputError(f"{self._path} exists, and is no log of explorer tune: give --log another name")
+            file.write(data if head else HEADER + data)

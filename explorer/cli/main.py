@@ -29,19 +29,8 @@ _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(sweep.app, name="sweep")
-for _command in (
-    runs.cliffs,
-    runs.report,
-    compare.compare,
-    inputs.shapes,
-    inputs.kernels,
-    tuning.explain,
-    tuning.tune,
-    tuning.check,
-    export.export,
-    machine.peaks,
-    machine.doctor,
-):
+_READERS = (runs.cliffs, runs.report, compare.compare, inputs.shapes, inputs.kernels)
+for _command in (*_READERS, tuning.explain, tuning.tune, tuning.check, export.export, machine.peaks, machine.doctor):
     app.command(cls=GroupedHelp)(_command)
 for _starter in (record.record, running.run):
     # The flags after the program's name are the program's.

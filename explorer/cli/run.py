@@ -68,7 +68,7 @@ def _tell(line: str) -> None:
 
 def _summary(problems: list["CallStats"]) -> list[str]:
     calls, served, timed, missed = (
-        sum(getattr(x, name) for x in problems) for name in ("calls", "served", "weighed", "missed")
+        sum(getattr(x, name) for x in problems) for name in ("calls", "served", "timed", "missed")
     )
     if not calls:
         return ["The program made no GEMM call to cuBLAS as a shared library."]

@@ -6,20 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import explorer
-from explorer.cli.options import (
-    CONVENTION,
-    EXTRAS,
-    MODEL,
-    PROBLEM,
-    RUN,
-    FilesArgument,
-    Format,
-    FormatFlag,
-    GroupedHelp,
-    axis,
-    given,
-    with_flags,
-)
+from explorer.cli import options
+from explorer.cli.options import CONVENTION, EXTRAS, PROBLEM, RUN, Format, FormatFlag, GroupedHelp, axis, with_flags
 
 app = typer.Typer(
     help="Probe every point, and time those that tell the most.\n\n"
@@ -101,13 +89,13 @@ def spec(
 
 
 @app.command(cls=GroupedHelp)
-@with_flags(MODEL, CONVENTION, PROBLEM, {"host": EXTRAS["host"]}, RUN)
-def workload(files: FilesArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
+@with_flags(options.MODEL, CONVENTION, PROBLEM, {"host": EXTRAS["host"]}, RUN)
+def workload(files: options.FilesArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
     """Time the GEMMs of logs, traces, tables or model configs, and rank them by count × time.
 
     A problem option overrides what the files say.
     """
-    run_and_print(explorer.sweep_workload, format, files=files, **given(flags))
+    run_and_print(explorer.sweep_workload, format, files=files, **options.given(flags))
 
 
 @app.command(cls=GroupedHelp)

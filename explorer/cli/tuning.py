@@ -5,26 +5,14 @@ from typing import Annotated, Any
 import typer
 
 import explorer
+from explorer.cli import options
 from explorer.cli.compare import REGRESSION
-from explorer.cli.options import (
-    CLUSTER,
-    CONVENTION,
-    GPU,
-    MODEL,
-    PROBLEM,
-    RUN,
-    SEARCH,
-    Format,
-    FormatFlag,
-    axis,
-    given,
-    with_flags,
-)
+from explorer.cli.options import CONVENTION, GPU, PROBLEM, SEARCH, Format, FormatFlag, axis, given, with_flags
 
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
 
 
-@with_flags(SEARCH, PROBLEM, MODEL, CONVENTION, GPU, CLUSTER)
+@with_flags(SEARCH, PROBLEM, options.MODEL, CONVENTION, GPU, options.CLUSTER)
 def tune(
     files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", show_default=False)] = None,
     shape: Annotated[
@@ -62,7 +50,7 @@ def tune(
     notes.print(printable(f"Plan: {plan.path}"), soft_wrap=True)
 
 
-@with_flags({"only": SEARCH["only"], "cache": RUN["cache"]}, PROBLEM, CONVENTION, GPU)
+@with_flags({"only": SEARCH["only"], "cache": options.RUN["cache"]}, PROBLEM, CONVENTION, GPU)
 def explain(
     shape: Annotated[str, typer.Argument(metavar="MxNxK", show_default=False)],
     batch: Annotated[int, typer.Option(metavar="N")] = 1,

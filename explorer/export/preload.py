@@ -26,10 +26,8 @@ def write_folder(folder: Path, words: bytes, environment: Environment) -> str:
     variables = preloading(whole / LIBRARY, {}) | {PLAN: str(whole / PICKS)}
     about = _ABOUT.format(environment=environment, library=LIBRARY, picks=PICKS, variable=PLAN)
     contents = {LIBRARY: library_file().read_bytes(), PICKS: plan_file(words), ABOUT: about.encode(errors="replace")}
-    try:
+    with ExplorerError.on_os_error(f"cannot write to {folder}"):
         whole.mkdir(parents=True, exist_ok=True)
         for name, data in contents.items():
             replace_file(whole / name, data, durable=True)
-    except OSError as error:
-        raise ExplorerError(f"cannot write to {folder}: {error.strerror}") from error
     return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items()) + "\n"

@@ -48,25 +48,19 @@ class Table {
           std::size_t count)
         : runtime(std::make_shared<rt::Runtime>(rt::decode(words, bytes))), functions_(functions, functions + count) {
         const rt::Plan &plan = *runtime->plan;
-        picks.reserve(plan.picks.size());
-        for (const rt::Pick &each : plan.picks) {
-            const Pick pick = describe(each, labels[plan.number_of(each)]);
-            const bool can_run = !each.steps.empty() && (count > 0 || pick.source == Source::algo);
-            described_.push_back(can_run ? &picks.emplace_back(pick) : nullptr);
-        }
+        for (const rt::Pick &each : plan.picks) picks_.push_back(describe(each, labels[plan.number_of(each)]));
     }
     Table(const Table &) = delete;
     Table &operator=(const Table &) = delete;
 
     const std::shared_ptr<rt::Runtime> runtime;
-    std::vector<Pick> picks;
 
     [[nodiscard]] const void *function(std::size_t number) const {
         return number < functions_.size() ? functions_[number] : nullptr;
     }
 
     [[nodiscard]] const Pick *described(const rt::Pick *pick) const {
-        return pick != nullptr ? described_[static_cast<std::size_t>(runtime->plan->number_of(*pick))] : nullptr;
+        return pick != nullptr ? &picks_[static_cast<std::size_t>(runtime->plan->number_of(*pick))] : nullptr;
     }
 
     // Those that its calls can have, the widest first.
@@ -94,7 +88,7 @@ class Table {
     }
 
     std::vector<const void *> functions_;
-    std::vector<const Pick *> described_;
+    std::vector<Pick> picks_;
 };
 
 }  // namespace explorer_plan::detail

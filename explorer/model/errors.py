@@ -1,6 +1,7 @@
 """Errors whose message is meant for the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 # What reading a stored value raises where the file has been damaged or edited.
@@ -11,6 +12,15 @@ class ExplorerError(Exception):
     """The work failed. The command line prints the message and exits with `exit_status`."""
 
     exit_status = 1
+
+    @classmethod
+    @contextmanager
+    def on_os_error(cls, failure: str) -> Iterator[None]:
+        """Turn an OSError into this error, with the system's reason after `failure`."""
+        try:
+            yield
+        except OSError as error:
+            raise cls(f"{failure}: {error.strerror}") from error
 
 
 class InputError(ExplorerError, ValueError):

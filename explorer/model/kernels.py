@@ -50,10 +50,7 @@ _ALIGNMENT = re.compile(r"_align(\d+)|_aligna(\d+)")
 _TENSOR_CORES = re.compile(r"tensorop|_tensor\d+x|_warpgroupsize|_[shi]\d{3,}gemm|^nvjet_|tf32")
 _ONE_ALIGNMENT = re.compile(r"_g?[dzc]\d+\w*gemm|gemm_(?:[a-z]+_)*(?:c?f64|cf32|f8|u?e\dm\d)")
 # The inputs' type follows "gemm". What stands before it is the output's, or what f32 inputs are rounded to.
-_INPUT_BYTES = {
-    r"_i\d+(?:x\d+)*gemm|gemm_[isu]8": 1,
-    r"_h\d+(?:x\d+)*gemm|gemm_(?:[a-z]+_)*b?f16": 2,
-}
+_INPUT_BYTES = {r"_i\d+(?:x\d+)*gemm|gemm_[isu]8": 1, r"_h\d+(?:x\d+)*gemm|gemm_(?:[a-z]+_)*b?f16": 2}
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.model import measurements
 from explorer.model.algo import Algo
 from explorer.model.environment import Environment
-from explorer.model.measurements import (
-    REFUSED,
-    SKIPPED,
-    Answer,
-    Bits,
-    Candidates,
-    Check,
-    HostCost,
-    Peak,
-    Selection,
-    Timing,
-    Trace,
-)
+from explorer.model.measurements import Answer, Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
 from explorer.model.problem import Problem
 from explorer.model.spec import Spec
 from explorer.model.trial import Trial
@@ -76,7 +65,9 @@ class Run:
     def is_refused_by_probe(self, key: Key, answer: Answer) -> bool:
         """Return whether a skipped point was refused by the probe, which needs no operands and so got further."""
         selection = self.selection(key) if key.algo is None else None
-        return answer.status == SKIPPED and selection is not None and selection.status == REFUSED
+        return (
+            answer.status == measurements.SKIPPED and selection is not None and selection.status == measurements.REFUSED
+        )
 
     @property
     def source(self) -> str:

@@ -27,12 +27,10 @@ _ANY_PROBLEM = Problem(1, 1, 1)  # a problem checks its own fields
 
 
 def read_plan(path: Path) -> StoredPlan:
-    try:
+    with InputError.on_os_error(f"cannot read {path}"):
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} {'is not a plan file' if path.exists() else 'does not exist'}")
         text = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     try:
         data = json.loads(text)
         if (stored := msgspec.convert(data["plan_format"], Annotated[int, msgspec.Meta(ge=1)])) <= FORMAT:

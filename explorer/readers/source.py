@@ -18,7 +18,7 @@ MIB, GIB = 1 << 20, 1 << 30
 class Source:
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
+        with InputError.on_os_error(f"cannot read {path}"):
             if path.is_dir():
                 raise InputError(f"{path} is a folder: name a file in it, or for a run try explorer cliffs")
             if not path.is_file():
@@ -26,8 +26,6 @@ class Source:
             self.size = path.stat().st_size
             with path.open("rb") as file:
                 self.compressed = file.read(2) == b"\x1f\x8b"
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")

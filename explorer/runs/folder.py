@@ -23,34 +23,29 @@ def read_run(folder: Path) -> Run:
 def read_whole_records(folder: Path) -> tuple[Run, int]:
     """Return the run, and how many bytes of its records file hold it."""
     run, path, whole = read_header(folder), folder / RECORDS, 0
-    try:
-        with path.open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    if line.strip():
-                        records.apply(run, json.loads(line))
-                except NONSENSE as error:
-                    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError) and not lines.read().strip():
-                        break
-                    raise InputError(f"{path}, line {number}, is damaged: {cause_of(error)}") from error
-                whole += len(line)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    with InputError.on_os_error(f"cannot read {path}"), path.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    records.apply(run, json.loads(line))
+            except NONSENSE as error:
+                if isinstance(error, json.JSONDecodeError | UnicodeDecodeError) and not lines.read().strip():
+                    break
+                raise InputError(f"{path}, line {number}, is damaged: {cause_of(error)}") from error
+            whole += len(line)
     return run, whole
 
 
 def read_header(folder: Path) -> Run:
     """Return the run as it was before its first measurement."""
     path = folder / HEADER
-    try:
+    with InputError.on_os_error(f"cannot read {path}"):
         if not path.is_file():
             lack = (
                 f"it has no {HEADER}" if folder.is_dir() else "it is a file" if folder.exists() else "it does not exist"
             )
             raise InputError(f"{folder} is not a run folder: {lack}")
         text = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     try:
         header: dict[str, Any] = json.loads(text)
         if header["format"] <= FORMAT:

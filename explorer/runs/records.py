@@ -10,17 +10,7 @@ import msgspec
 import numpy as np
 
 from explorer.model.algo import Algo
-from explorer.model.measurements import (
-    Answer,
-    Bits,
-    Candidates,
-    Check,
-    HostCost,
-    Peak,
-    Selection,
-    Timing,
-    Trace,
-)
+from explorer.model.measurements import Answer, Bits, Candidates, Check, HostCost, Peak, Selection, Timing, Trace
 from explorer.model.run import Key, Run
 
 Record = dict[str, Any]

@@ -65,7 +65,7 @@ class Writer:
 
 def check_destination(folder: Path, spec: Spec) -> None:
     """Raise InputError unless the sweep can be begun or resumed there. Quick, so it comes before opening the GPU."""
-    try:
+    with InputError.on_os_error(f"cannot write a run to {folder}"):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"cannot write a run to {folder}: {nearest} is a file")
@@ -76,8 +76,6 @@ def check_destination(folder: Path, spec: Spec) -> None:
                 )
         elif nearest == folder and any(_is_in_the_way(path) for path in folder.iterdir()):
             raise InputError(f"{folder} is not empty and is not a run folder: give another --out")
-    except OSError as error:
-        raise InputError(f"cannot write a run to {folder}: {error.strerror}") from error
 
 
 def _is_in_the_way(path: Path) -> bool:
@@ -99,11 +97,9 @@ def default_folder(spec: Spec, environment: Environment, replayed: bool) -> Path
 def writing(folder: Path, spec: Spec, environment: Environment, replayed: bool) -> Iterator[Writer]:
     """Begin the run, or resume it."""
     check_destination(folder, spec)
-    try:
+    with InputError.on_os_error(f"cannot write a run to {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         file = (folder / RECORDS).open("a+b", buffering=0)
-    except OSError as error:
-        raise InputError(f"cannot write a run to {folder}: {error.strerror}") from error
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -132,8 +128,6 @@ def _write_header(folder: Path, spec: Spec, environment: Environment, replayed: 
         "environment": asdict(environment),
         "spec": spec.as_json(),
     }
-    try:
+    with ExplorerError.on_os_error(f"cannot write {folder / HEADER}"):
         (folder / _NEW_HEADER).write_text(json.dumps(header, indent=1) + "\n", encoding="utf-8")
         (folder / _NEW_HEADER).replace(folder / HEADER)
-    except OSError as error:
-        raise ExplorerError(f"cannot write {folder / HEADER}: {error.strerror}") from error

@@ -77,10 +77,23 @@ def test_names_cannot_leave_their_string_literals(plan_of):
     assert r'"=1+1\042; */ \077\077/\012#error $picks \134\342\200\256\302\2657\134"' in text
 
 
-LOOKUP = r"""
+# The picks whose guards admit a problem, and which this file's compiler can run.
+FIND = """
 #include "plan.hpp"
 #include "plan.hpp"
 using namespace explorer_plan;
+static std::vector<const Pick *> find(const Problem &problem) {
+    std::vector<const Pick *> found;
+    const auto query = detail::query_of(problem, 16, problem.beta != 0);
+    for (const auto *each : explorer_runtime::admitting(*detail::table.runtime->plan, query)) {
+        const Pick *pick = detail::table.described(each);
+        if (pick->source == Source::algo || detail::table.function(0) != nullptr) found.push_back(pick);
+    }
+    return found;
+}
+"""
+LOOKUP = r"""
+#include <cstdio>
 std::size_t with_nvcc(const Problem &problem);
 int main() {
     Problem linear(4096, 16, 4096, CUDA_R_16BF), small(5, 5, 5);
@@ -99,10 +112,7 @@ int main() {
     std::printf("%d %d\n%s", prepare(gemm, nullptr, small), gemm.run({}, nullptr, 0, nullptr), find(linear)[0]->name);
 }
 """
-WITH_NVCC = """
-#include "plan.hpp"
-std::size_t with_nvcc(const explorer_plan::Problem &problem) { return explorer_plan::find(problem).size(); }
-"""
+WITH_NVCC = "std::size_t with_nvcc(const Problem &problem) { return find(problem).size(); }"
 
 
 def gxx(*arguments):
@@ -120,8 +130,8 @@ def test_files_of_both_compilers_link_and_find_only_a_problems_own_picks(plan_of
     same_kernel = replace(GENERATED, problem=replace(SMALL, batch=7), span=Span("batch", 7, 8))
     plan = plan_of(picked(LINEAR), GENERATED, same_kernel, *map(picked, others))
     explorer.export_plan(plan, "cpp", tmp_path / "plan.hpp")
-    (tmp_path / "main.cpp").write_text(LOOKUP)
-    (tmp_path / "other.cu").write_text(WITH_NVCC)
+    (tmp_path / "main.cpp").write_text(FIND + LOOKUP)
+    (tmp_path / "other.cu").write_text(FIND + WITH_NVCC)
     gxx("-c", tmp_path / "main.cpp", "-o", tmp_path / "main.o")
     flags = ["-Werror=all-warnings", "-Xcompiler", ",".join(cxx.WARNINGS)]
     cxx.nvcc(*flags, tmp_path / "other.cu", tmp_path / "main.o", "-o", tmp_path / "main", *cxx.link_flags())

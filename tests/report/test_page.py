@@ -146,7 +146,6 @@ def test_sizes_that_were_never_probed_look_unknown_and_have_no_tick(show):
         expect(page.locator("#tip .sizes")).to_contain_text("batch 20000")
     assert trace(page, ".which", "switches")["x"][::3] == pytest.approx([828.5, 2097.5, 4884.5, 11848.5])
     assert len(trace(page, ".which", "bracketed")["x"][::3]) == 4
-    assert page.locator("#picks .js-line").count() == 0
 
 
 def test_a_map_lies_as_in_its_figure_and_tells_signatures_of_one_colour_apart(show):
@@ -233,11 +232,9 @@ def test_markup_stays_text(show):
     page = show(analysis)
     point_at(page, ".which", 6, 0.5)
     expect_tip(page, "m 8, n 8, k 8, batch 6", MARKUP, "9.00 µs")
-    point_at(page, ".chart .plot", 6, analysis.points["tflops"][5])
-    expect(page.locator(".chart .hovertext")).to_contain_text(MARKUP)
     for selector in ("title", "h1", "#sources", "#findings li", ".facet h3", "#rates td", "#cliffs tbody td", "dd"):
         assert MARKUP in page.locator(selector).first.text_content()
-    assert page.locator("img, b, main a, #tip a").count() == 0
+    assert page.locator("img:not([src^='data:']), b, main a, #tip a").count() == 0
     assert page.evaluate("window.ran") is None
 
 
@@ -255,9 +252,9 @@ def test_tables_sort_by_number_and_other_runs_have_a_table_and_a_chart(show):
         page.click("#cliffs th:has(:text-is('batch'))")
         assert batches.all_text_contents() == order
     assert page.text_content("#cliffs code") == "explorer sweep shape --m 8 --n 8 --k 8 --batch 8,9"
-    for section, rows, traces in (("picks", 13, 2), ("dot", 30, 2), ("peaks", 9, 1)):
+    for section, rows in (("picks", 13), ("dot", 30), ("peaks", 9)):
         assert page.locator(f"#{section} tbody tr").count() == rows
-        expect(page.locator(f"#{section} .chart").first.locator(".cartesianlayer .trace")).to_have_count(traces)
+        assert page.locator(f"#{section} img").evaluate("(image) => image.naturalWidth") > 1000
 
 
 def test_the_page_of_a_full_map_is_under_10_mb(tmp_path):

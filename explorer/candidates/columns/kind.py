@@ -4,17 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
+from explorer.candidates import templates
 from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.pruner import Pruner
-from explorer.candidates.templates import (
-    GEMM_PARAMETERS,
-    can_generate,
-    element,
-    kernel_source,
-    output_members,
-    strides,
-    sum_type,
-)
 from explorer.model.environment import Target
 from explorer.model.problem import CHUNK, MAX_ALIGNMENT, Problem
 from explorer.model.steps import BIAS, A, B, C, Count, D, Given, LaunchStep, Program
@@ -73,25 +65,25 @@ class ColumnsKind(Kind[Columns]):
             return False
         if candidate.on_tensor_cores:
             return problem.matrices[0].dtype.size == 2 and candidate.rows in (8, 16)
-        sum_bytes = candidate.rows * min(problem.n, candidate.columns) * sum_type(problem).size
+        sum_bytes = candidate.rows * min(problem.n, candidate.columns) * templates.sum_type(problem).size
         return 1 <= candidate.rows <= 8 and sum_bytes <= MAX_SUM_BYTES and candidate.threads <= 512
 
     def program(self, target: Target, problem: Problem, candidate: Columns) -> Program:
         (a, b, d), width = problem.matrices, min(problem.n, candidate.columns)
-        members = output_members(problem)
-        members |= {"In": element(a.dtype), "conjugates": problem.layout[0] == "C"}
+        members = templates.output_members(problem)
+        members |= {"In": templates.element(a.dtype), "conjugates": problem.layout[0] == "C"}
         members |= {"m": problem.m, "k": problem.k, "is_whole": problem.n <= candidate.columns}
         members |= {"lda": a.ld, "ldb": b.ld, "ldd": d.ld}
-        members |= strides(problem) | vars(candidate) | {"columns": width}
-        kernel = kernel_source(
+        members |= templates.strides(problem) | vars(candidate) | {"columns": width}
+        kernel = templates.kernel_source(
             f"columns_{problem.dtype}_n{width}_r{candidate.rows}",
             "columns/columns.cuh",
             members,
             (candidate.threads, 1),
-            f"{GEMM_PARAMETERS}, long long n",
+            f"{templates.GEMM_PARAMETERS}, long long n",
         )
         grid = (Count(problem.m, candidate.rows), Count(problem.batch), Count(problem.n, candidate.columns))
-        shared_bytes = candidate.threads // 32 * candidate.rows * width * sum_type(problem).size
+        shared_bytes = candidate.threads // 32 * candidate.rows * width * templates.sum_type(problem).size
         arguments = (A, B, C, BIAS, D, Given.SCALARS, Count(problem.n))
         return Program((LaunchStep(kernel, grid, candidate.threads, shared_bytes, arguments),), cuts_k=True)
 
@@ -102,7 +94,7 @@ class ColumnsKind(Kind[Columns]):
 def _takes(problem: Problem) -> bool:
     """Return whether the kernel takes the problem: each row of op(A) and column of B must be aligned words."""
     a, b, _ = problem.matrices
-    if not can_generate(problem) or problem.api == "pointer-array":
+    if not templates.can_generate(problem) or problem.api == "pointer-array":
         return False
     steps = [problem.k, a.ld, b.ld if problem.n > 1 else 0, *((a.stride, b.stride) if problem.batch > 1 else ())]
     is_aligned = math.gcd(problem.align, *(step * a.dtype.size for step in steps)) % MAX_ALIGNMENT == 0

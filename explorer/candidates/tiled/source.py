@@ -5,18 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from explorer.candidates import templates
 from explorer.candidates.banks import passes_for
 from explorer.candidates.recipes.finish import can_finish, finish
 from explorer.candidates.rounding import round_up
-from explorer.candidates.templates import (
-    GEMM_PARAMETERS,
-    can_generate,
-    element,
-    kernel_source,
-    output_members,
-    strides,
-    sum_type,
-)
+from explorer.candidates.templates import element, sum_type
 from explorer.model.environment import Target
 from explorer.model.problem import MAX_ALIGNMENT, MAX_SIZE, Matrix, Problem
 from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, LaunchStep, Program
@@ -61,7 +54,7 @@ class Panel(NamedTuple):
 
 def fits(problem: Problem, setting: Tiled) -> bool:
     sizes, numbers = (problem.m, problem.n, problem.k), (*setting.workers, setting.stages, setting.splits)
-    if not can_generate(problem) or min(numbers) < 1 or setting.threads > 1024 or setting.stages > 8:
+    if not templates.can_generate(problem) or min(numbers) < 1 or setting.threads > 1024 or setting.stages > 8:
         return False
     if not all(1 <= length <= size for length, size in zip(setting.tile, sizes, strict=True)):
         return False
@@ -185,7 +178,7 @@ def program(target: Target, problem: Problem, setting: Tiled) -> Program:
         f"Panel<{element(x.dtype)}, {each.lines}, {each.length}, {x.ld}, {each.pitch}, {each.align}>"
         for x, each in zip((a, b, d), staged, strict=True)
     ]
-    members = output_members(problem)
+    members = templates.output_members(problem)
     knows_n = problem.batch > 1 or problem.n == setting.tile[1]
     members |= {"D": types[2], "m": problem.m, "knows_n": knows_n, "n": problem.n if knows_n else 0, "k": problem.k}
     for number, (name, matrix) in enumerate(zip("AB", (a, b), strict=True)):
@@ -194,19 +187,19 @@ def program(target: Target, problem: Problem, setting: Tiled) -> Program:
     members |= dict(
         zip(("tile_m", "tile_n", "tile_k", "down", "across", "lanes"), (*setting.tile, *setting.workers), strict=True)
     )
-    members |= strides(problem) | {"ldd": d.ld}
+    members |= templates.strides(problem) | {"ldd": d.ld}
     members |= {"threads": setting.threads, "on_tensor_cores": setting.on_tensor_cores, "splits": setting.splits}
     members |= {"stages": setting.stages, "b_offset": staged[0].bytes, "stage_bytes": staged[0].bytes + staged[1].bytes}
     is_whole = setting.tile[:2] == (problem.m, problem.n)
     members["may_be_gram"] = is_whole and a == b and along[0] == along[1] and staged[0][:5] == staged[1][:5]
     members["entries_ahead"] = 2 * target.sm_count if _reads_ahead(problem, setting) else 0  # as many as run at once
     members["indirect"] = problem.api == "pointer-array"
-    kernel = kernel_source(
+    kernel = templates.kernel_source(
         f"{type(setting).__name__.lower()}_{problem.dtype}_{setting.tile[0]}x{setting.tile[1]}x{setting.tile[2]}",
         "tiled/tiled.cuh",
         members,
         (setting.threads, blocks_an_sm(target, problem, setting)),
-        f"{GEMM_PARAMETERS}, long long n, long long batch",
+        f"{templates.GEMM_PARAMETERS}, long long n, long long batch",
     )
     arguments = (
         A,

@@ -88,19 +88,13 @@ class Description:
     def _layout(self, matrix: Matrix) -> int:
         layout: int = lt.matrix_layout_create(matrix.dtype.cuda, matrix.rows, matrix.cols, matrix.ld)
         self._stack.callback(lt.matrix_layout_destroy, layout)
+        values: dict[int, Any] = {_Layout.BATCH_COUNT: ctypes.c_int32(self.problem.batch)}
         if self.problem.api == "pointer-array":
             require_release((12, 9), "an algo on arrays of pointers")
-            values: dict[int, Any] = {
-                _Layout.BATCH_COUNT: ctypes.c_int32(self.problem.batch),
-                _Layout.BATCH_MODE: ctypes.c_int32(1),
-            }
-            _set_all(lt.matrix_layout_set_attribute, layout, values)
+            values[_Layout.BATCH_MODE] = ctypes.c_int32(1)
         elif self.problem.batch > 1:
-            values = {
-                _Layout.BATCH_COUNT: ctypes.c_int32(self.problem.batch),
-                _Layout.STRIDED_BATCH_OFFSET: ctypes.c_int64(matrix.stride),
-            }
-            _set_all(lt.matrix_layout_set_attribute, layout, values)
+            values[_Layout.STRIDED_BATCH_OFFSET] = ctypes.c_int64(matrix.stride)
+        _set_all(lt.matrix_layout_set_attribute, layout, values)
         return layout
 
     def heuristic(self, count: int) -> list[AlgoStruct]:

@@ -76,9 +76,7 @@ def of_gradient(context: Context, problem: Problem, operands: Operands, samples:
     side = int(problem.epilogue == "bgradb")
     has_k_across = problem.layout[0] == "N" if side == 0 else problem.layout[1] != "N"
     one = cupy.asarray(np.ones(1, np.float32))
-    ones = described(
-        one.data.ptr, Matrix(DTYPES["f32"], 1, problem.k, 0, 0, 1)
-    )  # transposed, it is that one throughout
+    ones = described(one.data.ptr, Matrix(DTYPES["f32"], 1, problem.k, 0, 0, 1))  # that one element throughout
     summed = _sampled(operands.data[side], problem.matrices[side])
     return _sums(context, (*summed, *ones, *_UNSCALED, *_UNSCALED, int(not has_k_across), 1), samples)
 

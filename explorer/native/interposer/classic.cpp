@@ -1,6 +1,6 @@
 // Hooks for the classic GEMM calls, and for gemv, which is one with a single column.
 
-#include "handles.hpp"
+#include "cublas.hpp"
 #include "hook.hpp"
 
 namespace explorer_runtime {

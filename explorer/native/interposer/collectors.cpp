@@ -1,4 +1,4 @@
-#include "collectors.hpp"
+#include "preload.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -1,6 +1,6 @@
 #include "counters.hpp"
 
-#include "collectors.hpp"
+#include "preload.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -4,6 +4,7 @@
 #include "../runtime/call.hpp"
 
 #include <atomic>
+#include <string>
 #include <vector>
 
 namespace explorer_runtime {
@@ -60,5 +61,12 @@ struct Call : Kind {
     Word promised_alignment = 0;  // of the pointers in its arrays, where cuBLAS demands more than the elements' own
     std::vector<Word> members;    // of a grouped call, each one's n
 };
+
+// Adds a classic handle's stream, pointer mode, math mode, SM count target and workspace to a call.
+void follow_handle(Call &call, int major, Handle handle);
+
+// Hooks each loaded file whose name begins so, and returns the number of functions hooked. The hooks
+// stay there, and pass every call on while no session is entered.
+int rebind(const std::string &file_prefix);
 
 }  // namespace explorer_runtime

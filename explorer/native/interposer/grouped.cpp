@@ -1,6 +1,6 @@
 // Hooks for the grouped calls. Those are understood whose members differ in n alone, as a layer's experts do.
 
-#include "handles.hpp"
+#include "cublas.hpp"
 #include "hash.hpp"
 #include "hook.hpp"
 

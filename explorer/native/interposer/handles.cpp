@@ -1,4 +1,4 @@
-#include "handles.hpp"
+// What a classic handle adds to a call.
 
 #include "hook.hpp"
 

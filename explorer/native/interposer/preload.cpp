@@ -1,7 +1,5 @@
 #include "preload.hpp"
 
-#include "collectors.hpp"
-
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -21,4 +21,11 @@ bool is_recorded_log(const char *path);
 // Tells the user why the plan is not used, once for all the processes of one `explorer run`.
 void say_once(const std::string &text);
 
+// Keeps the addresses of the explorer commands that this process runs under (native/collector.py), which may be null.
+// Returns whether there are any.
+bool set_collectors(const char *addresses);
+
+// Sends `kind` and `text` to each, with a copy of the descriptor `file` unless that is -1. It never blocks.
+void tell_collectors(const char *kind, const std::string &text, int file = -1);
+
 }  // namespace explorer_runtime

@@ -2,7 +2,7 @@
 // deadlock: its holder may want a mutex that this thread holds. But a thread's own frames cannot change while it is in
 // a C function, so they are read in place, as a sampling profiler reads them. The functions used here only read.
 
-#include "python_line.hpp"
+#include "sites.hpp"
 
 #include "../library/linker.hpp"
 #include "../runtime/call.hpp"

@@ -1,12 +1,10 @@
 // A file calls another's functions through a table of addresses, which the dynamic linker fills. Here some are
 // replaced.
 
-#include "rebind.hpp"
-
-#include "../library/linker.hpp"
 #include "cublas.hpp"
 
-#include <link.h>
+#include "../library/linker.hpp"
+
 #include <sys/mman.h>
 #include <unistd.h>
 #include <map>
@@ -94,19 +92,12 @@ class LoadedFile {
 }  // namespace
 
 int rebind(const std::string &file_prefix) {
-    struct Search {
-        const std::string &prefix;
-        std::vector<LoadedFile> found;
-    } search{file_prefix, {}};
-    dl_iterate_phdr(
-        [](dl_phdr_info *file, std::size_t, void *given) {
-            auto &wanted = *static_cast<Search *>(given);
-            if (base_name(file->dlpi_name).rfind(wanted.prefix, 0) == 0) wanted.found.emplace_back(*file);
-            return 0;
-        },
-        &search);
+    std::vector<LoadedFile> found;
+    each_loaded_file([&](const dl_phdr_info &file) {
+        if (base_name(file.dlpi_name).rfind(file_prefix, 0) == 0) found.emplace_back(file);
+    });
     int count = 0;
-    for (const LoadedFile &file : search.found) count += file.rebind();
+    for (const LoadedFile &file : found) count += file.rebind();
     return count;
 }
 

@@ -1,7 +1,6 @@
 #include "sites.hpp"
 
 #include "../library/linker.hpp"
-#include "python_line.hpp"
 
 #include <cxxabi.h>
 #include <dlfcn.h>

@@ -9,4 +9,8 @@ namespace explorer_runtime {
 // offset.
 std::string site_of(const void *caller);
 
+// The Python line of the innermost frame outside the frameworks. Empty if there is none, or if this is not CPython
+// 3.9 to 3.14 in its usual build.
+std::string python_line();
+
 }  // namespace explorer_runtime

@@ -1,7 +1,6 @@
 #include "linker.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <atomic>
 #include <cstdint>
 
@@ -20,34 +19,19 @@ Dlsym real_dlsym() {
 
 // Not by dladdr, which also reads through all the file's symbols.
 std::string file_at(const void *place) {
-    struct Search {
-        std::uintptr_t place;
-        const char *file;
-    } search{reinterpret_cast<std::uintptr_t>(place), ""};
-    dl_iterate_phdr(
-        [](dl_phdr_info *file, std::size_t, void *given) {
-            auto &wanted = *static_cast<Search *>(given);
-            for (int i = 0; i < file->dlpi_phnum; ++i) {
-                const auto &segment = file->dlpi_phdr[i];
-                if (segment.p_type == PT_LOAD && wanted.place - (file->dlpi_addr + segment.p_vaddr) < segment.p_memsz) {
-                    wanted.file = file->dlpi_name;
-                    return 1;
-                }
-            }
-            return 0;
-        },
-        &search);
-    return search.file;
+    const char *found = "";
+    each_loaded_file([&](const dl_phdr_info &file) {
+        for (const auto *each = file.dlpi_phdr; each != file.dlpi_phdr + file.dlpi_phnum; ++each) {
+            const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(place) - (file.dlpi_addr + each->p_vaddr);
+            if (each->p_type == PT_LOAD && offset < each->p_memsz) found = file.dlpi_name;
+        }
+    });
+    return found;
 }
 
 std::vector<std::string> loaded_files() {
     std::vector<std::string> files;
-    dl_iterate_phdr(
-        [](dl_phdr_info *file, std::size_t, void *given) {
-            static_cast<std::vector<std::string> *>(given)->emplace_back(file->dlpi_name);
-            return 0;
-        },
-        &files);
+    each_loaded_file([&](const dl_phdr_info &file) { files.emplace_back(file.dlpi_name); });
     return files;
 }
 

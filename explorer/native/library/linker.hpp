@@ -1,6 +1,7 @@
 // What the library asks of the dynamic linker.
 #pragma once
 
+#include <link.h>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,14 @@ Dlsym real_dlsym();
 
 // The path of the loaded file that holds an address: empty for the program itself, and for no file.
 std::string file_at(const void *place);
+
+// Calls `visit` with each loaded file, while the linker holds its lock.
+template <typename Visit> void each_loaded_file(Visit visit) {
+    const auto step = [](dl_phdr_info *file, std::size_t, void *given) {
+        return (*static_cast<Visit *>(given))(*file), 0;
+    };
+    dl_iterate_phdr(step, &visit);
+}
 
 std::vector<std::string> loaded_files();
 

@@ -1,7 +1,7 @@
 // The runtime as C functions, for native/runtime.py. No exception leaves them: without memory they give null.
 
 #include "../interposer/active.hpp"
-#include "../interposer/rebind.hpp"
+#include "../interposer/cublas.hpp"
 #include "linker.hpp"
 
 using namespace explorer_runtime;

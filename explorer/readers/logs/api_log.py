@@ -116,14 +116,7 @@ def _alignment(*last_digits: str) -> int:
 
 
 @decoder
-def _decode(
-    function: str,
-    text: str,
-    align: int,
-    math_mode: str,
-    workspace: str | None,
-    sm_count: str | None,
-) -> Call:
+def _decode(function: str, text: str, align: int, math_mode: str, workspace: str | None, sm_count: str | None) -> Call:
     arguments = _ARGUMENT.findall(text)
     given = {name.lower(): value.strip() for name, value in arguments}
     if len(given) < len(arguments):

@@ -60,11 +60,7 @@ def decode(descriptors: str, direct: bool, workspace: str | None, beta: str, ali
         sm_count=int(how.get("smCountTarget", 0)),
     )
     algo = enums.algo(groups.get("algo", {}))
-    assumed = (
-        nearest,
-        _SOME_BETA if beta == "?" else "",
-        _NEW_ALGO if algo is None and groups.get("algo") else "",
-    )
+    assumed = (nearest, _SOME_BETA if beta == "?" else "", _NEW_ALGO if algo is None and groups.get("algo") else "")
     return Call(problem, algo, tuple(filter(None, assumed)))
 
 

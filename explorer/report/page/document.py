@@ -12,7 +12,7 @@ from explorer.model.version import __version__
 from explorer.report.page.parts import Page
 from explorer.report.text import printable
 
-SCRIPTS = ("ticks.js", "plots.js", "charts.js", "scales.js", "maps.js", "tables.js")
+SCRIPTS = ("ticks.js", "plots.js", "scales.js", "maps.js", "tables.js")
 
 
 def render(page: Page) -> str:

@@ -69,7 +69,6 @@ class Section:
     title: str
     notes: Sequence[Note] = ()
     statements: Sequence[Statement] = ()
-    charts: Sequence[Json] = ()  # plotly figures
     atlas: Json | None = None
     table: Sequence[Column] = ()
     facts: Sequence[tuple[str, str]] = ()

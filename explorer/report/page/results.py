@@ -1,14 +1,16 @@
 """The table and chart of the runs that compare things: algos, types, dot products and ceilings."""
 
-import pandas as pd
+import base64
 
 from explorer.cliffs.algos import ALGO_LEGEND, algo_texts
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.points import LEADING, x_ideal
 from explorer.model.measurements import OK
 from explorer.model.problem import SIZES
-from explorer.report.page.charts import bars, curves, dots
-from explorer.report.page.parts import Note, Section, columns, rows_left_out
+from explorer.report.figures.canvas import theme
+from explorer.report.figures.charts import charts
+from explorer.report.figures.saving import png_of
+from explorer.report.page.parts import Note, Picture, Section, columns, rows_left_out
 from explorer.report.text import multiple, number
 
 _SIZES = {name: name for name in SIZES}
@@ -29,67 +31,40 @@ def results_section(analysis: Analysis) -> Section | None:
     return None if all(grid.axes for grid in spec.grids) else _points(analysis)
 
 
+def _chart(analysis: Analysis, name: str, description: str) -> list[Picture]:
+    with theme():
+        return [Picture(base64.b64encode(png_of(x)).decode(), description) for x in charts(analysis, name).values()]
+
+
 def _picks(analysis: Analysis) -> Section:
     picks = analysis.picks.assign(algo=algo_texts(analysis.picks))
-    notes = [Note(f"At most {analysis.run.spec.cap} configurations an ID. {ALGO_LEGEND}")]
+    notes = [Note(f"At most {analysis.run.spec.cap} configurations an ID. {ALGO_LEGEND}"), *rows_left_out(picks)]
     if picks["loss"].notna().any():
         worst = picks.nlargest(1, "loss").iloc[0]
-        times = f"{number(worst['default_us'])} µs against {number(worst['best_us'])}"
-        notes.insert(
-            0,
-            Note(f"cuBLAS's choice loses most at batch {worst['batch']}: {times}, {multiple(worst['loss'])}.", "plain"),
-        )
-    sides = pd.concat(
-        picks.assign(us=picks[f"{side}_us"], series=[f"{label} {name}".strip() for label in picks["label"]])
-        for side, name in (("default", "cuBLAS's choice"), ("best", "best"))
-    ).sort_values("grid", kind="stable")
-    if picks["batch"].nunique() > 1:
-        chart = dots(sides, "series", ("batch", "batch"), ("us", "µs"))
-    else:
-        chart = bars(sides.assign(group="time"), "group", ("series", ""), ("us", "µs"))
-    names = {
-        "label": "sweep",
-        "batch": "batch",
-        **_SIZES,
-        "default_kernel": "cuBLAS's choice",
-        "default_us": "choice, µs",
-    }
-    names |= {"best_kernel": "best", "best_us": "best, µs", "loss": "loss", "algo": "algo"}
-    table = columns(picks, analysis.labels, names)
-    return Section("picks", "cuBLAS's choice and the best", notes + rows_left_out(picks), charts=[chart], table=table)
+        times = f"{number(worst['default_us'])} µs against {number(worst['best_us'])}, {multiple(worst['loss'])}"
+        notes.insert(0, Note(f"cuBLAS's choice loses most at batch {worst['batch']}: {times}.", "plain"))
+    names = {"label": "sweep", "batch": "batch", **_SIZES, "default_kernel": "cuBLAS's choice"}
+    names |= {"default_us": "choice, µs", "best_kernel": "best", "best_us": "best, µs", "loss": "loss", "algo": "algo"}
+    table, chart = columns(picks, analysis.labels, names), _chart(analysis, "algos", "Each algo's time over the best")
+    return Section("picks", "cuBLAS's choice and the best", notes, pictures=chart, table=table)
 
 
 def _pivot(analysis: Analysis) -> Section:
     points = analysis.points
     missing = points.loc[points["status"] != OK, ["series", "status", "reason"]].drop_duplicates()
-    notes = [Note("TFLOP/s, or Top/s for integers.")]
+    notes = [Note("TFLOP/s, or Top/s for integers."), *rows_left_out(analysis.pivot)]
     notes += [Note(f"{series}: {status}, {reason}.", "warning") for series, status, reason in missing.to_numpy()]
-    grids = analysis.run.spec.grids
-    right = points[points["status"] == OK]
-    lines = right[right["grid"].isin([index for index, grid in enumerate(grids) if len(grid.axes) == 1])]
-    if lines.empty:
-        rates = analysis.pivot.reset_index().melt("series", var_name="size", value_name="tflops")
-        chart = bars(rates, "series", ("size", ""), ("tflops", "TFLOP/s"))
-    else:
-        along = [grids[grid].axes[0].values[point] for grid, point in lines[["grid", "point"]].to_numpy()]
-        axes = " or ".join(sorted({grids[grid].axes[0].name for grid in lines["grid"]}))
-        chart = curves(lines.assign(along=along), "label", ("along", axes), ("tflops", "TFLOP/s"))
     names = {"series": "series"} | {size: f"{size}, TFLOP/s" for size in analysis.pivot.columns}
     table = columns(analysis.pivot.reset_index(), {}, names)
-    return Section("rates", "Rates", notes + rows_left_out(analysis.pivot), charts=[chart], table=table)
+    return Section("rates", "Rates", notes, pictures=_chart(analysis, "rates", "Rate against size"), table=table)
 
 
 def _dot(analysis: Analysis) -> Section:
-    points = analysis.points
     names = {"label": "sweep", "dtype": "type", "k": "length", "kernel": "kernels", "us": "us", "gbps": "GB/s"}
     about = "A device result is timed by graph replay. Eager and host-result times are of one call, awaited."
-    return Section(
-        "dot",
-        "Bandwidth",
-        [Note(about), *rows_left_out(points)],
-        charts=[curves(points, "label", ("k", "length"), ("gbps", "GB/s"))],
-        table=columns(points, analysis.labels, names | {"eager_us": "eager call, µs", "status": "status"}),
-    )
+    table = columns(analysis.points, analysis.labels, names | {"eager_us": "eager call, µs", "status": "status"})
+    chart = _chart(analysis, "bandwidth", "Bandwidth against length")
+    return Section("dot", "Bandwidth", [Note(about), *rows_left_out(analysis.points)], pictures=chart, table=table)
 
 
 def _points(analysis: Analysis) -> Section:
@@ -104,11 +79,7 @@ def _points(analysis: Analysis) -> Section:
 
 
 def _peaks(analysis: Analysis) -> Section:
-    peaks, rates = analysis.peaks, analysis.curves
-    peaks = peaks.assign(share=100 * peaks["share"])
-    charts = [bars(peaks.assign(group="measured"), "group", ("name", ""), ("share", "% of theory"))]
-    if not rates.empty:
-        rates = rates.assign(series=rates["name"] + ", " + rates["clocks"], share=100 * rates["share_of_peak"])
-        charts.append(curves(rates, "series", ("run_us", "length of a run, µs"), ("share", "% of peak"), log_y=False))
+    peaks = analysis.peaks.assign(share=100 * analysis.peaks["share"])
+    chart = _chart(analysis, "peaks", "The ceilings, and rate against the length of a run")
     names = {name: name for name in peaks.columns} | {"share": "% of theory", "name": "ceiling"}
-    return Section("peaks", "Ceilings", charts=charts, table=columns(peaks, {}, names))
+    return Section("peaks", "Ceilings", pictures=chart, table=columns(peaks, {}, names))

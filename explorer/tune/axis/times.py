@@ -15,9 +15,7 @@ class AxisTimes:
     span: Span
     starts: list[int]  # of the default's regions, ascending from the span's first size
     kernels: list[str]  # of each; empty where it was not probed
-    us: dict[int, dict[Choice, float]] = field(
-        default_factory=dict
-    )  # each size has the default's; infinite is a failure
+    us: dict[int, dict[Choice, float]] = field(default_factory=dict)  # always the default's; infinite is a failure
     ideal_us: dict[int, float] = field(default_factory=dict)
     refused: dict[Choice, list[int]] = field(default_factory=dict)  # the sizes that it may not serve, ascending
     searched: set[int] = field(default_factory=set)
@@ -42,11 +40,7 @@ class AxisTimes:
 
     def usable(self, size: int) -> dict[Choice, float]:
         """Return the candidates that ran at a size and may serve it, the fastest first."""
-        ran = [
-            (choice, us)
-            for choice, us in self.us[size].items()
-            if us < math.inf and not self.is_refused(choice, size, size)
-        ]
+        ran = [(x, us) for x, us in self.us[size].items() if us < math.inf and not self.is_refused(x, size, size)]
         return dict(sorted(ran, key=lambda each: each[1]))
 
     def best_us(self, size: int) -> float:

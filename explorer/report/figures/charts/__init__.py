@@ -13,7 +13,7 @@ from explorer.report.figures.charts.roofline import draw_roofline, has_roofline
 __all__ = ["charts"]
 
 
-def charts(analysis: Analysis) -> dict[str, Figure]:
+def charts(analysis: Analysis, only: str = "") -> dict[str, Figure]:
     """Return the charts that apply to a run, by name. Save them under the theme."""
     spec = analysis.run.spec
     drawers = {
@@ -24,4 +24,4 @@ def charts(analysis: Analysis) -> dict[str, Figure]:
         "roofline": (has_roofline(analysis), draw_roofline),
     }
     with theme():
-        return {name: draw(analysis) for name, (applies, draw) in drawers.items() if applies}
+        return {name: draw(analysis) for name, (applies, draw) in drawers.items() if applies and only in name}
