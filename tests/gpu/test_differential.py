@@ -16,7 +16,7 @@ from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.stagger import Stagger
 from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.candidates.small.settings import first_settings
-from tests.candidates.random_trials import SM_COUNT
+from tests.candidates.random_trials import SM_COUNT, can_run
 from tests.differential import compare as differential
 from tests.fakes.arrays import entry, stored_of
 from tests.native.programs import start, under_plan
@@ -32,7 +32,7 @@ def half(*sizes, **fields):
 
 def tiled(name, problem):
     kind = kind_named(name)
-    return entry(problem, next(each for each in kind.choices(problem, SM_COUNT) if kind.fits(problem, each)))
+    return entry(problem, next(each for each in kind.choices(problem, SM_COUNT) if can_run(problem, each)))
 
 
 @pytest.fixture(scope="module")
