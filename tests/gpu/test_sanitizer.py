@@ -28,7 +28,8 @@ def sample():
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_a_sample_of_each_kind_is_clean(tool):
-    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no", "--kernel-name", "kns=explorer_"]
+    # cuBLAS's kernels are checked too. Where --kernel-name leaves them out, racecheck itself faults on some recipes.
+    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
     command = ["compute-sanitizer", *options, sys.executable, "-m", __name__]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     if "Device not supported" in done.stdout:
