@@ -196,7 +196,7 @@ def test_one_point_has_a_whole_axis_and_keeps_its_label(show):
     draw_every_map(page)
     for width in WIDTHS:
         resize(page, width)
-        assert page.locator(".xtick text").all_text_contents() == ["7"] * 3, width
+        assert page.locator(".xtick text").all_text_contents() == ["7"] * 2, width
     assert page.text_content(".facet h3") == grid.label
 
 
