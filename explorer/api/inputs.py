@@ -1,6 +1,6 @@
 """What users already have: profiles, logs, tables and models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -19,10 +19,12 @@ from explorer.model.axis import AxisLike, parse_axis
 from explorer.model.errors import InputError
 from explorer.model.workload import ReadOptions, Shapes, costliest, merged
 from explorer.readers import formats
+from explorer.readers.tables.titles import checked
 from explorer.sweep.options import check_convention
 from explorer.sweep.specs import MAX_PROBLEMS, overridden, workload_grids
 
 Files = PathArg | Iterable[PathArg]
+Columns = Mapping[str, str] | Iterable[str] | str  # titles by field, or FIELD=TITLE as --column takes it
 
 
 def read_shapes(
@@ -32,6 +34,7 @@ def read_shapes(
     tp: int = 1,
     fused: bool = False,
     as_run: bool = False,
+    column: Columns = (),
     convention: str = "blas",
     **options: Any,
 ) -> pd.DataFrame:
@@ -39,7 +42,7 @@ def read_shapes(
 
     A problem option, such as `dtype="bf16"`, overrides what the files say.
     """
-    shapes = gather(files, tokens, ReadOptions(convention, (), tp, fused, as_run))
+    shapes = gather(files, tokens, ReadOptions(convention, (), tp, fused, as_run, columns_of(column)))
     table = shapes_table(overridden(shapes.uses, options, convention))
     table.attrs["notes"] = shapes.notes
     return table
@@ -64,11 +67,12 @@ def sweep_workload(
     tp: int = 1,
     fused: bool = False,
     as_run: bool = False,
+    column: Columns = (),
     **keywords: Any,
 ) -> Analysis:
     """Probe and time the problems of these files. `.workload` ranks them by count × time."""
     settings, options = Settings.split(keywords)
-    shapes = gather(files, tokens, ReadOptions(settings.convention, (), tp, fused, as_run))
+    shapes = gather(files, tokens, ReadOptions(settings.convention, (), tp, fused, as_run, columns_of(column)))
     if len(shapes.uses) > MAX_PROBLEMS:
         shapes.uses, note = costliest(shapes.uses, MAX_PROBLEMS)
         shapes.notes.append(note)
@@ -79,6 +83,15 @@ def sweep_workload(
 
 def paths_of(files: Files) -> list[Path]:
     return [Path(file) for file in ([files] if isinstance(files, str | PathLike) else files)]
+
+
+def columns_of(column: Columns) -> dict[str, str]:
+    if isinstance(column, Mapping):
+        return checked(column)
+    texts = [column] if isinstance(column, str) else list(column)
+    if bare := [text for text in texts if "=" not in text]:
+        raise InputError(f"--column is {bare[0]!r}, but must be FIELD=TITLE, as in count=calls")
+    return checked(dict(text.split("=", 1) for text in texts))
 
 
 def gather(files: Files, tokens: AxisLike | None, options: ReadOptions) -> Shapes:

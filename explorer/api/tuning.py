@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from explorer.api.arguments import Shape, rules_of, work_of
 from explorer.api.devices import PathArg, open_gpu
-from explorer.api.inputs import Files
+from explorer.api.inputs import Columns, Files, columns_of
 from explorer.api.pools import open_pool
 from explorer.api.tuning_log import TuningLog
 from explorer.apply.plan import Plan
@@ -49,6 +49,7 @@ def tune_plan(
     tp: int = 1,
     fused: bool = False,
     as_run: bool = False,
+    column: Columns = (),
     out: PathArg = "plan.json",
     budget: float = DEFAULT_BUDGET_S,
     min_gain: float | None = None,
@@ -84,7 +85,8 @@ def tune_plan(
         entries = earlier.entries if earlier else ()
         switches = {"split_k": split_k, "exhaustive": exhaustive, "one_algo": one_algo}
         rules = rules_of(earlier.rules if earlier else Rules(), cache, min_gain, only, scratch, **switches)
-        given = (files, shape, batch, tokens, ReadOptions(convention, (), tp, fused, as_run), options)
+        reading = ReadOptions(convention, (), tp, fused, as_run, columns_of(column))
+        given = (files, shape, batch, tokens, reading, options)
         uses, axes, notes = work_of(*given, entries, ranges and not rules.one_algo)
         if earlier and earlier.rules != rules:
             raise InputError(

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import explorer
-from explorer.cli.options import CONVENTION, MODEL, PROBLEM, FilesArgument, Format, FormatFlag, given, with_flags
+from explorer.cli.options import CONVENTION, FILES, PROBLEM, FilesArgument, Format, FormatFlag, given, with_flags
 
 if TYPE_CHECKING:
     import pandas as pd
     from rich.console import Console
 
 
-@with_flags(MODEL, CONVENTION, PROBLEM)
+@with_flags(FILES, CONVENTION, PROBLEM)
 def shapes(files: FilesArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
     """List the distinct GEMMs of logs, traces, tables and model configs. Needs no GPU.
 

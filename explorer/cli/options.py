@@ -104,7 +104,10 @@ SEARCH: Flags = {
     "exhaustive": _switch("Search", "Try every configuration: minutes a problem."),
     "cache": _flag("Search", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
 }
-MODEL: Flags = {
+FILES: Flags = {
+    "column": _flag(
+        "Table", "FIELD=TITLE", "The column that gives a field, or with no title, that none does.", list[str]
+    ),
     "tokens": _flag("Model config", "AXIS", "Tokens in one call, which are n."),
     "tp": _flag("Model config", "N", "The tensor-parallel size. Default: 1.", int),
     "fused": _switch("Model config", "Join q, k and v, and gate with up."),

@@ -89,7 +89,7 @@ def spec(
 
 
 @app.command(cls=GroupedHelp)
-@with_flags(options.MODEL, CONVENTION, PROBLEM, {"host": EXTRAS["host"]}, RUN)
+@with_flags(options.FILES, CONVENTION, PROBLEM, {"host": EXTRAS["host"]}, RUN)
 def workload(files: options.FilesArgument, format: FormatFlag = Format.TABLE, **flags: Any) -> None:
     """Time the GEMMs of logs, traces, tables or model configs, and rank them by count × time.
 

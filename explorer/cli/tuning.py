@@ -12,7 +12,7 @@ from explorer.cli.options import CONVENTION, GPU, PROBLEM, SEARCH, Format, Forma
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
 
 
-@with_flags(SEARCH, PROBLEM, options.MODEL, CONVENTION, GPU, options.CLUSTER)
+@with_flags(SEARCH, PROBLEM, options.FILES, CONVENTION, GPU, options.CLUSTER)
 def tune(
     files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", show_default=False)] = None,
     shape: Annotated[

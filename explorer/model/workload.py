@@ -53,6 +53,7 @@ class ReadOptions:
     tp: int = 1
     fused: bool = False
     as_run: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)  # the title of a table's column, by its field
 
 
 @dataclass

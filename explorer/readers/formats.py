@@ -22,6 +22,7 @@ class Format(NamedTuple):
 FORMATS = (
     Format("nsys.reader", "an nsys profile"),
     Format("torch.reader", "a PyTorch trace"),
+    Format("torch.printed", "a table of torch.profiler"),
     Format("logs.reader", "a cuBLAS log"),
     Format("nsys.nvprof", "an nvprof trace"),
     Format("nsys.ncu", "an Nsight Compute CSV"),
@@ -59,7 +60,7 @@ def read_all_shapes(paths: Sequence[Path], options: ReadOptions) -> Iterator[tup
     """Yield each file's name and shapes. Logs are read as one, since a classic call is in both libraries' logs."""
     logs = []
     for source in map(Source, paths):
-        if _format(source).module == "logs.reader":
+        if _format(source, bool(options.columns)).module == "logs.reader":
             logs.append(source)
         else:
             yield source.path.name, read_shapes(source.path, options)
@@ -83,15 +84,15 @@ def read_run(path: Path) -> Run:
     return run
 
 
-def _read(function: str, source: Source, *arguments: Any) -> Any:
-    format = _format(source)
+def _read(function: str, source: Source, *arguments: ReadOptions) -> Any:
+    format = _format(source, any(options.columns for options in arguments))
     reader = import_module(f"explorer.readers.{format.module}")
     if not hasattr(reader, function):
         raise source.error(f"it is {format.name}, which {_LACKS[function]}")
     return getattr(reader, function)(source, *arguments)
 
 
-def _format(source: Source) -> Format:
+def _format(source: Source, has_columns: bool) -> Format:
     if not source.head_text.strip():
         raise source.error("it is empty")
     if _PLAN.match(source.head_text):
@@ -102,4 +103,7 @@ def _format(source: Source) -> Format:
     for mark, cause in _UNREAD.items():
         if re.search(mark, source.head_text):
             raise source.error(cause)
-    raise source.error(f"it is none of the kinds that explorer reads: {', '.join(each.name for each in FORMATS)}")
+    if has_columns:
+        return FORMATS[-1]
+    kinds = ", ".join(each.name for each in FORMATS)
+    raise source.error(f"it is none of the kinds that explorer reads: {kinds} (whose sizes --column can name)")

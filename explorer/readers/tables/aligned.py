@@ -3,22 +3,32 @@
 import re
 from collections.abc import Iterator
 
-from explorer.readers.tables.header import is_header
 from explorer.readers.tables.numbers import is_number
+from explorer.readers.tables.titles import Chosen, is_header
 
 Word = re.Match[str]
 
 # A quoted text is one word, and so are `time (ms)` and `(8, 16, 32)`.
 _WORD = re.compile(r'"([^"]*)"|(?:[(\[][^()\[\]]*[)\]]|[^ ]|(?<=[A-Za-z]) (?=[(\[]\D))+')
+_GAPPED = re.compile(r'"([^"]*)"|\S+(?: \S+)*')
 
 
-def split_lines(text: str) -> Iterator[list[str]]:
+def words_in(line: str, pattern: re.Pattern[str] = _WORD) -> list[str]:
+    return [word[0] if word[1] is None else word[1] for word in pattern.finditer(line)]
+
+
+def split_lines(text: str, chosen: Chosen) -> Iterator[list[str]]:
+    """Yield each line's cells. They end at single spaces, unless only wider gaps give a row as many as its header."""
     titles: list[Word] = []
-    for line in text.split("\n"):
-        words = list(_WORD.finditer(line))
-        cells = [word[0] if word[1] is None else word[1] for word in words]
-        if not any(cell[:1].isdigit() for cell in cells[1:4]) and is_header(cells):
-            titles = words if "  " in line.strip() else []
+    pattern, lines = _WORD, text.split("\n")
+    for number, line in enumerate(lines):
+        words, cells = list(pattern.finditer(line)), words_in(line, pattern)
+        patterns = () if any(x[:1].isdigit() for x in cells[1:4]) else (_WORD, _GAPPED)[: 1 + ("  " in line.strip())]
+        if able := [x for x in patterns if is_header(words_in(line, x), chosen)]:
+            below = next((x for x in lines[number + 1 : number + 4] if re.search(r"\d", x)), "")
+            below = re.sub(r"^\d+ ", "", below) if line.startswith("  ") else below
+            pattern = min(able, key=lambda x: len(words_in(line, x)) != len(words_in(below, x)))
+            titles, cells = list(pattern.finditer(line)) if "  " in line.strip() else [], words_in(line, pattern)
         elif titles and words:
             has_index = cells[0].isdecimal() and words[0].end() < titles[0].start()  # pandas gives it no title
             if has_index or len(words) != len(titles):

@@ -2,17 +2,17 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import product
 
 from explorer.model.errors import InputError
-from explorer.readers.tables.header import Header, is_header, read_header
+from explorer.readers.tables.header import Header, read_header
 from explorer.readers.tables.numbers import is_number
-from explorer.readers.tables.operands import OPERAND, OPERANDS
 from explorer.readers.tables.sheets import Row, Sheet
+from explorer.readers.tables.titles import Chosen, is_header
 
 _RULE = re.compile(r"[-=:+`]*")
 _COMMENT = re.compile(r"//|#(?!N/A$|[A-Z/0]+[!?]$)")  # but for a spreadsheet's #REF! and the like
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+_SHAPE = re.compile(r"\d\W*[x×]\W*\d|\b[kK] ?[=:] ?\d")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|average|avg|(geo)?mean):?", re.IGNORECASE)
 
 
 class RowError(InputError):
@@ -22,6 +22,7 @@ class RowError(InputError):
 
 @dataclass
 class Table:
+    head: Row
     header: Header
     rows: list[Row] = field(default_factory=list)
 
@@ -40,7 +41,7 @@ class Layout:
         self.left_out.setdefault(reason, []).append(row.number)
 
 
-def lay_out(sheet: Sheet) -> Layout:
+def lay_out(sheet: Sheet, chosen: Chosen) -> Layout:
     layout, last = Layout(), 0
     table: Table | None = None
     outside = "not under a header with m, n and k"
@@ -50,10 +51,10 @@ def lay_out(sheet: Sheet) -> Layout:
     for row in (row for row in sheet.rows if row.filled and row.number not in rules):
         wordy = not any(cell[0].isdigit() or is_number(cell) for cell in row.filled)
         is_underlined = is_markdown and row.number + 1 in rules and row.number - 1 not in taken
-        has_sizes = table and any(text[:1].isdigit() for text in table.header.sizes(row.cells))
+        has_sizes = table and any(text.lstrip("([")[:1].isdigit() for text in table.header.sizes(row.cells))
         is_prose = is_markdown and len(row.cells) == 1  # as is `## Shapes`
-        if (is_underlined or not has_sizes) and not is_prose and is_header(row.cells):
-            layout.tables.append(table := Table(_header(row)))
+        if (is_underlined or not has_sizes) and not is_prose and is_header(row.cells, chosen):
+            layout.tables.append(table := Table(row, _header(row, chosen, [])))
         elif table is None:
             layout.leave_out(row, outside)
             continue
@@ -66,9 +67,8 @@ def lay_out(sheet: Sheet) -> Layout:
         else:
             table.rows.append(row)
         last = row.number
-    for table, name in product(layout.tables, OPERANDS):
-        if not any(map(OPERAND.fullmatch, table.cells(name))):  # A and B may as well be sizes, or two GPUs' times
-            table.header.columns.pop(name, None)
+    for table in layout.tables:
+        table.header = _header(table.head, chosen, table.rows)
     return layout
 
 
@@ -98,9 +98,9 @@ def check_widths(sheet: Sheet, table: Table) -> None:
         raise RowError(last, f"the file is cut off after {len(last.cells)} of its {width} cells")
 
 
-def _header(row: Row) -> Header:
+def _header(row: Row, chosen: Chosen, below: list[Row]) -> Header:
     try:
-        return read_header(row.cells)
+        return read_header(row.cells, chosen, [each.cells for each in below])
     except InputError as error:
         raise RowError(row, error) from None
 
@@ -108,7 +108,8 @@ def _header(row: Row) -> Header:
 def _remark(header: Header, row: Row) -> str:
     """Return why a row inside a table is no problem, if it is none."""
     first, sizes = row.filled[0], header.sizes(row.cells)
-    if not any(size.strip("-–") for size in sizes) or (len(row.filled) == 1 and first[0].isalpha()):
+    is_heading = len(row.filled) == 1 and first[0].isalpha() and not (header.orders and _SHAPE.search(first))
+    if is_heading or not any(size.strip("-–") for size in sizes):
         return "no sizes"
     is_numbered = re.match(r"#\d", first) and all(size[:1].isdigit() for size in sizes)  # as in `#1 qkv`
     if _COMMENT.match(row.cells[0]) and not is_numbered:

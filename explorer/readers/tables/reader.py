@@ -11,11 +11,12 @@ from explorer.model.errors import InputError
 from explorer.model.problem import SIZES
 from explorer.model.workload import ReadOptions, Shapes, Use, merged
 from explorer.readers.source import Source
-from explorer.readers.tables.header import is_header, meanings
+from explorer.readers.tables.aligned import words_in
 from explorer.readers.tables.layout import Layout, RowError, Table, check_widths, lay_out
 from explorer.readers.tables.numbers import Numbers, may_be_rounded
 from explorer.readers.tables.row import NUMERIC, read_use
 from explorer.readers.tables.sheets import Sheet, is_workbook, read_text, read_workbook
+from explorer.readers.tables.titles import Chosen, meanings, title_of
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 200  # lines
@@ -27,29 +28,35 @@ _CONVENTIONS = {
 
 
 def recognises(source: Source) -> bool:
-    return is_workbook(source) or bool(_separator(source))
+    return is_workbook(source) or bool(_separator(source, {}))
 
 
 def read_shapes(source: Source, options: ReadOptions) -> Shapes:
-    sheets = read_workbook(source) if is_workbook(source) else [read_text(source, _separator(source))]
-    shapes, headed = Shapes(), False
+    chosen = options.columns
+    sheets = (
+        read_workbook(source) if is_workbook(source) else [read_text(source, _separator(source, chosen) or ",", chosen)]
+    )
+    shapes, tables = Shapes(), []
     for sheet in sheets:
         try:
-            layout = lay_out(sheet)
+            layout = lay_out(sheet, chosen)
             for table in (table for table in layout.tables if table.rows):
                 _read_table(sheet, table, layout, options.convention, shapes)
         except RowError as error:
             raise source.error(f"sheet {sheet.name!r}, {error}" if sheet.name else str(error)) from None
-        headed |= bool(layout.tables)
+        tables += layout.tables
         shapes.notes += _left_out(sheet, layout)
     if not shapes.uses:
-        raise source.error("it has no shapes under its header" if headed else _no_header(sheets))
+        raise source.error("it has no shapes under its header" if tables else _no_header(sheets, chosen))
+    found = {name for table in tables for title in table.header.titles for name in title_of(title).chosen_for(chosen)}
+    if not tables[0].header.is_ours and (absent := [x for name, x in chosen.items() if x and name not in found]):
+        raise source.error(f"no column has the title {absent[0]!r}: it has {', '.join(tables[0].head.filled)}")
     return Shapes(merged(shapes.uses), list(dict.fromkeys(shapes.notes)))
 
 
-def _separator(source: Source) -> str:
+def _separator(source: Source, chosen: Chosen) -> str:
     """Return the separator that gives the most known titles. Two sizes will do, so the third is asked for."""
-    best, most = "", (False, 0)
+    best, most = "", (False, False, 0, 0)
     # Without its NULs, UTF-16 is known for a table too, and gets advice instead of a plain refusal.
     text = source.head_text.replace("\0", "")
     # A title may hold a quoted line break, and a line above the header a stray quotation mark: NUL stands for none.
@@ -57,13 +64,15 @@ def _separator(source: Source) -> str:
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, quotechar=quote)
         with suppress(csv.Error):
             for row in islice(rows, _HEADER_WITHIN):
-                named = meanings(titles := [title.strip() for title in row[:500] if title.strip()])
-                if not (is_header(titles) or len(named & set("mnk")) == 2):
+                has_gaps = separator == " " and "" in row[next((at for at, x in enumerate(row) if x), 0) :]
+                row = words_in(" ".join(row[:500])) if separator == " " else row[:500]
+                named = meanings(titles := [title.strip() for title in row if title.strip()], chosen)
+                if len(named & set("mnk")) < 2 or any(re.search(r"[|\t]", title) for title in titles):
                     continue
-                is_wordy = 2 * len(named) <= len(titles) and (best or row.count("") < len(titles))  # gaps make columns
-                is_prose = separator == " " and (is_wordy or most >= (True, 3))
-                is_cut = any(title[0] == "|" or title.count("(") > title.count(")") for title in titles)  # (M, N, K)
-                if not is_prose and (rank := (not is_cut, len(named))) > most:
+                is_prose = separator == " " and not has_gaps and 2 * len(named) <= len(titles)
+                # The wrong separator leaves the right one in a title, or cuts `(M, N, K)` apart.
+                is_whole = not any(re.search(r"[,;(\[]", re.sub(r"[(\[].*?[)\]]", "", title)) for title in titles)
+                if not is_prose and (rank := (named >= set("mnk"), is_whole, len(named), len(titles))) > most:
                     best, most = separator, rank
     return best
 
@@ -90,13 +99,19 @@ def _assumptions(table: Table, uses: list[Use], convention: str) -> Iterator[str
     if header.is_ours:
         yield "Sizes were read in the blas convention, in which explorer wrote them."
         return
-    is_stated = any(":" in cell for cell in table.cells("operand_a"))
+    is_stated = "trans_c" in header.columns or any(re.fullmatch("[rc]{3}", x.lower()) for x in table.cells("layout"))
     yield _CONVENTIONS["stated" if is_stated else convention]
-    if not (dtypes := table.cells("dtype") or table.cells("operand_a")):
-        yield "No column gives the data type, so it is f32."
+    if plain := [header.titles[at] for at, order in header.orders.items() if not order]:
+        yield f"The title {plain[0]!r} gives no order, so it is m, n, k: --column mkn=TITLE gives another."
+    if inferred := [
+        f"{name} from {header.titles[header.columns[name]]!r}" for name in header.inferred if name not in SIZES
+    ]:
+        yield f"Read by their values: {', '.join(inferred)}."
+    if not (dtypes := table.cells("dtype")):
+        yield "No column gives the data type, so it is f32" + (" unless the shape names one." if header.orders else ".")
     elif untyped := [row.number for row, cell in zip(table.rows, dtypes, strict=True) if not re.search(r"\w", cell)]:
         yield f"The data type is f32 where its cell is empty: {_rows(untyped)}."
-    if short := [cell for name in (*SIZES, "shape") for cell in table.cells(name) if may_be_rounded(cell)]:
+    if short := [cell for name in SIZES for cell in table.cells(name) if may_be_rounded(cell)]:
         yield f"Sizes such as {short[0]} were taken as exact: if they are rounded, write all their digits."
     if header.unused:
         yield f"Columns not used: {', '.join(header.unused)}."
@@ -118,8 +133,10 @@ def _rows(numbers: list[int]) -> str:
     return f"row{'s' if len(numbers) > 1 else ''} {spans}"
 
 
-def _no_header(sheets: list[Sheet]) -> str:
+def _no_header(sheets: list[Sheet], chosen: Chosen) -> str:
     for row in (row for sheet in sheets for row in sheet.rows):
-        if len(missing := set("mnk") - meanings(row.cells)) == 1:
-            return f"row {row.number}: the header has no column {missing.pop()}"
-    return "no row is a header with the columns m, n and k, or with a column of MxNxK shapes"
+        if len(missing := set("mnk") - meanings(row.cells, chosen)) == 1:
+            return (
+                f"row {row.number}: the header has no column {min(missing)}: name it with --column {min(missing)}=TITLE"
+            )
+    return "no row is a header with the columns m, n and k, or with a column of MxNxK shapes: see --column"

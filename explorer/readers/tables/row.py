@@ -7,20 +7,18 @@ from typing import Any
 from explorer.model.algo import Algo
 from explorer.model.convention import to_blas
 from explorer.model.errors import InputError
-from explorer.model.problem import SIZES, Problem, layout_name
+from explorer.model.problem import SIZES, Problem
 from explorer.model.workload import Use
 from explorer.readers.tables.header import Header
 from explorer.readers.tables.numbers import Numbers, is_number
-from explorer.readers.tables.operands import storage, types
+from explorer.readers.tables.operands import YES_NO, storage, types
+from explorer.readers.tables.shape_cell import read_shape
 
 MAX_CALLS = 10**13  # so that the sum over a whole table fits 64 bits
 
 _WHOLE = (*SIZES, "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c", "align", "workspace", "sm_count")
 _WORDS = ("api", "epilogue", "scaling", "scaling_b", "groups")
 NUMERIC = (*_WHOLE, "alpha", "beta", "count", "bias")
-_YES_NO = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "0.0", "false", "f", "no", "n", "none"), False
-)
 _NOTHING = ("", "-", "–")
 _UNKNOWN = ("na", "n/a", "nan", "null", "none")  # a mistake, except in the columns that may well have no value
 _OPTIONAL = ("bias", "bias_dtype", "epilogue", "kernel", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c")
@@ -31,16 +29,21 @@ _ALGO = re.compile(r"-?\d{1,10}(/-?\d{1,10}){8,9}")
 def read_use(header: Header, cells: list[str], numbers: Numbers, convention: str) -> Use:
     texts = {name: _ESCAPED.sub("", cells[at]) for name, at in header.columns.items() if at < len(cells)}
     given = {name: text for name, text in texts.items() if not _is_blank(name, text)}
-    if "shape" in given:
-        given |= _sizes(given["shape"], header.shape_order)
-    for name in ("shape", "m", "n", "k"):
-        if name in header.columns and name not in given:
-            raise InputError(f"{name} is missing")
-    count = numbers.whole("count", given.get("count", "1"))
+    if missing := [name for name in "mnk" if name not in given]:
+        raise InputError(f"{missing[0]} is missing")
+    shaped: dict[str, str] = {}
+    has_flags = not given.keys().isdisjoint(("trans_a", "trans_b"))
+    for at, order in header.orders.items():
+        for name, text in read_shape(cells[at], order).items():
+            if name in SIZES and shaped.setdefault(name, text) != text:
+                raise InputError(f"the shapes give {name} as both {shaped[name]} and {text}")
+            if header.columns.get(name, at) == at and not (name == "layout" and has_flags):
+                given[name] = text
+    count = numbers.whole("count", given.get("count", "1").strip("x× "))
     if not 0 <= count <= MAX_CALLS:
         raise InputError(f"count is {count}, but must be from 0 to {MAX_CALLS:,}")
-    layout, convention = storage(given) or (given.get("layout", ""), convention)
-    problem = Problem(**to_blas(_fields(given, numbers) | {"layout": _layout(layout, given)}, convention))
+    layout, convention = storage(given, convention)
+    problem = Problem(**to_blas(_fields(given, numbers) | {"layout": layout}, convention))
     algo = Algo(*map(int, given["algo"].split("/"))) if _ALGO.fullmatch(given.get("algo", "")) else None
     kernel = (texts if header.is_ours else given).get("kernel", "")
     return Use(problem, count, texts.get("name", ""), kernel, algo, _yes("lends_algo", given.get("lends_algo", "no")))
@@ -67,37 +70,12 @@ def _fields(given: Mapping[str, str], numbers: Numbers) -> dict[str, Any]:
     return fields
 
 
-def _sizes(text: str, order: list[str]) -> dict[str, str]:
-    bare = text.strip("()[] ")
-    sizes = re.split(r"[xX×*]" if re.search(r"[xX×*]", bare) else r"[,;\s]+", bare)
-    if len(sizes) != len(order):
-        raise InputError(f"the shape is {text[:40]!r}, but must be the {len(order)} sizes {' x '.join(order)}")
-    return {name: size.strip() for name, size in zip(order, sizes, strict=True)}
-
-
-def _layout(stated: str, given: Mapping[str, str]) -> str:
-    layout = layout_name(stated or "NN")
-    flags = "".join(_transpose(x, given.get(f"trans_{x}", letter)) for x, letter in zip("ab", layout, strict=True))
-    if stated and flags != layout:
-        raise InputError(f"the layout is {layout}, but the transposes say {flags}")
-    return flags
-
-
-def _transpose(operand: str, text: str) -> str:
-    word = text.lower().removeprefix("cublas_op_")
-    if word in ("n", "t", "c"):
-        return word.upper()
-    if word == "none" or word not in _YES_NO:
-        raise InputError(f"the transpose of {operand.upper()} is {text[:40]!r}, but must be N, T or C, or yes or no")
-    return "NT"[_YES_NO[word]]
-
-
 def _has_bias(text: str, numbers: Numbers) -> bool:
     """Read a cell of the bias column, in which some tables give the bias's length."""
     return numbers.whole("bias", text) > 0 if is_number(text) else _yes("bias", text)
 
 
 def _yes(name: str, text: str) -> bool:
-    if text.lower() not in _YES_NO:
+    if text.lower() not in YES_NO:
         raise InputError(f"{name} is {text[:40]!r}, but must be yes or no")
-    return _YES_NO[text.lower()]
+    return YES_NO[text.lower()]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from explorer.model.errors import InputError
 from explorer.readers.source import GIB, MIB, Source
 from explorer.readers.tables.aligned import split_lines
+from explorer.readers.tables.titles import Chosen
 
 MAX_BYTES = 32 * MIB  # of a workbook, unpacked
 MAX_ROWS = 200_000
@@ -43,7 +44,7 @@ def is_workbook(source: Source) -> bool:
     return source.head.startswith(b"PK\x03\x04") and b"xl/" in source.head
 
 
-def read_text(source: Source, separator: str) -> Sheet:
+def read_text(source: Source, separator: str, chosen: Chosen) -> Sheet:
     is_recording = source.head.startswith(_RECORDING)  # whatever `record` writes must be read
     with source.open_text(MAX_RECORDING_BYTES if is_recording else MAX_BYTES, _KIND) as file:
         text = file.read()
@@ -54,7 +55,7 @@ def read_text(source: Source, separator: str) -> Sheet:
     lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[Row] = []
     try:
-        for cells in split_lines(text) if separator == " " else lines:
+        for cells in split_lines(text, chosen) if separator == " " else lines:
             rows.append(Row(len(rows) + 1, [cell.strip().strip("*` " if separator == "|" else "") for cell in cells]))
     except csv.Error as error:
         raise source.error(f"row {len(rows) + 1}: it is cut off, or a quotation mark is out of place") from error
