@@ -21,7 +21,6 @@ from explorer.model.workload import ReadOptions, merged  # noqa: E402
 from explorer.readers import formats  # noqa: E402
 from explorer.readers.models import build, own_code  # noqa: E402
 from explorer.readers.models.families import FAMILIES  # noqa: E402
-from explorer.readers.models.forms import weights  # noqa: E402
 from explorer.readers.models.keys import Config  # noqa: E402
 from explorer.readers.models.layers import Transformer  # noqa: E402
 from tests.outside import ABSENT, SAMPLES  # noqa: E402
@@ -58,6 +57,19 @@ def calls(shapes):
     for use in shapes.uses:
         found[use.problem.m, use.problem.n, use.problem.k] += use.count
     return found
+
+
+def problems(uses):
+    """The table and the code name their rows differently."""
+    return {use.problem: use.count for use in merged(uses)}
+
+
+def weights(parts):
+    """Return what two readings of a model have in common, however they join and name its weights."""
+    outputs = Counter()
+    for each in parts:
+        outputs[each.inputs, each.bias, each.experts, each.chosen, each.batch] += each.outputs * each.layers
+    return outputs
 
 
 def said(shapes):
@@ -124,9 +136,9 @@ def test_the_table_equals_transformers_or_says_that_it_guesses(family):
     ids=["qwen2_vl", "qwen2_5_vl", "grouped falcon", "biases", "bare"],
 )
 def test_other_forms_of_a_family_in_the_table_equal_transformers(read, config):
-    by_table, by_code = read(config, extra=False), read(config)
+    by_table, by_code = read(config, extra=False, fused=True), read(config, fused=True)
     assert not warning(by_table) + warning(by_code)
-    assert [use for use in by_code.uses if "visual" not in use.name] == by_table.uses
+    assert problems(use for use in by_code.uses if "visual" not in use.name) == problems(by_table.uses)
 
 
 @needs_samples
@@ -136,7 +148,7 @@ def test_published_configs_read_the_same_with_the_extra(read, name, options):
     config = sample(f"public/{name}_config.json")
     by_code = read(config, (1, 300), **options)
     assert "Read from the code" in by_code.notes[0]
-    assert by_code.uses == read(config, (1, 300), extra=False, **options).uses
+    assert problems(by_code.uses) == problems(read(config, (1, 300), extra=False, **options).uses)
 
 
 @needs_samples
@@ -166,11 +178,9 @@ def test_gpt2_as_it_runs_is_fused_and_untransposed(read):
     assert found["attn.c_attn"] == Problem(192, 5, 64, layout="NN", epilogue="bias")
     assert found["lm_head"] == Problem(99, 5, 64, layout="TN", api="gemm")
     assert len(found) == 5
-    assert [sizes(read(GPT2, **each))[name][0] for each, name in [({}, "q_proj"), ({"fused": True}, "qkv_proj")]] == [
-        64,
-        192,
-    ]
-    assert ["--as-run shows" in said(read(each)) for each in (GPT2, DENSE)] == [True, False]
+    assert sizes(read(GPT2))["attn.c_attn"][0] == 192
+    experts = default_config("llama4_text", num_hidden_layers=2)
+    assert ["--as-run shows" in said(read(each)) for each in (experts, DENSE)] == [True, False]
 
 
 @pytest.mark.parametrize("family", ["gpt2", "phi3", "mamba", "lfm2", "t5", "albert"])
@@ -199,7 +209,7 @@ def test_as_run_has_the_types_and_strides_of_the_code(read):
 
 def test_llama_4_routes_its_tokens_unless_asked_for_as_it_runs(read):
     config = default_config("llama4_text", num_hidden_layers=2)
-    assert sizes(read(config, (32,)))["experts.down_proj"] == (5120, 2, 8192, 2 * 16)
+    assert sizes(read(config, (32,)))["feed_forward.experts.down_proj"] == (5120, 2, 8192, 2 * 16)
     dense = next(use for use in read(config, (32,), as_run=True).uses if use.name.endswith("experts.down_proj"))
     assert (dense.problem, dense.count) == (Problem(5120, 32, 8192, 16), 2)
 
@@ -241,7 +251,8 @@ def test_without_a_plan_for_tp_the_table_splits_and_says_that_it_guesses(read):
 def test_biases_are_where_the_code_has_them(read):
     glm = default_config("glm4_moe", num_hidden_layers=2, attention_bias=True)
     assert {name.rpartition(".")[2] for name in biased(read(glm))} == {"q_proj", "k_proj", "v_proj"}
-    assert biased(read(default_config("whisper"))) == {"q_proj", "v_proj", "o_proj", "fc1", "fc2"}
+    whisper = {name.rpartition(".")[2] for name in biased(read(default_config("whisper")))}
+    assert whisper == {"q_proj", "v_proj", "out_proj", "fc1", "fc2"}
 
 
 @pytest.mark.parametrize(
@@ -295,10 +306,10 @@ def test_a_size_under_a_key_that_transformers_ignores_is_not_lost(read):
 
 def test_sizes_at_the_top_of_a_multimodal_config_are_not_lost(read):
     shapes = read(DENSE | {"model_type": "llava"})
-    assert shapes.uses == read(DENSE).uses
+    assert problems(shapes.uses) == problems(read(DENSE).uses)
     assert "would ignore" in warning(shapes)
     taken = read(DENSE | {"model_type": "qwen2_vl", "hidden_size": 1024})
-    assert (sizes(taken)["up_proj"], warning(taken)) == ((160, 5, 1024, 3), "")
+    assert (sizes(taken)["mlp.up_proj"], warning(taken)) == ((160, 5, 1024, 3), "")
 
 
 def test_a_class_that_transformers_lacks_makes_a_guess(read):
@@ -310,10 +321,11 @@ def test_how_a_config_was_saved_does_not_change_its_reading(read):
     assert read(DENSE | {"return_dict": False, "torch_dtype": "torch.bfloat16"}) == read(DENSE)
 
 
-def test_a_classifier_of_each_token_does_not_hook_the_way_of_a_split(read):
+def test_a_family_without_a_plan_for_tp_is_split_by_the_table_which_says_what_it_lacks(read):
     tagger = {"model_type": "bert", "architectures": ["BertForTokenClassification"], "num_labels": 7}
-    found = sizes(read(DENSE | tagger | {"num_key_value_heads": 8}, tp=2))
-    assert (found["query"], found["classifier"]) == ((32, 5, 64, 3), (7, 5, 64, 1))
+    shapes = read(DENSE | tagger | {"num_key_value_heads": 8}, tp=2)
+    assert sizes(shapes)["query"] == (32, 5, 64, 3)
+    assert "classifier is left out" in said(shapes)
 
 
 def test_debertas_relative_positions_do_not_follow_the_tokens(read):

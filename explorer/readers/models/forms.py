@@ -86,14 +86,6 @@ def counted(parts: Iterable[Projection]) -> list[Projection]:
     return [each._replace(layers=count) for each, count in calls.items()]
 
 
-def weights(parts: Iterable[Projection]) -> Counter[object]:
-    """Return what two readings of a model have in common, however they join and name its weights."""
-    outputs = Counter[object]()
-    for each in parts:
-        outputs[each.inputs, each.bias, each.experts, each.chosen, each.batch] += each.outputs * each.layers
-    return outputs
-
-
 def some(paths: Iterable[str]) -> str:
     names = list(dict.fromkeys(map(_short, paths)))
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -3,7 +3,7 @@
 import gc
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -33,21 +33,19 @@ def projections_of(
 ) -> Reading:
     """Read a model. `text` is its language model, and `left_out` tells what a reading of that alone lacks."""
     if not has_extra():
-        return _by_table(
-            text, left_out, options, f"to read it from its own code, install the models extra, as in {_INSTALL}", False
-        )
+        advice = f"to read it from its own code, install the models extra, as in {_INSTALL}"
+        return _by_table(text, left_out, options, advice, False)
     _check_depth(values)
     if "num_hidden_layers" in text.values and text.has("num_hidden_layers"):
         text.size("num_hidden_layers")  # transformers builds a model of none
     try:
         code = _own_code(values, text, left_out, dtype)
     except Unreadable as error:
-        cause = f"transformers cannot build it ({error}); {_RECORD}"
-        return _by_table(text, left_out, options, cause, True)
+        return _by_table(text, left_out, options, f"transformers cannot build it ({error}); {_RECORD}", True)
     try:
         return _by_code(code, text, dtype, options)
-    except Unreadable as error:
-        return _by_table(text, left_out, options, str(error), True)
+    except Unreadable as error:  # transformers has no plan for --tp
+        return _by_table(text, left_out, options, str(error), False)
 
 
 def _check_depth(values: dict[str, Any]) -> None:
@@ -87,7 +85,7 @@ def _own_code(values: dict[str, Any], text: Config, left_out: list[str], dtype: 
         return code
 
 
-def _by_table(text: Config, left_out: list[str], options: ReadOptions, way_out: str, was_tried: bool) -> Reading:
+def _by_table(text: Config, left_out: list[str], options: ReadOptions, way_out: str, is_odd: bool) -> Reading:
     if options.as_run:
         raise InputError(f"--as-run needs transformers' reading of the model; {way_out}")
     try:
@@ -97,7 +95,7 @@ def _by_table(text: Config, left_out: list[str], options: ReadOptions, way_out: 
         raise InputError(f"{error}; {way_out}") from None
     warning = _GUESS.format(text.class_name or text.word("model_type") or "this model", way_out)
     notes = [*left_out, *table.notes, *([] if table.has_head else [NO_HEAD])]
-    return projections, [warning, *notes] if table.family.is_guess or was_tried else notes
+    return projections, [warning, *notes] if table.family.is_guess or is_odd else notes
 
 
 def _by_code(code: "OwnCode", text: Config, dtype: str, options: ReadOptions) -> Reading:
@@ -106,43 +104,17 @@ def _by_code(code: "OwnCode", text: Config, dtype: str, options: ReadOptions) ->
     if (named := code.model.config.architectures) and built not in named:
         notes.insert(0, _GUESS.format(named[0], f"its family has no such class, so {built} stands in; {_RECORD}"))
     parts = code.main if options.as_run else list(forms.routed(code.main, text))
-    if not options.as_run and (layers := _in_table(text, parts)):  # which knows the weights that are q, k and v
-        rest = [each for each in parts if each not in layers] + code.towers
-        table = Transformer(text, options.tp, options.fused)
-        projections = table.projections() + forms.counted(_joined_or_apart(rest, options))
-        notes += table.notes
-        notes += [f"--tp leaves these whole: {forms.some(x.name for x in rest)}."] if rest and options.tp > 1 else []
-    else:
-        parts = sorted(parts, key=lambda each: bool(each.rows)) + code.towers
-        parts = forms.split(parts, code.plan, text, options.tp, notes) if options.tp > 1 else parts
-        projections = forms.counted(_joined_or_apart(parts, options))
+    parts = sorted(parts, key=lambda each: bool(each.rows)) + code.towers
+    parts = forms.split(parts, code.plan, text, options.tp, notes) if options.tp > 1 else parts
+    parts = parts if options.as_run else forms.fused(parts) if options.fused else list(forms.apart(parts))
+    projections = forms.counted(parts)
     if not (options.as_run or options.fused or options.tp > 1):
         called = {(use.problem, use.count) for use in _calls(forms.counted(code.main + code.towers), dtype, True)}
-        if differing := [
-            x
-            for use in _calls(projections, dtype, False)
-            if (use.problem, use.count) not in called
-            for x in use.name.split(", ")
-        ]:
-            notes.append(
-                f"Its code calls some of these in another form, which --as-run shows: {forms.some(differing)}."
-            )
+        differing = [use.name for use in _calls(projections, dtype, False) if (use.problem, use.count) not in called]
+        if names := forms.some(name for each in differing for name in each.split(", ")):
+            notes.append(f"Its code calls some of these in another form, which --as-run shows: {names}.")
     return projections, notes
 
 
 def _calls(parts: list[Projection], dtype: str, as_run: bool) -> list[Use]:
     return merged(each.use(2, dtype, as_run) for each in parts)
-
-
-def _joined_or_apart(parts: list[Projection], options: ReadOptions) -> list[Projection]:
-    return parts if options.as_run else forms.fused(parts) if options.fused else list(forms.apart(parts))
-
-
-def _in_table(text: Config, parts: list[Projection]) -> set[Projection]:
-    """Return the layers' projections if the table has them all, but for a classifier and fixed-size ones."""
-    with suppress(InputError):
-        ours = (table := Transformer(text, 1, False)).projections()
-        layers = [x for x in parts if not x.rows and (table.has_head or re.search(r"\.\d+\.|lm_head", x.name))]
-        if forms.weights(ours) == forms.weights(layers):
-            return set(layers)
-    return set()
