@@ -27,7 +27,7 @@ def switches_table(run: Run, maps: Maps, points: pd.DataFrame, threshold: float)
     parts, options = [], run.spec.option_axes
     for number, grid in enumerate(run.spec.grids):
         if grid.axes:
-            us, noise, x_floor = (_spread(grid, timed.get(number), name) for name in ("us", "noise", "x_floor"))
+            us, noise, x_floor = (spread(grid, timed.get(number), name) for name in ("us", "noise", "x_floor"))
             for axis in range(len(grid.axes)):
                 part = _along(grid, number, axis, maps, Times(us, noise), x_floor, threshold)
                 fields = grid.columns(part["point_after"])
@@ -105,7 +105,7 @@ def _along(
     }
 
 
-def _spread(grid: Grid, points: pd.DataFrame | None, column: str) -> Floats:
+def spread(grid: Grid, points: pd.DataFrame | None, column: str) -> Floats:
     values = np.full(grid.size, np.nan)
     if points is not None:
         values[points["point"].to_numpy()] = points[column].to_numpy()

@@ -13,8 +13,9 @@ from explorer.model.run import Key, Run
 from explorer.runs.folder import BUNDLED
 
 
-def remeasure(run: Run, row: Mapping[str, Any]) -> str:
+def remeasure(analysis: Analysis, row: Mapping[str, Any]) -> str:
     """Return the command that measures both sides of a switch again."""
+    run = analysis.run
     grid = run.spec.grids[row["grid"]]
     problem, both = grid.problem(row["point_after"]), f"{row['before']},{row['after']}"
     if problem.api in DOT_APIS:
@@ -32,6 +33,9 @@ def remeasure(run: Run, row: Mapping[str, Any]) -> str:
         if values["batch"] == 1:
             del values["batch"]
         words = ["shape", *flags(values | {row["axis"]: both})]
+    if plan := run.spec.plan.rpartition(" (")[0]:  # a run keeps the plan's name and digest, but not its folder
+        beside = analysis.folder.parent / plan
+        words += ["--plan", _argument(beside if beside.is_file() else Path(plan))]
     return shlex.join(["explorer", "sweep", *words, *_cache(run)])
 
 

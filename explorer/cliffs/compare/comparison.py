@@ -8,7 +8,7 @@ import pandas as pd
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.compare.coverage import shortfall
-from explorer.cliffs.compare.fates import fates_table
+from explorer.cliffs.compare.fates import fates_table, folded
 from explorer.cliffs.compare.matching import LIMITS, match_points
 from explorer.cliffs.compare.moves import comparable_grids, moves_table
 from explorer.cliffs.compare.sides import ABSENT, OWED, UNTIMED
@@ -87,8 +87,13 @@ class Comparison:
 
     @cached_property
     def cliffs(self) -> pd.DataFrame:
-        """One row for each cliff or step along a line, and whether it went, remains or came."""
+        """One row for each cliff or step of either run, and whether it went, remains, came or is unknown."""
         return fates_table(self.a, self.b, self.grids)
+
+    @cached_property
+    def folded_cliffs(self) -> pd.DataFrame:
+        """`cliffs` with one row for a band, and one for a place that jumps on several lines of a map."""
+        return folded(self.cliffs, self.a.run.spec.grids)
 
     @cached_property
     def grids(self) -> list[tuple[int, int]]:

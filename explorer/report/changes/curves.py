@@ -1,5 +1,6 @@
 """Before and after: time and kernel along each line of both runs, with the cliffs that went and those that remain."""
 
+import textwrap
 from collections import Counter
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from explorer.cliffs.compare.comparison import Comparison
-from explorer.cliffs.compare.fates import CAME, REMAINS, WENT
+from explorer.cliffs.compare.fates import CAME, REMAINS, UNKNOWN, WENT
 from explorer.model.measurements import LAUNCH_US
 from explorer.report import sentences
 from explorer.report.changes import words
@@ -23,7 +24,7 @@ from explorer.report.figures.times import GUTTER, Plot, draw_axis, draw_dots, dr
 from explorer.report.text import counted
 
 MAX_LINES, A_ROW = 6, 3
-HEIGHT, STRIP = 2.5, 0.24
+HEIGHT, STRIP, LEADING = 2.5, 0.24, 0.17
 ALARM = "#c62828"
 
 
@@ -43,16 +44,26 @@ def draw_curves(comparison: Comparison) -> Figure:
     weights = Counter(comparison.cliffs["grid_a"])
     pairs = sorted(sorted(every, key=lambda pair: -weights[pair[0].number])[:MAX_LINES], key=lambda x: x[0].number)
     sheet = begin(comparison, "Before and after")
-    sheet.paragraph(f"{sentences.subject(comparison.a)}. {words.cliffs(comparison.cliffs)}", NORMAL, palette.INK)
+    sheet.paragraph(f"{sentences.subject(comparison.a)}. {' '.join(words.cliffs(comparison))}", NORMAL, palette.INK)
     width = (WIDTH - 2 * MARGIN) / min(len(pairs), A_ROW)
+    sums = (words.cliffs(comparison, [(a.number, b.number)]) for a, b in pairs)
+    captions = [[line for text in each for line in textwrap.wrap(text, int(14 * (width - 1)))] for each in sums]
+    head = 0.32 + LEADING * max(map(len, captions))
     for number, (a, b) in enumerate(pairs):
         if number % A_ROW == 0:
-            top, sheet.y = sheet.y + 0.15, sheet.y + HEIGHT + 2 * STRIP + 1.35
-        left = MARGIN + number % A_ROW * width
+            top, sheet.y = sheet.y + 0.15, sheet.y + head + HEIGHT + 2 * STRIP + 0.87
+        left = MARGIN + number % A_ROW * width + GUTTER
+        sheet.text(left, top + 0.08, sheet.fit(a.label, width - 1, NORMAL, True), NORMAL, bold=True)
+        for row, text in enumerate(captions[number]):
+            sheet.text(left, top + 0.3 + LEADING * row, text)
         cliffs = comparison.cliffs[comparison.cliffs["grid_a"] == a.number]
-        _panel(sheet, a, b, cliffs, Box(left + GUTTER, left + width - 0.2, top, top))
-    marks = [Entry("▽ a cliff that went"), Entry("▼ one that remains, or came", ink=ALARM), Entry("- - -  ideal")]
-    draw_legend(sheet, [*_kernel_entries(pairs), *marks])
+        _panel(sheet, a, b, cliffs, Box(left, left - GUTTER + width - 0.2, top + head, top + head))
+    marks = [
+        Entry("▽ a cliff that went"),
+        Entry("▼ one that remains, or came", ink=ALARM),
+        Entry("◊ fate unknown"),
+    ]
+    draw_legend(sheet, [*_kernel_entries(pairs), *marks, Entry("- - -  ideal")])
     shown = f"Showing {len(pairs)} of {counted(len(every), 'line')}." if len(pairs) < len(every) else ""
     return frame.end(
         sheet,
@@ -72,9 +83,7 @@ def _kernel_entries(pairs: list[tuple[Line, Line]]) -> list[Entry]:
 
 
 def _panel(sheet: Sheet, a: Line, b: Line, cliffs: pd.DataFrame, place: Box) -> None:
-    sheet.text(place.left, place.top + 0.08, sheet.fit(a.label, place.width, NORMAL, True), NORMAL, bold=True)
-    sheet.text(place.left, place.top + 0.3, sheet.fit(words.cliffs(cliffs) or "No cliff in either.", place.width + 0.2))
-    top, scale = place.top + 0.48, Scale.of(a.axis.name, a.values, place.left, place.right)
+    top, scale = place.top, Scale.of(a.axis.name, a.values, place.left, place.right)
     box = place._replace(top=top + STRIP + 0.04, bottom=top + STRIP + 0.04 + HEIGHT)
     ideal = a.timed["floor_us"].to_numpy() + LAUNCH_US
     times = np.concatenate([a.timed["us"], b.timed["us"], ideal])
@@ -89,14 +98,13 @@ def _panel(sheet: Sheet, a: Line, b: Line, cliffs: pd.DataFrame, place: Box) -> 
         sheet.text(box.left - 0.06, strip.box.middle, name, ha="right", bold=True)
         _curve(sheet, plot, line, name)
     draw_axis(sheet, scale, box.bottom + 0.04 + STRIP)
-    for fates, style in (
-        ([WENT], {"mec": palette.MUTED, "mfc": "none", "mew": 0.7}),
-        ([REMAINS, CAME], {"color": ALARM}),
-    ):
+    hollow = {"mec": palette.MUTED, "mfc": "none", "mew": 0.7}
+    marks = (([WENT], "v", hollow), ([UNKNOWN], "d", hollow), ([REMAINS, CAME], "v", {"color": ALARM}))
+    for fates, marker, style in marks:
         own = cliffs[cliffs["fate"].isin(fates)]
         x = scale(((own["before"] + own["after"]) / 2).to_numpy(float))
         x = x[distinct(x / 6)]
-        sheet.axes.plot(x, np.full(len(x), box.top + 0.08), "v", markersize=6, **style)
+        sheet.axes.plot(x, np.full(len(x), box.top + 0.08), marker=marker, linestyle="", markersize=6, **style)
 
 
 def _curve(sheet: Sheet, plot: Plot, line: Line, name: str) -> None:

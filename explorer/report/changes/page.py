@@ -1,10 +1,7 @@
 """The page of a comparison: verdicts, the heatmap, points, switches and what differs."""
 
-import base64
-
 from explorer.cliffs.compare.comparison import Comparison
-from explorer.cliffs.compare.fates import WENT
-from explorer.cliffs.compare.verdicts import REGRESSIONS
+from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS
 from explorer.cliffs.points import LEADING
 from explorer.report import sentences
 from explorer.report.changes import words
@@ -24,21 +21,20 @@ _POINT_COLUMNS = {
     "reason": "reason",
     "label": "sweep",
 }
-_CLIFF_COLUMNS = {
-    "label": "sweep",
-    **{name: name for name in ("axis", "before", "after", "fate")},
-    "factor_a": "jump in A",
-    "factor_b": "jump in B",
-}
+_CLIFF_COLUMNS = {"where": "where", "fate": "fate", "count": "cliffs", "factor_a": "factor_a", "factor_b": "factor_b"}
+_FATES = (
+    "A cliff went only if B timed both of its points and has no jump there; without those times it is unknown. "
+    "A row stands for a band, or for one place on all lines of a map, and has the deepest jump."
+)
 
 
 def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes) -> Page:
     points, switches, labels = comparison.points, comparison.switches, comparison.labels
-    picture = Picture(base64.b64encode(png).decode(), f"Time in B over time in A. {words.verdict_counts(comparison)}")
+    picture = Picture(png, f"Time in B over time in A. {words.verdict_counts(comparison)}")
     order = Note("The gravest verdict first, then by count × time lost; a heading sorts by its column.")
     sections = [
         _verdicts(comparison),
-        *([_before_and_after(comparison, curves_png)] if curves_png else []),
+        *([_cliffs(comparison, curves_png)] if comparison.grids else []),
         Section("ratio", "Ratio of times", pictures=[picture]),
         Section("points", "Points", [order, *rows_left_out(points)], table=columns(points, labels, _POINT_COLUMNS)),
     ]
@@ -60,18 +56,11 @@ def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes) -> Pa
     )
 
 
-def _before_and_after(comparison: Comparison, png: bytes) -> Section:
-    text = words.cliffs(comparison.cliffs) or "Neither run has a cliff."
-    picture = Picture(base64.b64encode(png).decode(), f"Time and kernel along each axis, in A and in B. {text}")
-    left = comparison.cliffs[comparison.cliffs["fate"] != WENT]
-    table = columns(left, {}, _CLIFF_COLUMNS) if len(left) else ()
-    return Section(
-        "curves",
-        "Before and after",
-        [Note(text, "plain"), *rows_left_out(left, "explorer.compare_runs(a, b).cliffs")],
-        pictures=[picture],
-        table=table,
-    )
+def _cliffs(comparison: Comparison, png: bytes) -> Section:
+    text, rows = " ".join(words.cliffs(comparison)), comparison.folded_cliffs
+    pictures = [Picture(png, f"Time and kernel along each axis, in A and in B. {text}")] if png else []
+    notes = [Note(text, "plain"), Note(_FATES), *rows_left_out(rows, "explorer.compare_runs(a, b).cliffs")]
+    return Section("cliffs", "Cliffs", notes, pictures=pictures, table=columns(rows, {}, _CLIFF_COLUMNS))
 
 
 def _verdicts(comparison: Comparison) -> Section:
@@ -82,9 +71,9 @@ def _verdicts(comparison: Comparison) -> Section:
         Statement(
             f"{words.point(row)}; {words.point_kernels(comparison, row)}",
             mark=words.mark(row) or "–",
-            severe=row["verdict"] in REGRESSIONS,
+            tone="severe" if row["verdict"] in REGRESSIONS else "gain" if row["verdict"] == FASTER else "",
             label=row["verdict"],
         )
         for row in words.worst(comparison, MAX_POINTS)
     ]
-    return Section("verdicts", "Verdicts", notes, statements)
+    return Section("verdicts", "Verdicts", [*notes, *[Note(words.ORDER)][: len(statements)]], statements)

@@ -5,9 +5,11 @@ from rich.console import Console
 from explorer.cliffs.compare.comparison import Comparison
 from explorer.cliffs.compare.verdicts import REGRESSIONS
 from explorer.report.changes import words
+from explorer.report.glossary import families
 from explorer.report.text import say
 
 MAX_POINTS = 6
+MAX_CLIFFS = 8
 MAX_SWITCHES = 3
 
 
@@ -18,9 +20,13 @@ def print_comparison(console: Console, comparison: Comparison, points: bool = Tr
     say(console, words.differences(comparison))
     console.print()
     say(console, words.verdict_counts(comparison), "bold" if comparison.regressions.empty else "bold red")
-    for text in filter(None, [words.total(comparison), words.kernels(comparison), words.cliffs(comparison.cliffs)]):
+    for text in filter(None, [words.total(comparison), words.kernels(comparison), " ".join(words.cliffs(comparison))]):
         say(console, text)
     if points:
+        for row in (rows := comparison.folded_cliffs).head(MAX_CLIFFS).to_dict("records"):
+            say(console, f"{row['fate']:>8}  {words.cliff(row)}")
+        if len(rows) > MAX_CLIFFS:
+            say(console, f"The page that --out writes lists these and {len(rows) - MAX_CLIFFS:,} more.", "dim")
         _print_points(console, comparison)
         _print_switches(console, comparison)
     for warning in words.warnings(comparison):
@@ -34,6 +40,8 @@ def _print_points(console: Console, comparison: Comparison) -> None:
             style = "red" if row["verdict"] in REGRESSIONS else ""
             say(console, f"{row['verdict']:>8} {words.mark(row):>6}  {words.point(row)}", style)
             say(console, " " * 17 + words.point_kernels(comparison, row))
+        kernels = families(" | ".join(words.point_kernels(comparison, row) for row in rows))
+        say(console, f"{words.ORDER} {kernels}".strip(), "dim")
         say(console, "Sizes are cuBLAS's m×n×k. --format csv gives every point, with kernel names in full.", "dim")
         console.print()
 

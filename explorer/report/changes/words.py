@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from explorer.cliffs.compare.comparison import Comparison
-from explorer.cliffs.compare.fates import FATES, REMAINS
-from explorer.cliffs.compare.moves import CAME, CHANGES, MOVED
+from explorer.cliffs.compare.fates import CAME, REMAINS, UNKNOWN, WENT
+from explorer.cliffs.compare.moves import CHANGES, MOVED
 from explorer.cliffs.compare.sides import UNTIMED
 from explorer.cliffs.compare.verdicts import FASTER, REGRESSIONS, SLOWER, UNCLEAR
+from explorer.cliffs.switches import NOT_TIMED
 from explorer.report.text import counted, durations, listed, multiple, number, slow_over_fast
 
 Row = dict[Any, Any]
@@ -33,16 +34,19 @@ def differences(comparison: Comparison) -> str:
 
 def gate(comparison: Comparison) -> str:
     """Return what --fail-on-regression would say."""
+    share = f"{len(comparison.compared):,} of {counted(len(comparison.points), 'point')} compared"
     if count := len(comparison.regressions):
-        return f"The gate fails: {counted(count, 'point')} got worse."
+        return f"The gate fails: {count:,} got worse, with {share}."
     if comparison.shortfall:
         return f"The gate fails, since {comparison.shortfall}."
-    return f"The gate passes: none of the {counted(len(comparison.compared), 'point')} compared got worse."
+    return f"The gate passes: none got worse, with {share}."
 
 
 def verdict_counts(comparison: Comparison) -> str:
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in comparison.counts.items() if count)
-    return f"{counted(len(comparison.points), 'point')}: {counts} (threshold {comparison.threshold:g}%)."
+    some = f", of which {len(comparison.compared):,} have two times to compare"
+    some *= len(comparison.compared) < len(comparison.points)
+    return f"{counted(len(comparison.points), 'point')}{some}: {counts} (threshold {comparison.threshold:g}%)."
 
 
 def total(comparison: Comparison) -> str:
@@ -77,18 +81,31 @@ def switches(comparison: Comparison) -> str:
     return f"Switches{where}: {told}." if told else f"No switch moved, came or went{where}."
 
 
-def cliffs(rows: pd.DataFrame) -> str:
-    """Sum up some rows of a comparison's cliffs in a sentence."""
-    if rows.empty:
-        return ""
-    counts = rows["fate"].value_counts()
-    told = [
-        f"{counts[fate]:,} {'remain' if fate == REMAINS and counts[fate] > 1 else fate}"
-        for fate in FATES
-        if fate in counts
-    ]
-    worst = ["none" if math.isnan(x) else multiple(x) for x in (rows["factor_a"].max(), rows["factor_b"].max())]
-    return f"Cliffs: {', '.join(told)}. The worst: {' → '.join(worst)}."
+def cliffs(comparison: Comparison, grids: list[tuple[int, int]] | None = None) -> list[str]:
+    """Sum up the cliffs of some grids, or of all: a sentence on their fates, and one on the worst in each run."""
+    if not (grids := comparison.grids if grids is None else grids):
+        return []
+    rows = comparison.cliffs[comparison.cliffs["grid_a"].isin([ours for ours, _ in grids])]
+    counts, worst = rows["fate"].value_counts().to_dict(), []
+    for at, (run, name, gone) in enumerate([(comparison.a, "factor_a", CAME), (comparison.b, "factor_b", WENT)]):
+        factors = rows.loc[rows["fate"] != gone, name]
+        verdicts = run.switches.loc[run.switches["grid"].isin([pair[at] for pair in grids]), "verdict"]
+        known = multiple(factors.max()) if factors.notna().any() else ""
+        if factors.isna().any() or (verdicts == NOT_TIMED).any():
+            known = f"unknown (at least {known})" if known else "unknown"
+        worst.append(known or "none")
+    if worst == ["none", "none"]:
+        return ["Neither run has a cliff."]
+    left = counts.get(REMAINS, 0)
+    told = [f"{counts.get(WENT, 0):,} went", "1 remains" if left == 1 else f"{left:,} remain"]
+    told += [f"{counts[fate]:,} {fate}" for fate in (CAME, UNKNOWN) if fate in counts]
+    return [f"Cliffs: {', '.join(told)}.", f"The worst: {' → '.join(worst)}."]
+
+
+def cliff(row: Row) -> str:
+    """Describe a row of the folded cliffs."""
+    jumps = " → ".join("not timed" if math.isnan(x) else multiple(x) for x in (row["factor_a"], row["factor_b"]))
+    return f"{row['where']}{', ' + counted(row['count'], 'cliff') if row['count'] > 1 else ''}: {jumps}"
 
 
 def switch(comparison: Comparison, row: Row) -> str:
@@ -96,6 +113,9 @@ def switch(comparison: Comparison, row: Row) -> str:
     between = " | ".join(comparison.labels[row[f"kernel_{end}_{side}"]] for end in ("before", "after"))
     place = f"from {row['at_a']} to {row['at_b']}" if row["change"] == MOVED else f"at {row[f'at_{side}']}"
     return f"{_sizes(row)}: {between} {row['change']} {place} along {row['axis']}"
+
+
+ORDER = "What got worse comes first, by count × time lost, and then the gains, by count × time saved."
 
 
 def worst(comparison: Comparison, most: int) -> list[Row]:

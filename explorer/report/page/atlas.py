@@ -25,7 +25,7 @@ from explorer.report.text import multiple, number, printable
 MIN_FACETS, MAX_FACETS = 12, 200
 MAX_CELLS = 1_000_000  # beyond the least number of maps; the page grows by some bytes for each
 PLANE_PIXELS = 1024
-_HOW = "Point at a cell for its sizes, kernel and time. Drag to zoom; Back undoes it, and a double click shows all."
+_HOW = "Point at or tap a cell for its sizes, kernel and time. Drag to zoom; Back undoes it, a double click shows all."
 
 
 class Facet(NamedTuple):
@@ -42,13 +42,16 @@ class Atlas:
         self._total = count_planes(analysis) + sum(len(grid.axes) == 1 for grid in self._grids)
         self._facets = self._choose()
 
-    def place(self, grid: int, point: int) -> str:
-        """Return `facet,column,row` of a point; empty if its facet is not drawn."""
-        facet = self._facet_of(grid, point)
-        if facet not in self._facets:
+    def place(self, switch: Json, spans: tuple[tuple[int, int], ...] = ()) -> str:
+        """Return the facet of a switch, then its first and last column and row; those of all `spans` for a band."""
+        if (facet := self._facet_of(switch["grid"], switch["point_after"])) not in self._facets:
             return ""
-        indices = np.unravel_index(point, self._grids[grid].shape)
-        return ",".join(map(str, [self._facets.index(facet), *(indices[axis] for axis in facet.drawn), 0][:3]))
+        grid, ends = self._grids[switch["grid"]], [self._facets.index(facet)]
+        for index in facet.drawn:
+            axis, at = grid.axes[index], int(np.unravel_index(switch["point_after"], grid.shape)[index])
+            is_band = spans and axis.name == switch["axis"]
+            ends += np.searchsorted(axis.array, [spans[0][0], spans[-1][1]]).tolist() if is_band else [at, at]
+        return ",".join(map(str, ends))
 
     def section(self) -> Section | None:
         if not self._facets:

@@ -1,5 +1,6 @@
 """A page as one file, with its style, scripts and data inside."""
 
+import base64
 from importlib.resources import files
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def render(page: Page) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.from_string(_asset("page.html")).render(
         page=page,
+        base64=base64.b64encode,
         version=__version__,
         style=Markup(_asset("page.css")),
         scripts=[Markup(script) for script in (get_plotlyjs(), *map(_asset, SCRIPTS))],

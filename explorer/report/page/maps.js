@@ -188,13 +188,15 @@ class Facet {
     this.plots.start();
     this.plots.holders.forEach((holder, at) => {
       holder.on("plotly_hover", ({ points: [point], event }) => this.tell(point, this.grids[at], event));
+      // plotly would zoom with a finger. Without it a swipe scrolls the page, and a tap arrives as a mouse's move.
+      holder.addEventListener("touchstart", (event) => event.stopPropagation(), { capture: true, passive: true });
       holder.on("plotly_unhover", () => (tip.hidden = true));
     });
   }
 
-  zoomTo(column, row) {
+  zoomTo(left, right, bottom, top) {
     this.draw();
-    this.plots.go({ xaxis: this.x.around(column), ...(this.plane && { yaxis: this.y.around(row) }) });
+    this.plots.go({ xaxis: this.x.around(left, right), ...(this.plane && { yaxis: this.y.around(bottom, top) }) });
     this.node.scrollIntoView();
   }
 
@@ -234,8 +236,8 @@ for (const holder of document.querySelectorAll(".atlas")) {
   }
   document.addEventListener("click", ({ target }) => {
     if (!target.dataset?.place) return;
-    const [facet, column, row] = target.dataset.place.split(",").map(Number);
-    facets[facet].zoomTo(column, row);
+    const [facet, ...ends] = target.dataset.place.split(",").map(Number);
+    facets[facet].zoomTo(...ends);
   });
 }
 addEventListener("scroll", () => (tip.hidden = true));

@@ -39,7 +39,7 @@ class Note(NamedTuple):
 class Statement(NamedTuple):
     text: str
     mark: str = ""
-    severe: bool = False
+    tone: str = ""  # or severe, gain
     label: str = ""
     place: str = ""  # where on the maps, as `Atlas.place` gives it
 
@@ -59,7 +59,7 @@ class Column(NamedTuple):
 
 
 class Picture(NamedTuple):
-    png: str  # in base64
+    png: bytes
     description: str
 
 

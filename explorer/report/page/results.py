@@ -1,7 +1,5 @@
 """The table and chart of the runs that compare things: algos, types, dot products and ceilings."""
 
-import base64
-
 from explorer.cliffs.algos import ALGO_LEGEND, algo_texts
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.points import LEADING, x_ideal
@@ -33,7 +31,7 @@ def results_section(analysis: Analysis) -> Section | None:
 
 def _chart(analysis: Analysis, name: str, description: str) -> list[Picture]:
     with theme():
-        return [Picture(base64.b64encode(png_of(x)).decode(), description) for x in charts(analysis, name).values()]
+        return [Picture(png_of(x), description) for x in charts(analysis, name).values()]
 
 
 def _picks(analysis: Analysis) -> Section:
@@ -52,10 +50,9 @@ def _picks(analysis: Analysis) -> Section:
 def _pivot(analysis: Analysis) -> Section:
     points = analysis.points
     missing = points.loc[points["status"] != OK, ["series", "status", "reason"]].drop_duplicates()
-    notes = [Note("TFLOP/s, or Top/s for integers."), *rows_left_out(analysis.pivot)]
+    notes = [Note("TFLOP/s at each size, or Top/s for integers."), *rows_left_out(analysis.pivot)]
     notes += [Note(f"{series}: {status}, {reason}.", "warning") for series, status, reason in missing.to_numpy()]
-    names = {"series": "series"} | {size: f"{size}, TFLOP/s" for size in analysis.pivot.columns}
-    table = columns(analysis.pivot.reset_index(), {}, names)
+    table = columns(analysis.pivot.reset_index(), {})
     return Section("rates", "Rates", notes, pictures=_chart(analysis, "rates", "Rate against size"), table=table)
 
 

@@ -72,9 +72,9 @@ def _statement(analysis: Analysis, atlas: Atlas, finding: Finding) -> Statement:
     return Statement(
         sentences.sentence(analysis, finding),
         mark=sentences.mark(finding, " ") or "band",
-        severe=sentences.is_severe(finding),
+        tone="severe" if sentences.is_severe(finding) else "",
         label=analysis.run.spec.grids[finding.grid].label,
-        place=atlas.place(finding.grid, finding.worst["point_after"]),
+        place=atlas.place(finding.worst, finding.spans),
     )
 
 
@@ -83,10 +83,7 @@ def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
     if cliffs.empty:
         return None
     rows = [{str(name): value for name, value in row.items()} for row in cliffs.head(MAX_ROWS).to_dict("records")]
-    commands = [
-        Cell(remeasure(analysis.run, row), command=True, place=atlas.place(row["grid"], row["point_after"]))
-        for row in rows
-    ]
+    commands = [Cell(remeasure(analysis, row), command=True, place=atlas.place(row)) for row in rows]
     about = (
         f"{counted(len(cliffs), 'jump')} of {analysis.threshold:g}% or more, worst first; a heading sorts by its "
         "column. Sizes are those after the jump. The time ratio is after over before, and the jump is the part of it "

@@ -62,8 +62,8 @@ class Scale {
     return this.places[at] >= low && this.places[at] <= high;
   }
 
-  around(at) {
-    return [this.edge(Math.max(at - CELLS_AROUND, 0), -1, 0), this.edge(Math.min(at + CELLS_AROUND, this.values.length - 1), 1, 0)];
+  around(first, last) {
+    return [this.edge(Math.max(first - CELLS_AROUND, 0), -1, 0), this.edge(Math.min(last + CELLS_AROUND, this.values.length - 1), 1, 0)];
   }
 
   layout(range, pixels, upright) {

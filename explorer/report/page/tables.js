@@ -1,4 +1,4 @@
-// Sorting the tables, and copying their commands.
+// Sorting the tables, fitting them to the window, and copying their commands.
 "use strict";
 
 function sortBy(heading) {
@@ -19,16 +19,23 @@ function sortBy(heading) {
 
 async function copyCommand(button) {
   const code = button.closest("tr, .command").querySelector("code");
-  try {
-    await navigator.clipboard.writeText(code.textContent);
-    button.textContent = "copied";
-    setTimeout(() => (button.textContent = "copy"), 1200);
-  } catch {
-    // A page served over plain HTTP has no clipboard.
-    getSelection().selectAllChildren(code);
+  getSelection().selectAllChildren(code);
+  // A page served over plain HTTP has no clipboard.
+  const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  button.textContent = copied || document.execCommand("copy") ? "copied" : "selected: press Ctrl+C";
+  setTimeout(() => (button.textContent = "copy"), 3000);
+}
+
+// A table that is too wide even with its text wrapped becomes a list of cards, so no column is out of sight.
+function fitTables() {
+  for (const frame of document.querySelectorAll(".scroll")) {
+    frame.classList.remove("cards");
+    frame.classList.toggle("cards", frame.scrollWidth > frame.clientWidth);
   }
 }
 
+addEventListener("resize", fitTables);
+fitTables();
 document.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));
   else if (target.matches("[data-copy]")) copyCommand(target);
