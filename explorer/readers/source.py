@@ -50,9 +50,8 @@ class Source:
         if self.size > limit:
             raise self.too_large(limit, kind)
         with self._opened() as file:
-            yield (
-                io.BufferedReader(_Limited(file, limit, self.too_large(limit, kind)), MIB) if self.compressed else file
-            )
+            limited = _Limited(file, limit, self.too_large(limit, kind))
+            yield io.BufferedReader(limited, MIB) if self.compressed else file
 
     @contextmanager
     def open_text(self, limit: int, kind: str) -> Iterator[TextIO]:

@@ -38,7 +38,5 @@ def advice(analysis: Analysis) -> Advice | None:
 
 
 def _lines(run: Run) -> int:
-    return sum(
-        grid.size // max((len(axis.values) for axis in grid.axes if axis.name in AXES), default=1)
-        for grid in run.spec.grids
-    )
+    longest = (max((len(x.values) for x in grid.axes if x.name in AXES), default=1) for grid in run.spec.grids)
+    return sum(grid.size // length for grid, length in zip(run.spec.grids, longest, strict=True))

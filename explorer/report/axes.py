@@ -24,15 +24,12 @@ def axis_sentences(plan: StoredPlan) -> Iterator[str]:
 
 
 def _sentence(ranges: list[tuple[Span, Entry]]) -> str:
-    whole = replace(
-        ranges[0][0], first=min(span.first for span, _ in ranges), last=max(span.last for span, _ in ranges)
-    )
+    spans = [span for span, _ in ranges]
+    whole = replace(spans[0], first=min(span.first for span in spans), last=max(span.last for span in spans))
     title, picked = whole.title(ranges[0][1].problem), [len(span.sizes) for span, entry in ranges if entry.pick]
     if not picked:
         return f"{title}: the default is as good throughout."
     before = math.fsum(len(span.sizes) * entry.default_us for span, entry in ranges)
     after = math.fsum(len(span.sizes) * entry.best_us for span, entry in ranges)
-    sizes = f"{sum(picked):,} of {counted(len(whole.sizes), 'size')}"
-    return (
-        f"{title}: {counted(len(picked), 'pick')} for {sizes}, {multiple(before / after)} as fast over the whole axis."
-    )
+    sizes, gain = f"{sum(picked):,} of {counted(len(whole.sizes), 'size')}", multiple(before / after)
+    return f"{title}: {counted(len(picked), 'pick')} for {sizes}, {gain} as fast over the whole axis."

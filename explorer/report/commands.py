@@ -22,11 +22,8 @@ def remeasure(analysis: Analysis, row: Mapping[str, Any]) -> str:
         words = ["dot", "--n", both, "--dtype", problem.dtype]
     else:
         # A leading dimension or stride that was given holds on both sides, though it may be the packed one on either.
-        fixed = {
-            name: value
-            for name, value in (dict(grid.fields) | grid.coordinates(row["point_after"])).items()
-            if name.startswith(("ld", "stride"))
-        }
+        given = dict(grid.fields) | grid.coordinates(row["point_after"])
+        fixed = {name: value for name, value in given.items() if name.startswith(("ld", "stride"))}
         values = {name: getattr(problem, name) for name in SIZE_AXES[1:]} | options(problem) | fixed
         if row["axis"] == "dim":
             values = {name: value for name, value in values.items() if name not in ("m", "n", "k")}

@@ -9,7 +9,7 @@ from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import LAUNCH_US, OK
 from explorer.model.problem import FIELDS, Problem
 from explorer.report.commands import options
-from explorer.report.tables import print_table
+from explorer.report.tables import print_table, without_blank_columns
 from explorer.report.text import counted, durations, multiple, say
 
 MAX_ROWS = 20
@@ -17,21 +17,18 @@ MAX_ROWS = 20
 
 def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
     shown = shapes[[*LEADING, "count"]].assign(options=_options(shapes), name=shapes["name"])
-    print_table(console, _without_blank_columns(shown))
+    print_table(console, without_blank_columns(shown))
     calls = counted(int(shapes["count"].sum()), "call")
     say(console, f"{counted(len(shapes), 'distinct problem')} in {calls}, shown in the blas convention.", "dim")
 
 
 def print_kernels(console: Console, kernels: pd.DataFrame) -> None:
     shown = kernels.assign(kernel=kernels["kernel"].map(signature_labels(kernels["kernel"])))
+    columns = ["range", "kernel", "launches", "total_us", "mean_us", "flag"]
     if not shown.empty:
-        print_table(
-            console, _without_blank_columns(shown[["range", "kernel", "launches", "total_us", "mean_us", "flag"]])
-        )
-    launches = counted(int(kernels["launches"].sum()), "launch", "launches")
-    say(
-        console, f"{launches} of {counted(kernels['kernel'].nunique(), 'kernel')}; --format csv has their names.", "dim"
-    )
+        print_table(console, without_blank_columns(shown[columns]))
+    launches, distinct = counted(int(kernels["launches"].sum()), "launch", "launches"), kernels["kernel"].nunique()
+    say(console, f"{launches} of {counted(distinct, 'kernel')}; --format csv has their names.", "dim")
 
 
 def print_workload(console: Console, analysis: Analysis) -> None:
@@ -45,21 +42,19 @@ def print_workload(console: Console, analysis: Analysis) -> None:
 
 def _print_ranking(console: Console, ranked: pd.DataFrame) -> None:
     top = ranked.head(MAX_ROWS)
-    table = pd.DataFrame(
-        {
-            "m×n×k": [f"{m}×{n}×{k}" for m, n, k in top[["m", "n", "k"]].to_numpy()],
-            "batch": top["batch"],
-            "type": top["dtype"] + " " + top["layout"],
-            "count": top["count"],
-            "µs": top["us"],
-            "share": [_share(share, status) for share, status in top[["share", "status"]].to_numpy()],
-            "× ideal": [multiple(each) if each == each else "–" for each in x_ideal(top)],
-            "kernel": top["kernel"].map(short_label),
-            "as in file": top["same_kernel"].map({True: "yes", False: "NO"}).fillna(""),
-            "name": top["label"],
-        }
-    )
-    print_table(console, _without_blank_columns(table))
+    table = {
+        "m×n×k": [f"{m}×{n}×{k}" for m, n, k in top[["m", "n", "k"]].to_numpy()],
+        "batch": top["batch"],
+        "type": top["dtype"] + " " + top["layout"],
+        "count": top["count"],
+        "µs": top["us"],
+        "share": [_share(share, status) for share, status in top[["share", "status"]].to_numpy()],
+        "× ideal": [multiple(each) if each == each else "–" for each in x_ideal(top)],
+        "kernel": top["kernel"].map(short_label),
+        "as in file": top["same_kernel"].map({True: "yes", False: "NO"}).fillna(""),
+        "name": top["label"],
+    }
+    print_table(console, without_blank_columns(pd.DataFrame(table)))
 
 
 def _share(share: float, status: str) -> str:
@@ -82,10 +77,5 @@ def _options(shapes: pd.DataFrame) -> list[str]:
     """Describe every option that is not at its default, but for the kind of call."""
     rows = shapes[list(FIELDS)].astype(object).where(shapes.notna(), None).to_dict("records")
     given = (options(Problem(**{str(name): x for name, x in row.items()})) for row in rows)
-    return [
-        " ".join(f"{name}={x}" for name, x in each.items() if name not in ("dtype", "layout", "api")) for each in given
-    ]
-
-
-def _without_blank_columns(table: pd.DataFrame) -> pd.DataFrame:
-    return table.loc[:, (table.astype(str) != "").any()]
+    shown = ("dtype", "layout", "api")
+    return [" ".join(f"{name}={x}" for name, x in each.items() if name not in shown) for each in given]

@@ -37,9 +37,7 @@ def subject(analysis: Analysis) -> str:
     if isinstance(analysis.run, ImportedRun):
         varied, state = varied | analysis.run.ever_unstated, "as profiled"
     each = [grid.first.as_dict() for grid in spec.grids]
-    common = {
-        name: value for name, value in each[0].items() if name not in varied and all(x[name] == value for x in each)
-    }
+    common = {name: x for name, x in each[0].items() if name not in varied and all(one[name] == x for one in each)}
     plain = Problem(1, 1, 1, dtype=each[0]["dtype"]).as_dict()
     sizes = "×".join(str(common[name]) for name in "mnk") if common.keys() >= {*"mnk"} else ""
     words = [" ".join(filter(None, [sizes, common.pop("dtype", ""), common.pop("layout", "")]))]
@@ -113,9 +111,7 @@ def sentence(analysis: Analysis, finding: Finding) -> str:
     line = f" with {_place(others)}" if others else ""
     if finding.kind == BAND:
         return _band(analysis, finding, line) + _cause(grid, row)
-    where = (
-        f"At {row['axis']} {row['after']}" if row["exact"] else f"From {row['axis']} {row['before']} to {row['after']}"
-    )
+    where = ("At {axis} {after}" if row["exact"] else "From {axis} {before} to {after}").format_map(row)
     if finding.repeats > 1:
         line += f" (and on {counted(finding.repeats - 1, 'more line')})"
     before, after = analysis.labels[row["kernel_before"]], analysis.labels[row["kernel_after"]]
@@ -177,9 +173,8 @@ def _slow_and_fast(row: dict[str, Any]) -> tuple[str, str]:
 def _times(row: dict[str, Any]) -> str:
     text = f"{number(row['us_before'])} → {number(row['us_after'])} µs"
     if row["ratio"] < 1:
-        return f"{text}{_ideal(side_x_ideal(row, 'after'))}" + (
-            ", so more work takes less time" if row["axis"] in SIZE_AXES else ""
-        )
+        odd = ", so more work takes less time" if row["axis"] in SIZE_AXES else ""
+        return f"{text}{_ideal(side_x_ideal(row, 'after'))}{odd}"
     work = f" for {multiple(row['work_ratio'])} the work" if row["work_ratio"] >= 1.02 else ""
     return f"{text}{work}{_ideal(side_x_ideal(row, 'after'))}"
 

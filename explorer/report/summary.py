@@ -1,22 +1,22 @@
 """The summary that a sweep prints: short enough to read in ten seconds."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
-from explorer.report import comparisons, glossary, inputs, sentences
+from explorer.model.kernels import signature_labels
+from explorer.report import glossary, inputs, results, sentences
 from explorer.report.advice import advice
 from explorer.report.commands import cliffs_command
+from explorer.report.tables import print_table, without_blank_columns
 from explorer.report.text import counted, printable, say, wrapped
 
 MAX_FINDINGS = 5
-MIN_FOR_EACH_GRID = 1
 MAX_FAULTS = 5
 MAX_GRIDS = 24
 
@@ -46,23 +46,32 @@ def explained(console: Console) -> Iterator[None]:
 
 
 def _print_results(console: Console, analysis: Analysis, whole: bool) -> None:
-    spec = analysis.run.spec
-    if not spec.grids:
-        comparisons.print_peaks(console, analysis)
-    elif spec.kind == "workload" and not analysis.points.empty:
+    if analysis.run.spec.kind == "workload" and not analysis.points.empty:
         inputs.print_workload(console, analysis)
-    elif spec.cap and not analysis.picks.empty:
-        comparisons.print_picks(console, analysis)
-    elif spec.kind == "dot" and not analysis.points.empty:
-        comparisons.print_dot(console, analysis)
-    elif spec.pivot and not analysis.points.empty:
-        comparisons.print_pivot(console, analysis)
+    elif result := results.result_of(analysis):
+        _print_result(console, result)
     else:
         _print_grids(console, analysis, whole)
-    if spec.host:
-        comparisons.print_host_costs(console, analysis)
-    if spec.bits and (analysis.run.bits or not analysis.replayed):
-        comparisons.print_bits(console, analysis)
+    for text in results.extras(analysis):
+        say(console, text)
+
+
+def _print_result(console: Console, result: results.Result) -> None:
+    table = result.table if result.brief is None else result.table.loc[result.brief]
+    kernels = table.filter(like="kernel")
+    labels = signature_labels(x for name in kernels for x in kernels[name].dropna())
+    table = without_blank_columns(table.replace(dict.fromkeys(kernels, labels)))
+    # As many sizes to a table of rates as the terminal has room for.
+    widths = pd.Series([max(len(name), 6) + 2 for name in table.columns[1:]], table.columns[1:])
+    room = console.width - table.iloc[:, 0].astype(str).str.len().max() - 2 - widths.max()
+    for _, part in widths.groupby(widths.cumsum() // max(room, 1) * (result.chart == "rates")):
+        print_table(console, table[[table.columns[0], *part.index]])
+    if len(table) < len(result.table):
+        say(console, f"These are {len(table)} of {len(result.table):,} rows; --format csv gives all.", "dim")
+    for note in result.notes:
+        say(console, note, "dim")
+    for warning in result.warnings:
+        say(console, warning, "yellow")
 
 
 def _print_grids(console: Console, analysis: Analysis, whole: bool) -> None:
@@ -112,24 +121,13 @@ def print_notes(console: Console, analysis: Analysis) -> None:
 
 def _shown(analysis: Analysis) -> list[Finding]:
     """Return each grid's worst, and then the worst of the rest."""
-    seen, ranks = Counter[int](), []
-    for finding in analysis.findings:
-        ranks.append(seen[finding.grid])
-        seen[finding.grid] += 1
-    spare = MAX_FINDINGS - sum(rank < MIN_FOR_EACH_GRID for rank in ranks)
-    extra = [index for index, rank in enumerate(ranks) if rank >= MIN_FOR_EACH_GRID][: max(spare, 0)]
-    return [each for index, each in enumerate(analysis.findings) if ranks[index] < MIN_FOR_EACH_GRID or index in extra]
+    firsts = {*{finding.grid: at for at, finding in reversed(list(enumerate(analysis.findings)))}.values()}
+    rest = [at for at in range(len(analysis.findings)) if at not in firsts][: max(MAX_FINDINGS - len(firsts), 0)]
+    return [analysis.findings[at] for at in sorted([*firsts, *rest])]
 
 
 def _print_findings(console: Console, analysis: Analysis, findings: Iterable[Finding]) -> None:
-    table = Table.grid(padding=(0, 1))
-    table.add_column(justify="right", width=7)
-    table.add_column(overflow="fold")
     for finding in findings:
-        mark = Text(sentences.mark(finding), style="bold red" if sentences.is_severe(finding) else "yellow")
-        table.add_row(mark, Text(printable(sentences.sentence(analysis, finding))))
-    if table.row_count:
-        for line in console.render_lines(table, pad=False):  # a table pads its lines, which a pipe would keep
-            text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-            text.rstrip()
-            console.print(text)
+        mark = (f"{sentences.mark(finding):>7} ", "bold red" if sentences.is_severe(finding) else "yellow")
+        lines = wrapped(console, Text(printable(sentences.sentence(analysis, finding))), console.width - 8)
+        console.print(Text.assemble(mark, Text("\n" + " " * 8).join(lines)), soft_wrap=True)

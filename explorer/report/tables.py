@@ -61,6 +61,10 @@ def print_table(console: Console, table: pd.DataFrame, styles: Mapping[str, str]
         console.print(f"And {len(table) - MAX_ROWS:,} more rows; --format csv gives all.", style="dim")
 
 
+def without_blank_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, (table.astype(str) != "").any()]
+
+
 def _widths(columns: list[set[str]], room: int) -> list[int]:
     """Return each column's share of the room, or nothing if that would cut words and numbers in two."""
     widths = [max(1, *map(cell_len, column)) for column in columns]

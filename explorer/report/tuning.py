@@ -15,7 +15,7 @@ from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, NOT_TUNED, 
 from explorer.report.axes import axis_sentences
 from explorer.report.commands import options
 from explorer.report.summary import explained
-from explorer.report.tables import print_table
+from explorer.report.tables import print_table, without_blank_columns
 from explorer.report.text import counted, durations, listed, multiple, number, say
 
 MAX_ROWS = 30
@@ -33,9 +33,9 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
         "speedup": _speedups(top["speedup"]),
         "verdict": top["verdict"],
         "runs": top["label"],
-        **({"name": top["name"].str.split(", ").str[0]} if top["name"].any() else {}),
+        "name": top["name"].str.split(", ").str[0],
     }
-    print_table(console, pd.DataFrame(shown), STYLES)
+    print_table(console, without_blank_columns(pd.DataFrame(shown)), STYLES)
     if len(table) > len(top):
         say(console, f"And {len(table) - len(top):,} problems that take less time; --format csv gives all.", "dim")
 
@@ -50,11 +50,8 @@ def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> Non
     for text in axis_sentences(plan):
         say(console, text)
     if (table["verdict"] == KEEP_DEFAULT).any():
-        say(
-            console,
-            f"The default is kept where nothing gained more than {plan.rules.min_gain:.1%} and the noise.",
-            "dim",
-        )
+        least = f"{plan.rules.min_gain:.1%}"
+        say(console, f"The default is kept where nothing gained more than {least} and the noise.", "dim")
     untuned = table.loc[table["verdict"] == NOT_TUNED, "reason"]
     if failed := int((untuned != "").sum()):
         say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
@@ -80,9 +77,7 @@ def print_check(console: Console, table: pd.DataFrame) -> None:
         "verdict": table["verdict"],
         "reason": table["reason"],
     }
-    if not table["reason"].any():
-        del shown["reason"]
-    print_table(console, pd.DataFrame(shown), STYLES)
+    print_table(console, without_blank_columns(pd.DataFrame(shown)), STYLES)
     counts = [
         f"{count:,} {'hold' if verdict == 'holds' and count > 1 else verdict}"
         for verdict, count in table["verdict"].value_counts().items()
@@ -118,10 +113,8 @@ def _print_findings(console: Console, found: Any) -> None:
     say(console, f"It takes {number(default['us'])} µs{against}.")
     near = [f"{row.axis} {row.at} ({labels[row.kernel]})" for row in found.switches.itertuples()]
     if not problem.groups:
-        say(
-            console,
-            f"Another kernel runs at {listed(near, 8)}." if near else "No other kernel runs at any size nearby.",
-        )
+        text = f"Another kernel runs at {listed(near, 8)}." if near else "No other kernel runs at any size nearby."
+        say(console, text)
     console.print()
     pays = table[(table["speedup"] > 1.02) | (table.index == 0) | bool(problem.groups)]
     shown = {"option": pays["option"], "µs": pays["us"], "speedup": _speedups(pays["speedup"])}
@@ -162,9 +155,8 @@ def _sizes(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
     if "ranged" not in table:
         return sizes
     first, last = table[f"{name}_from"], table[f"{name}_to"]
-    return sizes.mask(
-        table["ranged"] & (first < last).fillna(False), "(" + first.astype(str) + "–" + last.astype(str) + ")"
-    )
+    ranges = "(" + first.astype(str) + "–" + last.astype(str) + ")"
+    return sizes.mask(table["ranged"] & (first < last).fillna(False), ranges)
 
 
 def _speedups(values: "pd.Series[float]") -> list[str]:

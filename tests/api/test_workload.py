@@ -10,7 +10,7 @@ import pytest
 import explorer
 from explorer.cli.main import run
 from explorer.model.measurements import WRONG, Check
-from explorer.report.page.results import results_section
+from explorer.report.page.run import results_section
 from tests.fakes.worker import SMALL, TILED
 from tests.made import FakeDevice, rows
 from tests.readers.test_model_config import DENSE

@@ -126,7 +126,7 @@ def test_points_are_ranked_by_count_times_time_lost(tmp_path):
     assert '<img src="data:image/png;base64,iVBOR' in page
     assert "&lt;script&gt;x" in page
     assert "same kernel" in page
-    assert page.index("The gate fails: 2 points got worse.") < page.index("<img")
+    assert page.index("The gate fails: 2 got worse, with 2 of 2 points compared.") < page.index("<img")
     assert "The gate passes" in compare_runs(a, a, out=tmp_path / "same").files[-1].read_text("utf-8")
 
 

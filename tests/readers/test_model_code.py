@@ -166,11 +166,8 @@ def test_configs_that_no_table_reads(read, name, tokens, right):
     found = calls(read(config, (tokens,)))
     assert {(m, k): found[m, tokens, k] for m, k in right} == right
     assert name != "mlp-ratio" or found.total() == 60
-    if name in ("mlp-ratio", "layer-pattern"):
-        with pytest.raises(InputError, match="install the models extra"):
-            read(config, extra=False)
-    else:
-        assert "are a guess" in warning(read(config, extra=False))
+    with pytest.raises(InputError, match="install the models extra"):
+        read(config, extra=False)
 
 
 def test_gpt2_as_it_runs_is_fused_and_untransposed(read):
@@ -324,7 +321,7 @@ def test_how_a_config_was_saved_does_not_change_its_reading(read):
 def test_a_family_without_a_plan_for_tp_is_split_by_the_table_which_says_what_it_lacks(read):
     tagger = {"model_type": "bert", "architectures": ["BertForTokenClassification"], "num_labels": 7}
     shapes = read(DENSE | tagger | {"num_key_value_heads": 8}, tp=2)
-    assert sizes(shapes)["query"] == (32, 5, 64, 3)
+    assert sizes(shapes)["q_proj"] == (32, 5, 64, 3)
     assert "classifier is left out" in said(shapes)
 
 

@@ -105,7 +105,7 @@ def test_gpt2_and_bert_have_plain_mlps(read):
     gpt2 = read({"model_type": "gpt2", "n_embd": 8, "n_layer": 2, "n_head": 2, "n_inner": None, "vocab_size": 9}, tp=2)
     assert list(sizes(gpt2).values())[4:] == [(16, 5, 8, 2), (8, 5, 16, 2), (5, 5, 8, 1)]
     bert = read(DENSE | {"model_type": "bert", "architectures": ["BertModel"]})
-    assert list(sizes(bert))[4:] == ["intermediate.dense", "output.dense"]
+    assert list(sizes(bert))[4:] == ["up_proj", "down_proj"]
     assert biased(bert) == set(sizes(bert))
 
 
@@ -143,7 +143,7 @@ def test_a_guess_says_so_first_and_tells_how_to_get_the_truth(read, changes):
 
 def test_glm_has_no_bias_after_attention_and_whisper_none_for_keys(read):
     assert biased(read(DENSE | {"model_type": "glm4_moe", "attention_bias": True})) == {"q_proj", "k_proj", "v_proj"}
-    assert biased(read(DENSE | {"model_type": "whisper"})) == {"q_proj", "v_proj", "o_proj", "fc1", "fc2"}
+    assert biased(read(DENSE | {"model_type": "whisper"})) == {"q_proj", "v_proj", "o_proj", "up_proj", "down_proj"}
 
 
 def test_gemma_3_has_its_own_defaults(read):

@@ -14,6 +14,10 @@ OVERLAPS = """() => {
     const outside = boxes.filter(({box}) => box.left < 0 || box.right > innerWidth).map((each) => [each]);
     return [...pairs, ...outside].map((each) => each.map(({text}) => text));
 }"""
+CUT_CELLS = """() => [...document.querySelectorAll(".scroll :is(th, tr:nth-child(-n + 30) td)")].filter((cell) => {
+    const [own, frame] = [cell, cell.closest(".scroll")].map((each) => each.getBoundingClientRect());
+    return own.right > Math.min(frame.right, innerWidth) || cell.scrollWidth > cell.clientWidth + 1;
+}).map((cell) => cell.textContent)"""
 FITTED = """() => [...document.querySelectorAll(".js-plotly-plot")].every((x) => x.layout.width === x.clientWidth)"""
 
 

@@ -100,7 +100,7 @@ def test_the_page_suggests_what_the_summary_does(follow):
         f"explorer sweep batched --dim 5 --batch 1:30 --no-figures --out {shlex.quote(NAME)}", False
     ).values()
     page = write_page(explorer.open_run(NAME), Path()).read_text(encoding="utf-8")
-    commands = [html.unescape(each) for each in re.findall('"command"><code>(.*?)</code>', page)]
+    commands = [html.unescape(each) for each in re.findall('<p class="command"><code>(.*?)</code>', page)]
     assert commands == re.findall(r"^  (explorer .*)", summary, re.MULTILINE) != []
 
 

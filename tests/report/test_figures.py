@@ -15,11 +15,12 @@ from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import REFUSED, Peak, Selection, Timing
 from explorer.model.run import Key, Run
 from explorer.model.spec import Spec
-from explorer.report.figures import FIGURES, draw_all, fonts, palette
+from explorer.report.figures import draw_all, draw_kernels, draw_slowdown, draw_times, fonts, palette
 from explorer.report.figures.canvas import DPI, theme
 from explorer.report.figures.saving import save
 from tests.fakes.worker import FAKE, SMALL, TILED
 
+FIGURES = {"kernels": draw_kernels, "slowdown": draw_slowdown, "time": draw_times}
 WIDE = TILED.replace("32x32", "64x32")
 
 

@@ -14,10 +14,11 @@ from explorer.model.grid import Axis, Grid
 from explorer.model.spec import Spec
 from explorer.report.figures.maps.planes import planes_of
 from explorer.report.page import write_page
-from explorer.report.page.results import results_section
+from explorer.report.page.run import results_section
 from tests import made
 from tests.paths import DATA, RUNS
 from tests.report.browser import (
+    CUT_CELLS,
     OVERLAPS,
     WIDTHS,
     draw_every_map,
@@ -90,6 +91,8 @@ def test_a_replay_says_so_and_a_finding_zooms_to_single_batch_counts(show):
         assert float(page.text_content("#tip .time").split()[0]) == pytest.approx(row[f"us_{side}"], rel=0.005)
     first, last = page.locator(f"{facet} .slow").evaluate("plot => plot.layout.xaxis.range")
     assert (round(10**first, 1), round(10**last, 1)) == (2077.5, 2118.5)
+    page.locator("#findings li", has_text="the choice flips").locator("button").click()
+    assert shown_range(page, f"{facet} .which", "xaxis") == pytest.approx([3781 - 20.5, 11882 + 20.5])
 
 
 def test_the_main_jobs_labels_legends_and_links_never_overlap(show):
@@ -168,21 +171,16 @@ def test_a_map_lies_as_in_its_figure_and_tells_signatures_of_one_colour_apart(sh
         assert page.evaluate(OVERLAPS) == [], width
 
 
-def test_a_wide_table_keeps_its_first_column_and_its_buttons_in_view_and_prints_whole(show):
+def test_no_column_of_a_wide_table_is_out_of_sight_and_it_prints_whole(show):
     page = show(explorer.open_run(RUNS / "dtypes"))
     assert (page.locator(".facet").count(), page.locator("#maps .warning").count()) == (18, 0)
     headings = page.locator("th").all_text_contents()
-    assert {"time before, µs", "jump, ×", "4096, TFLOP/s"} <= set(headings)
+    assert {"time before, µs", "jump, ×", "4096"} <= set(headings)
     assert [each for each in headings if "_" in each] == []
-    row = page.locator("#cliffs tbody tr").first
     for width in WIDTHS:
         resize(page, width)
-        for left in (0, 10_000):
-            row.evaluate(
-                "(row, left) => (row.scrollIntoView({block: 'center'}), row.closest('.scroll').scrollLeft = left)", left
-            )
-            assert is_on_top(row.locator("td").first), (width, left)
-            assert is_on_top(row.locator("[data-copy]")), (width, left)
+        assert page.evaluate(CUT_CELLS) == [], width
+        assert page.locator("#cliffs .cards").count() == (width < 1366)
     page.emulate_media(media="print")
     resize(page, 980)  # Letter, on its side
     cut = "all => all.filter((table) => table.getBoundingClientRect().right > innerWidth).length"
@@ -246,15 +244,23 @@ def test_tables_sort_by_number_and_other_runs_have_a_table_and_a_chart(show):
     # On one page, since loading plotly.js takes seconds.
     others = [results_section(explorer.open_run(RUNS / name)) for name in ("small-algos", "dot", "peaks")]
     page = show(made.analysis(made.line("1:120"), kernel, lambda batch: times[kernel(batch)]), others)
-    batches = page.locator("#cliffs td:nth-last-child(3)")
+    batches = page.locator("#cliffs td[data-name=batch]")
     assert batches.all_text_contents() == ["20", "100", "9"]
     for order in (["100", "20", "9"], ["9", "20", "100"]):
         page.click("#cliffs th:has(:text-is('batch'))")
         assert batches.all_text_contents() == order
     assert page.text_content("#cliffs code") == "explorer sweep shape --m 8 --n 8 --k 8 --batch 8,9"
-    for section, rows in (("picks", 13), ("dot", 30), ("peaks", 9)):
+    for section, rows in (("algos", 13), ("bandwidth", 15), ("peaks", 9)):
         assert page.locator(f"#{section} tbody tr").count() == rows
         assert page.locator(f"#{section} img").evaluate("(image) => image.naturalWidth") > 1000
+    page.click("#algos th:has(:text-is('loss'))")
+    assert page.locator("#algos td[data-name=loss]").all_text_contents()[:5] == [
+        "2.6×",
+        "2.5×",
+        "2.2×",
+        "1.34×",
+        "1.00×",
+    ]
 
 
 def test_the_page_of_a_full_map_is_under_10_mb(tmp_path):
@@ -270,7 +276,9 @@ def test_report_writes_the_page(tmp_path):
 @pytest.mark.parametrize("name", ["alignment", "dtypes", "small-algos"])
 def test_a_cliffs_command_names_its_two_problems(name, tmp_path):
     analysis = explorer.open_run(RUNS / name)
-    commands = re.findall("<td><code>(explorer .*?)</code>", write_page(analysis, tmp_path).read_text(encoding="utf-8"))
+    commands = re.findall(
+        "<code>(explorer sweep [sd].*?)</code>", write_page(analysis, tmp_path).read_text(encoding="utf-8")
+    )
     assert len(commands) == len(analysis.cliffs)
     row, words = analysis.cliffs.iloc[0], shlex.split(html.unescape(commands[0]))
     assert run([*words[1:], "--replay", str(RUNS / name), "--no-figures", "--out", str(tmp_path / "again")]) == 0

@@ -66,11 +66,8 @@ def _with_whole_sizes(family: Any, values: dict[str, Any]) -> dict[str, Any]:
     def read(key: str, value: Any) -> Any:
         if isinstance(value, dict):
             kind = str(value.get("model_type"))
-            part = (
-                transformers.CONFIG_MAPPING[kind]
-                if kind in transformers.CONFIG_MAPPING
-                else family.sub_configs.get(key)
-            )
+            known = transformers.CONFIG_MAPPING
+            part = known[kind] if kind in known else family.sub_configs.get(key)
             return _with_whole_sizes(part if is_dataclass(part) else transformers.PreTrainedConfig, value)
         if isinstance(value, list):
             return [read(key, each) for each in value]

@@ -10,8 +10,6 @@ from explorer.readers.models.keys import Config
 
 @dataclass(frozen=True)
 class Family:
-    attention: tuple[str, str, str, str] = ("q_proj", "k_proj", "v_proj", "o_proj")
-    mlp: tuple[str, str] = ("up_proj", "down_proj")
     gated: bool = True
     qkv_bias: bool = False
     key_bias: bool = True  # if the queries have one
@@ -27,21 +25,15 @@ class Family:
     is_guess: bool = False
 
 
-_PLAIN = Family(mlp=("fc1", "fc2"), gated=False, qkv_bias=True, out_bias=True, mlp_bias=True)
-_GPT = replace(_PLAIN, mlp=("mlp.c_fc", "mlp.c_proj"), expansion=4)
-_NEOX = replace(_GPT, mlp=("dense_h_to_4h", "dense_4h_to_h"))
-_BERT = replace(
-    _PLAIN,
-    attention=("query", "key", "value", "attention.output.dense"),
-    mlp=("intermediate.dense", "output.dense"),
-    head_bias=True,
-    encoder=True,
-)
+_PLAIN = Family(gated=False, qkv_bias=True, out_bias=True, mlp_bias=True)
+_GPT = replace(_PLAIN, expansion=4)
+_BERT = replace(_PLAIN, head_bias=True, encoder=True)
 _KV, _WIDTH = "num_key_value_heads", "intermediate_size"
 _MOE = f"{_KV} num_experts moe_intermediate_size"
 _LATENT = "num_experts moe_intermediate_size n_shared_experts first_k_dense_replace kv_lora_rank q_lora_rank"
 _BART = replace(_PLAIN, needs="is_encoder_decoder num_decoder_layers", assumes={"is_encoder_decoder": True})
-_FALCON = replace(_NEOX, qkv_bias=False, out_bias=False, mlp_bias=False)
+_FALCON = replace(_GPT, qkv_bias=False, out_bias=False, mlp_bias=False)
+_MODERN_BERT = {"classifier_bias": False, "decoder_bias": True, "mlp_bias": False}
 _BY_TYPES = {
     "llama phi3": Family(),
     "mistral": Family(needs=_KV),
@@ -58,9 +50,9 @@ _BY_TYPES = {
     "gpt_bigcode": replace(_GPT, needs="multi_query"),
     "starcoder2": replace(_GPT, needs=f"{_KV} {_WIDTH}"),
     "gpt_neo": replace(_GPT, qkv_bias=False),
-    "gptj codegen": replace(_GPT, mlp=("fc_in", "fc_out"), qkv_bias=False, out_bias=False, head_bias=True),
-    "bloom": _NEOX,
-    "gpt_neox persimmon": replace(_NEOX, needs=_WIDTH),
+    "gptj codegen": replace(_GPT, qkv_bias=False, out_bias=False, head_bias=True),
+    "bloom": _GPT,
+    "gpt_neox persimmon": replace(_GPT, needs=_WIDTH),
     "falcon": replace(_FALCON, needs="multi_query", assumes={"bias": False}),
     "RefinedWeb RefinedWebModel": replace(_FALCON, is_guess=True),
     "mpt": Family(gated=False, expansion=4, assumes={"expansion_ratio": 4, "no_bias": True}),
@@ -73,12 +65,7 @@ _BY_TYPES = {
     "deberta-v2": replace(_BERT, needs="vocab_size", assumes={"legacy": True, "relative_attention": False}),
     "electra albert deberta": replace(_BERT, is_guess=True),
     "vit deit": _BERT,
-    "modernbert": Family(
-        encoder=True,
-        head_bias=True,
-        needs="vocab_size",
-        assumes={"classifier_bias": False, "decoder_bias": True, "mlp_bias": False},
-    ),
+    "modernbert": Family(encoder=True, head_bias=True, needs="vocab_size", assumes=_MODERN_BERT),
 }
 FAMILIES = {name: family for names, family in _BY_TYPES.items() for name in names.split()}
 _TAKEN_AS = {"decoder_ffn_dim": _WIDTH, "word_embed_proj_dim": "hidden_size", "embedding_size": "hidden_size"}

@@ -21,9 +21,8 @@ def routed(parts: Iterable[Projection], config: Config) -> Iterator[Projection]:
     """Yield experts as if routed. Llama 4's code gives every token to every expert, in one batched call."""
     for each in parts:
         is_dense = each.batch > 1 and ".experts." in each.name and config.has("num_experts_per_tok")
-        yield (
-            each._replace(batch=1, experts=each.batch, chosen=config.size("num_experts_per_tok")) if is_dense else each
-        )
+        chosen = config.size("num_experts_per_tok") if is_dense else 0
+        yield each._replace(batch=1, experts=each.batch, chosen=chosen) if chosen else each
 
 
 def apart(parts: Iterable[Projection]) -> Iterator[Projection]:

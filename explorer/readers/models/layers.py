@@ -13,14 +13,15 @@ NO_HEAD = "The model has no lm_head; its pooler or classifier is left out."
 # ChatGLM's configs name its bare class, but load the one with a head.
 _OTHER_HEAD = re.compile(r"Classification|QuestionAnswering|MultipleChoice|^(?!.*(Head|MTModel|ChatGLM)).*Model$")
 _HYBRID_KEY = re.compile(r"mamba|ssm_|hybrid|linear_(key|value|conv|att)|full_attention_interval|attn_layer_")
+_MORE_WEIGHTS = re.compile(r"(?!q_|kv_)\w+_lora_rank|index_(n_heads|head_dim)")
 _HYBRID_LAYER = re.compile("linear|mamba|conv|recurrent|hybrid")
 
 
-def _hybrid_key(config: Config) -> str:
-    """Return the key which shows that some layers have a scan, a recurrence or a convolution for attention."""
+def _foreign_key(config: Config) -> str:
+    """Return a key that shows layers which the table lacks: a scan, a convolution, an indexer or a low-rank output."""
     lists = ("layer_types", "layers_block_type", "block_types")
     keys = [key for key in lists if any(_HYBRID_LAYER.search(str(kind)) for kind in config.items(key))]
-    keys += [key for key, value in config.values.items() if value and _HYBRID_KEY.match(key)]
+    keys += [key for key, x in config.values.items() if x and (_HYBRID_KEY.match(key) or _MORE_WEIGHTS.match(key))]
     return keys[0] if keys else "model_type" if config.word("model_type") == "qwen3_next" else ""
 
 
@@ -28,7 +29,7 @@ class Transformer:
     """A model as the table of families reads it. `notes` is complete once `projections` has run."""
 
     def __init__(self, config: Config, tp: int, fused: bool) -> None:
-        if key := _hybrid_key(config):
+        if key := _foreign_key(config):
             raise InputError(f"by its {key:.40}, this model has layers that the table of families cannot read")
         self.family, self.tp, self.fused = family_of(config), tp, fused
         defaults = {key: size for key, size in self.family.defaults.items() if not config.has(key)}
@@ -67,11 +68,10 @@ class Transformer:
         width = self.config.size("head_dim", self.hidden // heads)
         queries, keys = width * share("num_attention_heads", heads, self.tp), width * self._kv_heads(heads)
         gate = self.config.flag("attn_output_gate")
-        *names, out = self.family.attention
-        sizes = zip(names, (queries * (1 + gate), keys, keys), strict=True)
+        sizes = (("q_proj", queries * (1 + gate)), ("k_proj", keys), ("v_proj", keys))
         q, k, v = (Projection(name, size, self.hidden, layers, self.family.qkv_bias) for name, size in sizes)
         yield from self._joined("qkv_proj", q, k._replace(bias=k.bias and self.family.key_bias), v)
-        yield Projection(out, self.hidden, queries, layers, self.family.out_bias)
+        yield Projection("o_proj", self.hidden, queries, layers, self.family.out_bias)
 
     def _kv_heads(self, heads: int) -> int:
         single = self.config.flag("multi_query") and not self.config.flag("new_decoder_architecture")
@@ -96,11 +96,11 @@ class Transformer:
         return self.config.size("intermediate_size_mlp", 0) or self.config.size("intermediate_size", usual or None)
 
     def _mlp(self, prefix: str, key: str, width: int, layers: int) -> Iterator[Projection]:
-        own, (up_name, down_name) = share(key, width, self.tp), self.family.mlp
-        up = Projection(prefix + up_name, own, self.hidden, layers, self.family.mlp_bias)
+        own = share(key, width, self.tp)
+        up = Projection(prefix + "up_proj", own, self.hidden, layers, self.family.mlp_bias)
         gate = up._replace(name=prefix + "gate_proj")
         yield from self._joined(prefix + "gate_up_proj", gate, up) if self.family.gated else (up,)
-        yield up._replace(name=prefix + down_name, outputs=self.hidden, inputs=own)
+        yield up._replace(name=prefix + "down_proj", outputs=self.hidden, inputs=own)
 
     def _sparse_layers(self) -> int:
         config = self.config

@@ -107,9 +107,7 @@ class OwnCode:
             "as there are tokens."
         )
         self._trace.touched -= {each for each, _ in part.named_parameters(path)}
-        return [
-            _of_module(each, module) for each, module in part.named_modules(prefix=path) if isinstance(module, _LINEAR)
-        ]
+        return [_of_module(name, each) for name, each in part.named_modules(prefix=path) if isinstance(each, _LINEAR)]
 
     def _counted(self, made: Iterable[Projection]) -> list[Projection]:
         calls = Counter[Projection]()
@@ -120,9 +118,7 @@ class OwnCode:
 
     def _left_out(self) -> Iterator[str]:
         multiplied = {each.name for each in self._made}
-        tied = {
-            id(weight) for name, weight in self.model.named_parameters(remove_duplicate=False) if name in multiplied
-        }
+        tied = {id(x) for name, x in self.model.named_parameters(remove_duplicate=False) if name in multiplied}
         for path, module in self.model.named_modules():
             for name, weight in module.named_parameters(path, recurse=False):
                 if id(weight) in tied or sum(size > 1 for size in weight.shape) < 2:
@@ -144,9 +140,8 @@ def _per_token(rows: int) -> int:
 def _of_module(path: str, module: Any) -> Projection:
     stored_by_input = isinstance(module, Conv1D)
     outputs, inputs = module.weight.T.shape if stored_by_input else module.weight.shape
-    return Projection(
-        f"{path}.weight", outputs, inputs, 1, module.bias is not None, layout="NN" if stored_by_input else "TN"
-    )
+    layout = "NN" if stored_by_input else "TN"
+    return Projection(f"{path}.weight", outputs, inputs, 1, module.bias is not None, layout=layout)
 
 
 def _defaults(config: Any, values: dict[str, Any], prefix: str = "", is_flat: bool = False) -> Iterator[str]:

@@ -77,9 +77,7 @@ class Trace(TorchDispatchMode):  # type: ignore[misc]
         first, second = (Tensor(tuple(each.shape), each.stride()) for each in (left, right))
         ran = Problem(**call_fields(first, second, None, (dtype, dtype)))
         bias = bool(added) and added[0].dim() == 1
-        call = {
-            name: size for name in _STORAGE if (size := getattr(ran, name)) is not None and (size % PROBE or not size)
-        }
+        call = {name: x for name in _STORAGE if (x := getattr(ran, name)) is not None and (x % PROBE or not x)}
         call |= {"layout": ran.layout} | ({"dtype": dtype} if left.dtype != self._dtype else {})
         call |= {"beta": 1} if added and not bias else {}
         outputs, rows = (ran.n, ran.m) if swapped else (ran.m, ran.n)

@@ -76,9 +76,7 @@ def read_header(texts: Sequence[str], chosen: Chosen, rows: Sequence[Sequence[st
     for claim in sorted(x for x in found if chosen.get(x.field) != ""):
         first = best.setdefault(claim.field, claim)
         one, other = titles[first.at], titles[claim.at]
-        is_rival = (
-            first.rank == claim.rank and set(one.order) == set(other.order) and claim.field not in ("name", "kernel")
-        )
+        is_rival = first.rank == claim.rank and {*one.order} == {*other.order} and claim.field not in ("name", "kernel")
         if is_rival and cells[first.at] != cells[claim.at]:
             both = f"columns {first.at + 1} ({one.text}) and {claim.at + 1} ({other.text})"
             raise InputError(f"{both} both give {claim.field}: choose one, as in {_flag(claim.field, other)}")
@@ -118,9 +116,8 @@ def _weighed(at: int, titles: list[Title], values: list[str], named: list[Claim]
     if (is_type := _mostly(TYPE, values)) or (is_named and values):
         is_compute = "_compute_" in values[0].lower()
         yield Claim(rank, at, "compute" if is_compute else _TYPE_FIELDS.get(role, "dtype"))
-    if role in ("a", "b", "c", "d") and (
-        _mostly(TRANSPOSE, values) or (is_type and ":" in values[0].replace("::", ""))
-    ):
+    has_layout = _mostly(TRANSPOSE, values) or (is_type and ":" in values[0].replace("::", ""))
+    if role in ("a", "b", "c", "d") and has_layout:
         yield Claim(rank, at, f"trans_{role.replace('d', 'c')}")
     elif title.key in _LABELS and not is_type:
         yield Claim(Rank.LOOSE + _LABELS.index(title.key) / 10, at, "name")
@@ -160,9 +157,7 @@ def _factor(title: Title, name: str) -> int:
     """Return the factor of a title's unit, or 0 if the unit shows that the column is about something else."""
     unit = "" if title.unit == name else title.unit
     if (name == "workspace" and unit in ("kb", "mb", "gb", "k", "m")) or (name in ("m", "n", "batch") and unit == "k"):
-        raise InputError(
-            f"the unit of {name}, {unit.upper()}, may count in 1000s or 1024s: write MiB, x1000 or the like"
-        )
+        raise InputError(f"the unit of {name}, {unit.upper()}, may count in 1000s or 1024s: write MiB or x1000")
     if name in ("workspace", "align"):
         return _BYTES.get(unit, 0)
     factors = _FACTORS | ({"k": 10**3, "m": 10**6} if name == "count" else {})

@@ -33,9 +33,7 @@ def types(given: Mapping[str, str]) -> dict[str, str]:
     found = dict(zip(("dtype", "dtype_b"), _TIMES.split(inputs, 1) if inputs else (), strict=False))
     found |= {"out_dtype": output[0]} if output else {}
     found |= {name: given[name] for name in ("dtype_b", "out_dtype", "bias_dtype", "compute") if name in given}
-    words = {
-        name: _AFFIXES.sub("", text.lower().removeprefix("torch.")).partition(":")[0] for name, text in found.items()
-    }
+    words = {name: _AFFIXES.sub("", x.lower().removeprefix("torch.")).partition(":")[0] for name, x in found.items()}
     found = {name: _TYPES.get(word, word) for name, word in words.items()}
     if "compute" in found:
         found["compute"] = _COMPUTES.get(found["compute"], found["compute"])
@@ -68,7 +66,5 @@ def _transpose(operand: str, text: str, convention: str) -> str:
     if found := TRANSPOSE.fullmatch(word):
         return "NT"[(found[1] == "row") != (convention == "torch")] if found[1] else word[-1].upper()
     if word == "none" or word not in (*YES_NO, "c"):
-        raise InputError(
-            f"the layout of {operand.upper()} is {word[:40]!r}, but must be N, T, C, row, column, yes or no"
-        )
+        raise InputError(f"the layout of {operand.upper()} is {word[:40]!r}, but must be N, T, C, row or column")
     return "C" if word == "c" else "NT"[YES_NO[word]]

@@ -33,9 +33,8 @@ def recognises(source: Source) -> bool:
 
 def read_shapes(source: Source, options: ReadOptions) -> Shapes:
     chosen = options.columns
-    sheets = (
-        read_workbook(source) if is_workbook(source) else [read_text(source, _separator(source, chosen) or ",", chosen)]
-    )
+    separator = "" if is_workbook(source) else _separator(source, chosen) or ","
+    sheets = [read_text(source, separator, chosen)] if separator else read_workbook(source)
     shapes, tables = Shapes(), []
     for sheet in sheets:
         try:
@@ -136,7 +135,6 @@ def _rows(numbers: list[int]) -> str:
 def _no_header(sheets: list[Sheet], chosen: Chosen) -> str:
     for row in (row for sheet in sheets for row in sheet.rows):
         if len(missing := set("mnk") - meanings(row.cells, chosen)) == 1:
-            return (
-                f"row {row.number}: the header has no column {min(missing)}: name it with --column {min(missing)}=TITLE"
-            )
+            (size,) = missing
+            return f"row {row.number}: the header has no column {size}: name it with --column {size}=TITLE"
     return "no row is a header with the columns m, n and k, or with a column of MxNxK shapes: see --column"

@@ -14,12 +14,8 @@ _OPERAND = re.compile(r"[^()\[\]@]+")
 
 def read_shape(text: str, order: tuple[str, ...]) -> dict[str, str]:
     """Return the fields in a cell, as text. `order` is that of the title, which may name a size twice, or none."""
-    fields = {
-        name: word
-        for word in _WORD.findall(text)
-        for name, x in (("dtype", TYPE), ("layout", LAYOUT))
-        if x.fullmatch(word)
-    }
+    kinds = {"dtype": TYPE, "layout": LAYOUT}
+    fields = {name: word for word in _WORD.findall(text) for name, kind in kinds.items() if kind.fullmatch(word)}
     labelled = {"batch" if name[0] in "bBlL" else name.lower(): size for name, size in _LABELLED.findall(text)}
     if labelled.keys() >= set(order or "mnk"):
         return fields | labelled

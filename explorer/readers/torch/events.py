@@ -4,8 +4,9 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from explorer.readers.source import GIB, Source
@@ -133,10 +134,8 @@ def innermost(around: Iterable[Interval], spans: Iterable[Interval]) -> dict[Int
 def leaves(spans: Iterable[Interval]) -> Iterator[Interval]:
     """Yield the intervals that have none of the others within them."""
     for thread in _by_thread(spans).values():
-        following: Sequence[Interval | None] = [*thread[1:], None]
-        yield from (
-            span for span, after in zip(thread, following, strict=True) if not after or after.middle >= span.end
-        )
+        yield from (span for span, after in pairwise(thread) if after.middle >= span.end)
+        yield thread[-1]
 
 
 def _by_thread(spans: Iterable[Interval]) -> dict[tuple[str, str], list[Interval]]:

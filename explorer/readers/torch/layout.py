@@ -49,9 +49,8 @@ def call_fields(left: Tensor, right: Tensor, out: Tensor | None, dtypes: tuple[s
     out = out if out and out.sizes == sizes else Tensor.contiguous(sizes)
     c = _batch_result(out) if batched else _matrix(out)
     swapped = c.row_major  # cuBLAS is column-major, so it is asked for the transpose: right.T @ left.T
-    a, b = (
-        _batch(each, swapped) if batched else _matrix(each) for each in ((right, left) if swapped else (left, right))
-    )
+    operands = (right, left) if swapped else (left, right)
+    a, b = (_batch(each, swapped) if batched else _matrix(each) for each in operands)
     m, n = (right.sizes[-1], left.sizes[-2]) if swapped else (left.sizes[-2], right.sizes[-1])
     layout = "".join("NT"[each.row_major != swapped] for each in (a, b))
     fields = {"m": m, "n": n, "k": left.sizes[-1], "layout": layout, "lda": a.ld, "ldb": b.ld, "ldc": c.ld}

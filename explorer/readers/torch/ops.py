@@ -218,16 +218,10 @@ def _scaled(op: Op, scalings: tuple[str, str], bias: int, out_type: int, fast: i
 
 
 CONVERTERS: dict[str, Callable[[Op], Fields]] = {
-    "mm": _mm,
-    "bmm": _mm,
-    "addmm": _addmm,
-    "addmm_": _addmm,
-    "_addmm_activation": _addmm,
-    "baddbmm": _baddbmm,
-    "baddbmm_": _baddbmm,
-    "mv": _addmv,
-    "addmv": _addmv,
-    "addmv_": _addmv,
+    **dict.fromkeys(("mm", "bmm"), _mm),
+    **dict.fromkeys(("addmm", "addmm_", "_addmm_activation"), _addmm),
+    **dict.fromkeys(("baddbmm", "baddbmm_"), _baddbmm),
+    **dict.fromkeys(("mv", "addmv", "addmv_"), _addmv),
     "_int_mm": _int_mm,
     "_scaled_mm": _scaled_mm,
     "_scaled_mm_v2": _scaled_mm_v2,

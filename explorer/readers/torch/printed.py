@@ -48,9 +48,7 @@ def read_kernels(source: Source) -> Kernels:
     elif (share := listed / (_us(total[1]) or listed)) < 0.99:
         notes.append(f"The rows have {share:.0%} of the GPU's time: row_limit=-1 prints the rest.")
     elif share > 1.01:
-        notes.append(
-            f"The rows have {share:.0%} of the GPU's time, so some are ranges of record_function, not kernels."
-        )
+        notes.append(f"The rows have {share:.0%} of the GPU's time, so some are record_function's ranges, not kernels.")
     return Kernels(sums.totals, notes)
 
 

@@ -30,13 +30,10 @@ ALARM = "#c62828"
 
 def line_pairs(comparison: Comparison) -> list[tuple[Line, Line]]:
     """Return the lines that both runs probed and timed."""
-    pairs = []
-    for ours, theirs in comparison.grids:
-        if len((grid := comparison.a.run.spec.grids[ours]).axes) == 1:
-            pairs.append(
-                (Line(comparison.a, ours, grid.label, grid.axes[0]), Line(comparison.b, theirs, "", grid.axes[0]))
-            )
-    return [(a, b) for a, b in pairs if len(a.timed) and len(b.timed)]
+    a, b, grids = comparison.a, comparison.b, comparison.a.run.spec.grids
+    lines = [(ours, theirs, grids[ours]) for ours, theirs in comparison.grids if len(grids[ours].axes) == 1]
+    pairs = [(Line(a, ours, x.label, x.axes[0]), Line(b, theirs, "", x.axes[0])) for ours, theirs, x in lines]
+    return [pair for pair in pairs if all(len(line.timed) for line in pair)]
 
 
 def draw_curves(comparison: Comparison) -> Figure:
@@ -58,21 +55,10 @@ def draw_curves(comparison: Comparison) -> Figure:
             sheet.text(left, top + 0.3 + LEADING * row, text)
         cliffs = comparison.cliffs[comparison.cliffs["grid_a"] == a.number]
         _panel(sheet, a, b, cliffs, Box(left, left - GUTTER + width - 0.2, top + head, top + head))
-    marks = [
-        Entry("▽ a cliff that went"),
-        Entry("▼ one that remains, or came", ink=ALARM),
-        Entry("◊ fate unknown"),
-    ]
+    marks = [Entry("▽ a cliff that went"), Entry("▼ one that remains, or came", ink=ALARM), Entry("◊ fate unknown")]
     draw_legend(sheet, [*_kernel_entries(pairs), *marks, Entry("- - -  ideal")])
     shown = f"Showing {len(pairs)} of {counted(len(every), 'line')}." if len(pairs) < len(every) else ""
-    return frame.end(
-        sheet,
-        [
-            shown,
-            f"Each dot is one timed point; those after are joined. The ideal is the floor and {LAUNCH_US} µs.",
-            frame.FLOOR,
-        ],
-    )
+    return frame.end(sheet, [shown, "Each dot is one timed point; those after are joined.", frame.IDEAL])
 
 
 def _kernel_entries(pairs: list[tuple[Line, Line]]) -> list[Entry]:

@@ -11,9 +11,9 @@ from explorer.cliffs.compare.verdicts import REGRESSIONS, SLOWER
 from explorer.cliffs.maps import Floats
 from explorer.report import sentences
 from explorer.report.changes import words
-from explorer.report.changes.colours import GROUND, Ratios
 from explorer.report.figures import frame, palette
-from explorer.report.figures.canvas import LARGE, MARGIN, NORMAL, WIDTH, Box, Sheet
+from explorer.report.figures.canvas import MARGIN, NORMAL, WIDTH, Box, Sheet
+from explorer.report.figures.heat import RATIO_COLOURS, Ratios
 from explorer.report.figures.legend import Entry, draw_legend
 from explorer.report.figures.lines import distinct, lines_of
 from explorer.report.figures.maps.facets import Facet, draw_facets, rgb, show
@@ -25,6 +25,7 @@ from explorer.report.text import counted
 
 MAX_BARS = 30
 ROW = 0.24
+GROUND = "#c9ccd1"  # darker than the middle of the scale, so that "same" differs from "not compared"
 
 
 def draw_ratio(comparison: Comparison) -> Figure:
@@ -50,21 +51,16 @@ def draw_ratio(comparison: Comparison) -> Figure:
     tiled = bool(lines or planes)
     if tiled:
         draw_legend(sheet, [Entry("not compared", (GROUND,)), Entry("× wrong, failed or missing")])
-    shown = (
-        (len(gravest), len(lines), "line"),
-        (len(planes), count_planes(a), "map"),
-        (MAX_BARS, len(lone), "problem"),
-    )
-    notes = [f"Showing {some} of {counted(every, noun)}." for some, every, noun in shown if some < every]
+    shown = {"line": (len(gravest), len(lines)), "map": (len(planes), count_planes(a))}
+    shown["problem"] = (MAX_BARS, len(lone))
+    notes = [f"Showing {some} of {counted(every, noun)}." for noun, (some, every) in shown.items() if some < every]
     tiles = "Each tile surrounds one compared point; where tiles share a pixel, the one that slowed most shows."
     return frame.end(sheet, [*notes, tiles * tiled])
 
 
 def begin(comparison: Comparison, title: str) -> Sheet:
     """Return a sheet with its title, and whose measurements these are."""
-    sheet = Sheet()
-    sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
-    sheet.y += 0.38
+    sheet = Sheet(title)
     for source, replayed in words.sources(comparison):
         if replayed:
             frame.notice(sheet, source)
@@ -78,7 +74,7 @@ def _paint_strip(placed: pd.DataFrame, scale: Ratios, sheet: Sheet, strip: Strip
     sheet.fill([(strip.box, GROUND)])
     if len(timed := own[own["ratio"].notna()].sort_values("point")):
         edges = tile_edges(strip, timed["point"].to_numpy())
-        fill_tiles(sheet, strip.box, *edges, scale.share(timed["ratio"].to_numpy()), True, scale.colours)
+        fill_tiles(sheet, strip.box, *edges, scale.share(timed["ratio"].to_numpy()), True, RATIO_COLOURS)
     x = strip.scale(strip.line.values[_broken(own)["point"].to_numpy()])
     x = x[(x > strip.box.left) & (x < strip.box.right)]
     _cross(sheet, x, np.full(len(x), strip.box.middle))
@@ -89,7 +85,7 @@ def _paint_map(placed: pd.DataFrame, scale: Ratios, sheet: Sheet, facet: Facet) 
     timed = own[own["ratio"].notna()]
     shares = spread_tiles(facet, timed["point"].to_numpy(), scale.share(timed["ratio"].to_numpy()))
     image = rgb([GROUND])[np.zeros(shares.shape, np.uint8)]
-    image[shares >= 0] = np.round(255 * scale.colours(shares[shares >= 0])[:, :3])
+    image[shares >= 0] = np.round(255 * RATIO_COLOURS(shares[shares >= 0])[:, :3])
     show(sheet, facet.box, image)
     _cross(sheet, *facet.places(_broken(own)["point"].to_numpy()))
 
@@ -101,7 +97,7 @@ def _bars(sheet: Sheet, rows: pd.DataFrame, scale: Ratios) -> None:
         sheet.text(MARGIN, box.middle, sheet.fit(words.point(row), middle - reach / 2 - MARGIN - 0.1))
         if not np.isnan(share := scale.share(np.array([row["ratio"]]))).any():
             left, right = sorted([middle, middle + (share[0] - 0.5) * reach])
-            sheet.fill([(box._replace(left=left, right=right), scale.colours(share)[0])])
+            sheet.fill([(box._replace(left=left, right=right), RATIO_COLOURS(share)[0])])
         verdict = f"{row['verdict']} {words.mark(row)}"
         sheet.text(middle + reach / 2 + 0.1, box.middle, verdict, bold=row["verdict"] in REGRESSIONS)
         sheet.rules([((middle, sheet.y), (middle, sheet.y + ROW))])

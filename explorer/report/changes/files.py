@@ -16,10 +16,7 @@ def write_comparison(comparison: Comparison, folder: Path, overwrite: bool) -> l
     document.check_page(folder / "compare.html", overwrite)
     with theme():
         ratio = saving.save(draw_ratio(comparison), folder / "ratio", overwrite)
-        curves = (
-            saving.save(draw_curves(comparison), folder / "before-after", overwrite) if line_pairs(comparison) else ()
-        )
-    html = document.render(
-        comparison_page(comparison, ratio[0].read_bytes(), curves[0].read_bytes() if curves else b"")
-    )
+        has_lines = line_pairs(comparison)
+        curves = saving.save(draw_curves(comparison), folder / "before-after", overwrite) if has_lines else []
+    html = document.render(comparison_page(comparison, *(paths[0].read_bytes() for paths in (ratio, curves) if paths)))
     return [*ratio, *curves, document.save(html, folder / "compare.html")]

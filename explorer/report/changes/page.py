@@ -28,7 +28,7 @@ _FATES = (
 )
 
 
-def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes) -> Page:
+def comparison_page(comparison: Comparison, png: bytes, curves_png: bytes = b"") -> Page:
     points, switches, labels = comparison.points, comparison.switches, comparison.labels
     picture = Picture(png, f"Time in B over time in A. {words.verdict_counts(comparison)}")
     order = Note("The gravest verdict first, then by count × time lost; a heading sorts by its column.")

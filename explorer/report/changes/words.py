@@ -75,9 +75,7 @@ def switches(comparison: Comparison) -> str:
     counts = comparison.switches["change"].value_counts()
     told = ", ".join(f"{counts[change]:,} {change}" for change in CHANGES if change in counts)
     grids = sum(bool(grid.axes) for grid in comparison.a.run.spec.grids)
-    where = (
-        f" in the {len(comparison.grids)} of {grids} grids that both probed" if len(comparison.grids) < grids else ""
-    )
+    where = f" in the {both} of {grids} grids that both probed" if (both := len(comparison.grids)) < grids else ""
     return f"Switches{where}: {told}." if told else f"No switch moved, came or went{where}."
 
 
@@ -124,9 +122,8 @@ def worst(comparison: Comparison, most: int) -> list[Row]:
     if kinds := sum(comparison.counts[verdict] > 0 for verdict in REGRESSIONS):
         worse = comparison.regressions.groupby("verdict").head(max(most // kinds, 1))
     else:
-        worse = points[(points["verdict"] == UNCLEAR) & (points["ratio"] >= 1 + comparison.threshold / 100)].head(
-            most // 2
-        )
+        is_longer = points["ratio"] >= 1 + comparison.threshold / 100
+        worse = points[(points["verdict"] == UNCLEAR) & is_longer].head(most // 2)
     return pd.concat([worse, points[points["verdict"] == FASTER][::-1].head(most // 2)]).to_dict("records")
 
 
@@ -138,9 +135,8 @@ def mark(row: Row) -> str:
 def point(row: Row) -> str:
     calls = f", {counted(row['count'], 'call')}" if row["count"] > 1 else ""
     times = f"{number(row['us_a'])} → {number(row['us_b'])} µs"
-    return f"{_sizes(row)} {row['dtype']} {row['layout']}{calls}: {times}" + (
-        f" ({row['reason']})" if row["reason"] else ""
-    )
+    reason = f" ({row['reason']})" if row["reason"] else ""
+    return f"{_sizes(row)} {row['dtype']} {row['layout']}{calls}: {times}{reason}"
 
 
 def point_kernels(comparison: Comparison, row: Row) -> str:

@@ -15,8 +15,6 @@ from explorer.report.figures.times import draw_times
 
 __all__ = ["draw_all"]
 
-FIGURES = {"kernels": draw_kernels, "slowdown": draw_slowdown, "time": draw_times}
-
 
 def draw_all(analysis: Analysis, folder: Path, overwrite: bool = False) -> list[Path]:
     """Write every figure into a folder that exists, and return the paths."""
@@ -25,14 +23,10 @@ def draw_all(analysis: Analysis, folder: Path, overwrite: bool = False) -> list[
 
 
 def _figures(analysis: Analysis) -> Iterator[tuple[str, Figure]]:
-    for name in _names(analysis):
-        yield name, FIGURES[name](analysis)
-    yield from charts(analysis).items()
-
-
-def _names(analysis: Analysis) -> list[str]:
     spec = analysis.run.spec
-    if spec.pivot or spec.cap or spec.kind == "dot":
-        return []
-    axes = [len(grid.axes) for grid in spec.grids]
-    return ["kernels", "slowdown"] * any(axes) + ["time"] * any(count <= 1 for count in axes)
+    axes = [] if spec.pivot or spec.cap or spec.kind == "dot" else [len(grid.axes) for grid in spec.grids]
+    if any(axes):
+        yield from (("kernels", draw_kernels(analysis)), ("slowdown", draw_slowdown(analysis)))
+    if any(count <= 1 for count in axes):
+        yield "time", draw_times(analysis)
+    yield from charts(analysis).items()

@@ -80,13 +80,14 @@ def _width(text: str, size: float, bold: bool) -> float:
 class Sheet:
     """A figure on which x runs right and y down. `y` is where the next thing goes, and the sheet ends there."""
 
-    def __init__(self) -> None:
+    def __init__(self, title: str) -> None:
         self.figure = Figure(figsize=(WIDTH, 1), dpi=DPI)
         FigureCanvasAgg(self.figure)
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self.axes.set_axis_off()
         self.axes.set_autoscale_on(False)
-        self.y = 0.3
+        self.text(MARGIN, 0.42, title, LARGE, bold=True)
+        self.y = 0.68
 
     def finish(self) -> Figure:
         height = round(self.y + 0.2, 1)
@@ -132,6 +133,15 @@ class Sheet:
         if segments:
             lines = LineCollection(segments, colors=colour, linewidths=width, clip_on=False)
             self.axes.add_collection(lines, autolim=False)
+
+    def ticks(self, ticks: Sequence[tuple[float, str]], y: float) -> None:
+        """Draw marks that hang from y, and as many of their labels as fit."""
+        free = -np.inf
+        self.rules([((x, y), (x, y + 0.05)) for x, _ in ticks])
+        for x, label in ticks:
+            if x - (half := self.width(label) / 2) > free:
+                self.text(x, y + 0.15, label, ha="center", color=MUTED)
+                free = x + half + 0.08
 
     def clip(self, box: Box) -> TransformedBbox:
         """Return the box, as an artist's clip box."""

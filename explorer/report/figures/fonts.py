@@ -24,9 +24,7 @@ def spelled(text: str) -> str:
 
 
 def note(text: str) -> str:
-    return (
-        "" if spelled(text) == text else "The PNG spells out characters that no installed font has; the SVG has them."
-    )
+    return "The PNG spells out characters that no installed font has; the SVG has them." * (spelled(text) != text)
 
 
 @lru_cache(maxsize=1 << 12)

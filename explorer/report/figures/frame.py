@@ -8,7 +8,7 @@ from explorer.cliffs.analysis import Analysis
 from explorer.model.measurements import LAUNCH_US
 from explorer.report import glossary, sentences
 from explorer.report.figures import fonts
-from explorer.report.figures.canvas import LARGE, MARGIN, NORMAL, WIDTH, Box, Sheet
+from explorer.report.figures.canvas import MARGIN, NORMAL, WIDTH, Box, Sheet
 from explorer.report.figures.maps.planes import count_planes
 from explorer.report.figures.palette import INK, NOTICE
 
@@ -18,9 +18,7 @@ IDEAL = f"The ideal is the floor plus {LAUNCH_US} µs for the launch. {FLOOR}"
 
 def begin(analysis: Analysis, title: str, shown: int, maps: int = 0) -> Sheet:
     """Return a sheet with its title, whose measurements these are, and what it leaves out of the run's grids."""
-    sheet, run = Sheet(), analysis.run
-    sheet.text(MARGIN, sheet.y + 0.12, title, LARGE, bold=True)
-    sheet.y += 0.38
+    sheet, run = Sheet(title), analysis.run
     source = "" if run.replayed else f"{run.source}. "
     sheet.paragraph(f"{source}{sentences.subject(analysis)}. {sentences.convention(analysis)}", NORMAL)
     if run.replayed:

@@ -8,27 +8,22 @@ from matplotlib.figure import Figure
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.maps import NO_KERNEL
-from explorer.report.figures import bits, frame, palette
+from explorer.report.figures import frame, palette
 from explorer.report.figures.canvas import NORMAL, PIXEL, WIDTH, Box, Sheet
-from explorer.report.figures.legend import Entry, draw_legend, kernel_entries
+from explorer.report.figures.legend import Entry, draw_legend, map_entries
 from explorer.report.figures.lines import NOT_PROBED, Line, distinct, lines_of
 from explorer.report.figures.maps.kernels import draw_kernel_maps
 from explorer.report.figures.maps.planes import planes_of
 from explorer.report.figures.scale import Scale
 from explorer.report.figures.strips import MAX_STRIPS, Strip, draw_strips
-from explorer.report.text import listed
 
 MIN_BAND = 5 * PIXEL
 
 
 def draw_kernels(analysis: Analysis) -> Figure:
     lines, planes = lines_of(analysis, MAX_STRIPS), planes_of(analysis)
-    sheet = frame.begin(
-        analysis,
-        "Which kernel runs under the plan" if analysis.run.spec.plan else "Which kernel cuBLAS chooses",
-        len(lines),
-        len(planes),
-    )
+    title = "Which kernel runs under the plan" if analysis.run.spec.plan else "Which kernel cuBLAS chooses"
+    sheet = frame.begin(analysis, title, len(lines), len(planes))
     notes = _draw_lines(sheet, analysis, lines) if lines else []
     notes += draw_kernel_maps(sheet, planes) if planes else []
     return frame.end(sheet, notes)
@@ -40,9 +35,7 @@ def _draw_lines(sheet: Sheet, analysis: Analysis, lines: Sequence[Line]) -> list
     draw_legend(sheet, entries)
     layered = any(len(entry.colours) > 1 and not entry.hatched for entry in entries)
     return [
-        "A ratio is the jump in time that the change in work does not explain."
-        if any(line.findings for line in lines)
-        else "",
+        "A ratio is the jump in time that the change in work does not explain." * any(x.findings for x in lines),
         "Layers are the kernels of one call, first on top." if layered else "",
         "A zoom shows the start of a band, one cell a point." if any(line.bands for line in lines) else "",
     ]
@@ -120,14 +113,9 @@ def _borders(sheet: Sheet, strip: Strip, stretches: Sequence[tuple[Box, int]]) -
 
 def line_entries(analysis: Analysis, lines: Sequence[Line]) -> list[Entry]:
     weights = _widths(lines)
-    entries = kernel_entries(analysis, Counter({code: count for code, count in weights.items() if code >= 0}))
-    if bands := [band for line in lines for band in line.bands]:
-        entries.append(Entry("band: the choice keeps flipping", _stripes(bands[0][2]), hatched=True))
-    if weights[NO_KERNEL]:
-        entries.append(Entry(f"no kernel ({listed(_statuses(analysis, lines))})", (palette.NO_KERNEL,)))
-    if weights[NOT_PROBED] or any((np.diff(line.values) > line.step).any() or len(line.values) < 2 for line in lines):
-        entries.append(Entry("not probed", (palette.UNKNOWN,)))
-    return [*entries, *bits.entries(analysis)]
+    weights[NOT_PROBED] += any((np.diff(line.values) > line.step).any() or len(line.values) < 2 for line in lines)
+    bands = [Entry("band: the choice keeps flipping", _stripes(x[2]), True) for line in lines for x in line.bands[:1]]
+    return map_entries(analysis, weights, (line.number for line in lines), *bands[:1])
 
 
 def _widths(lines: Sequence[Line]) -> Counter[int]:
@@ -139,9 +127,3 @@ def _widths(lines: Sequence[Line]) -> Counter[int]:
         pixels = np.bincount(inverse, (right - left) / PIXEL).astype(int) + 1
         widths.update(dict(zip(codes.tolist(), pixels.tolist(), strict=True)))
     return widths
-
-
-def _statuses(analysis: Analysis, lines: Sequence[Line]) -> list[str]:
-    run = analysis.run
-    indices = np.unique(np.concatenate([run.maps[line.number][line.codes == NO_KERNEL] for line in lines]))
-    return sorted({run.selections[index].status for index in indices})

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from explorer.cliffs.maps import Floats
 from explorer.model.grid import Indices
 from explorer.report.figures.canvas import Sheet
-from explorer.report.figures.palette import MUTED
 
 LOG_FROM = 100  # the ratio of an axis's ends
 REGULAR_FROM = 32  # values; with fewer, evenly spaced ones are still drawn one by one
@@ -63,6 +62,9 @@ class Scale:
     def label(self, value: int) -> str:
         return value_label(self.name, value)
 
+    def draw(self, sheet: Sheet, y: float) -> None:
+        sheet.ticks([(self.at(tick), self.label(tick)) for tick in self.ticks()], y)
+
 
 def usual_step(values: Indices) -> int:
     """Return the distance within which points are drawn without a gap: 1, or an axis's step as in 8:4096:8."""
@@ -73,19 +75,15 @@ def usual_step(values: Indices) -> int:
     return usual if (gaps == usual).mean() > 0.5 else 1
 
 
+def log_ticks(low: float, high: float, most: int) -> Floats:
+    decades = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    ticks = np.outer(decades, [1] if high / low > 200 else [1, 2, 5]).ravel()
+    ticks = ticks[(ticks >= low) & (ticks <= high)]
+    return np.asarray(ticks[:: len(ticks) // most + 1])
+
+
 def value_label(axis: str, value: int) -> str:
     for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if axis == "workspace" and value and value % (1 << shift) == 0:
             return f"{value >> shift}{unit}"
     return str(value)
-
-
-def draw_ticks(sheet: Sheet, scale: Scale, y: float) -> None:
-    """Draw marks that hang from y, and as many of their labels as fit."""
-    ticks, free = scale.ticks(), -math.inf
-    sheet.rules([((x, y), (x, y + 0.05)) for x in scale(ticks)])
-    for tick, x in zip(ticks, scale(ticks), strict=True):
-        half = sheet.width(scale.label(tick)) / 2
-        if x - half > free:
-            sheet.text(x, y + 0.15, scale.label(tick), ha="center", color=MUTED)
-            free = x + half + 0.08

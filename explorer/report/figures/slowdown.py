@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.maps import Floats
 from explorer.model.grid import Indices
-from explorer.report.figures import bits, frame, palette
+from explorer.report.figures import frame, palette
 from explorer.report.figures.canvas import PIXEL, Box, Sheet
-from explorer.report.figures.heat import Heat, draw_colour_bar
-from explorer.report.figures.legend import Entry, draw_legend
+from explorer.report.figures.heat import Heat
+from explorer.report.figures.legend import Entry, bits_entries, draw_legend
 from explorer.report.figures.lines import distinct, lines_of
 from explorer.report.figures.maps.planes import planes_of
 from explorer.report.figures.maps.slowdown import draw_slowdown_maps
@@ -32,11 +32,11 @@ def draw_slowdown(analysis: Analysis) -> Figure:
     if lines:
         draw_strips(sheet, lines, partial(_paint, heat))
         if heat and not planes:
-            draw_colour_bar(sheet, heat)
+            heat.draw_bar(sheet)
         marks = [Entry("not timed", (palette.UNKNOWN,)), Entry("▲ kernel switch")]
         if any(not line.switches[2].all() for line in lines):
             marks.append(Entry("▬ a switch somewhere among sizes that were not probed"))
-        draw_legend(sheet, [*marks, *bits.entries(analysis)])
+        draw_legend(sheet, [*marks, *bits_entries(analysis)])
     if planes:
         notes += draw_slowdown_maps(sheet, planes, heat)
     return frame.end(sheet, notes)
@@ -92,9 +92,8 @@ def _switches(sheet: Sheet, strip: Strip) -> None:
     x = strip.scale((before + after)[found] / 2)
     x = x[(x > box.left) & (x < box.right)]
     x = x[distinct(x / 3)]
-    sheet.axes.plot(
-        x, np.full(len(x), box.bottom - 0.025), "^", color=palette.INK, markersize=6.5, mec="white", mew=0.5
-    )
+    y = np.full(len(x), box.bottom - 0.025)
+    sheet.axes.plot(x, y, "^", color=palette.INK, markersize=6.5, mec="white", mew=0.5)
 
 
 def tile_edges(strip: Strip, points: Indices) -> tuple[Floats, Floats]:

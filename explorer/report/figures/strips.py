@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.cliffs.findings import BAND
+from explorer.cliffs.maps import Floats
 from explorer.report import sentences
-from explorer.report.figures import bits
 from explorer.report.figures.callouts import LANE, draw_callouts
 from explorer.report.figures.canvas import MARGIN, NORMAL, WIDTH, Box, Sheet
-from explorer.report.figures.lines import Line
+from explorer.report.figures.lines import Line, distinct
 from explorer.report.figures.palette import INK, MUTED, PAPER, UNKNOWN
-from explorer.report.figures.scale import Scale, draw_ticks
+from explorer.report.figures.scale import Scale
 
 MAX_STRIPS = 12
 LETTERS = "ABC"  # one for each zoomed panel
@@ -40,7 +40,7 @@ Painter = Callable[[Sheet, Strip], None]
 
 def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter, findings: bool = True) -> None:
     """Draw a strip for each line. Without `findings`, the run's cliffs are not called out."""
-    zooms = dict(zip(LETTERS, _zooms(lines), strict=False))
+    zooms, height = dict(zip(LETTERS, _zooms(lines), strict=False)), 0.56 if len(lines) < 6 else 0.32
     names = [sheet.width(line.label, NORMAL, bold=True) for line in lines]
     left = MARGIN + min(max([0.6, *names]), 2.6) + 0.15
     for name, group in groupby(lines, key=lambda line: line.axis.name):
@@ -48,9 +48,7 @@ def draw_strips(sheet: Sheet, lines: Sequence[Line], paint: Painter, findings: b
         scale = Scale.of(name, np.unique(np.concatenate([line.values for line in alike])), left, WIDTH - MARGIN - 0.15)
         for line in alike:
             sheet.y += LANE if findings and line.findings else 0.12
-            strip = Strip(
-                line, scale, Box(scale.left, scale.right, sheet.y, sheet.y + (0.56 if len(lines) < 6 else 0.32))
-            )
+            strip = Strip(line, scale, Box(scale.left, scale.right, sheet.y, sheet.y + height))
             _row(sheet, strip, paint)
             if findings:
                 draw_callouts(sheet, scale, line.findings, strip.box.top)
@@ -70,16 +68,23 @@ def _row(sheet: Sheet, strip: Strip, paint: Painter) -> None:
 
 
 def _bits(sheet: Sheet, strip: Strip) -> None:
-    rows = bits.changes(strip.line.analysis)
-    rows = rows[rows["grid"] == strip.line.number]
+    rows = strip.line.analysis.switches
+    rows = rows[(rows["grid"] == strip.line.number) & rows["bits_changed"].fillna(False)]
     x = strip.scale((rows["before"] + rows["after"]) / 2)
     x = x[(x > strip.box.left) & (x < strip.box.right)]
-    bits.mark(sheet, x, np.full(len(x), strip.box.top + 0.08))
+    draw_bits(sheet, x, np.full(len(x), strip.box.top + 0.08))
+
+
+def draw_bits(sheet: Sheet, x: Floats, y: Floats) -> None:
+    """Mark the switches at which the output's bits change."""
+    if len(x):
+        shown = distinct(x / 4, y / 4)
+        sheet.axes.plot(x[shown], y[shown], "D", color=PAPER, markersize=5, mec=INK, mew=0.9)
 
 
 def _axis(sheet: Sheet, scale: Scale, steps: set[int]) -> None:
     sheet.rules([((scale.left, sheet.y + 0.05), (scale.right, sheet.y + 0.05))])
-    draw_ticks(sheet, scale, sheet.y + 0.05)
+    scale.draw(sheet, sheet.y + 0.05)
     notes = ["log scale"] * scale.log + [f"probed in steps of {step}" for step in sorted(steps - {1})]
     name = scale.name + (f" ({', '.join(notes)})" if notes else "")
     sheet.text((scale.left + scale.right) / 2, sheet.y + 0.42, name, NORMAL, ha="center")
@@ -136,7 +141,7 @@ def _panel(sheet: Sheet, letter: str, zoom: Zoom, box: Box, paint: Painter) -> N
     if box.width / len(values) > 0.04:
         sheet.rules([((x, box.top), (x, box.bottom)) for x in scale((values[:-1] + values[1:]) / 2)], PAPER, 0.6)
     _bits(sheet, Strip(line, scale, box))
-    draw_ticks(sheet, scale, box.bottom)
+    scale.draw(sheet, box.bottom)
     words = [line.label, f"{scale.name} {scale.label(zoom.first)}–{scale.label(zoom.last)}"]
     title = ", ".join(filter(None, [*words, f"period {zoom.period}" if zoom.period else ""]))
     title += f"; {zoom.fast} are fast" if zoom.fast else ""

@@ -17,7 +17,7 @@ from explorer.report.figures.callouts import LANE, draw_callouts
 from explorer.report.figures.canvas import MARGIN, NORMAL, WIDTH, Box, Sheet
 from explorer.report.figures.legend import Entry, draw_legend, kernel_entries
 from explorer.report.figures.lines import Line, distinct, lines_of
-from explorer.report.figures.scale import Scale, draw_ticks
+from explorer.report.figures.scale import Scale, log_ticks
 
 MAX_ROWS = 6
 HEIGHT, GUTTER = 2.0, 0.85
@@ -119,7 +119,7 @@ def _dots(sheet: Sheet, x: Floats, y: Floats, colours: tuple[str, ...]) -> None:
 
 
 def draw_grid(sheet: Sheet, plot: Plot, name: str) -> None:
-    box, scale, ticks = plot.box, plot.scale, _log_ticks(plot.low, plot.high)
+    box, scale, ticks = plot.box, plot.scale, log_ticks(plot.low, plot.high, 9)
     sheet.fill([(box, palette.PANEL)])
     across = [((box.left, y), (box.right, y)) for y in plot.y(ticks)]
     sheet.rules([*across, *(((x, box.top), (x, box.bottom)) for x in scale(scale.ticks()))], palette.RULE, 0.5)
@@ -129,12 +129,5 @@ def draw_grid(sheet: Sheet, plot: Plot, name: str) -> None:
 
 
 def draw_axis(sheet: Sheet, scale: Scale, y: float) -> None:
-    draw_ticks(sheet, scale, y)
+    scale.draw(sheet, y)
     sheet.text((scale.left + scale.right) / 2, y + 0.33, scale.name, ha="center")
-
-
-def _log_ticks(low: float, high: float) -> Floats:
-    decades = 10.0 ** np.arange(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    ticks = np.outer(decades, [1] if high / low > 200 else [1, 2, 5]).ravel()
-    ticks = ticks[(ticks >= low) & (ticks <= high)]
-    return np.asarray(ticks[:: len(ticks) // 9 + 1])

@@ -1,22 +1,19 @@
 """The data of the maps: a number for each cell, and one table that says what the numbers mean."""
 
 import math
-from itertools import islice, product
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.colors import to_hex
 
 from explorer.cliffs.analysis import Analysis
-from explorer.cliffs.maps import origins
 from explorer.cliffs.points import x_ideal
-from explorer.model.grid import SIZE_AXES, Axis, Grid, Indices
+from explorer.model.grid import SIZE_AXES, Axis, Indices
 from explorer.model.measurements import OK, Selection
 from explorer.model.run import UNPROBED
 from explorer.report.figures import palette
 from explorer.report.figures.heat import Heat
 from explorer.report.figures.legend import group_label
-from explorer.report.figures.maps.planes import count_planes, drawn_axes
+from explorer.report.figures.maps.planes import Plane, count_planes, plane_at, ranked_planes
 from explorer.report.figures.maps.rulers import Ruler
 from explorer.report.figures.scale import Scale, usual_step
 from explorer.report.page.parts import Json, Note, Section, finite
@@ -28,29 +25,22 @@ PLANE_PIXELS = 1024
 _HOW = "Point at or tap a cell for its sizes, kernel and time. Drag to zoom; Back undoes it, a double click shows all."
 
 
-class Facet(NamedTuple):
-    """A line or plane of a grid."""
-
-    grid: int
-    drawn: tuple[int, ...]  # the axes along x and, in a plane, y
-    origin: int  # its first point
-
-
 class Atlas:
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._grids = analysis, analysis.run.spec.grids
-        self._total = count_planes(analysis) + sum(len(grid.axes) == 1 for grid in self._grids)
-        self._facets = self._choose()
+        self._analysis = analysis
+        self._total = count_planes(analysis) + sum(len(grid.axes) == 1 for grid in analysis.run.spec.grids)
+        ranked = ranked_planes(analysis, MAX_FACETS, 1)
+        cells = np.cumsum([math.prod(len(axis.values) for axis in plane.axes) for plane in ranked])
+        self._facets = sorted(ranked[: max(int((cells <= MAX_CELLS).sum()), MIN_FACETS)])
 
     def place(self, switch: Json, spans: tuple[tuple[int, int], ...] = ()) -> str:
         """Return the facet of a switch, then its first and last column and row; those of all `spans` for a band."""
-        if (facet := self._facet_of(switch["grid"], switch["point_after"])) not in self._facets:
+        if (facet := plane_at(self._analysis, switch)) not in self._facets:
             return ""
-        grid, ends = self._grids[switch["grid"]], [self._facets.index(facet)]
-        for index in facet.drawn:
-            axis, at = grid.axes[index], int(np.unravel_index(switch["point_after"], grid.shape)[index])
-            is_band = spans and axis.name == switch["axis"]
-            ends += np.searchsorted(axis.array, [spans[0][0], spans[-1][1]]).tolist() if is_band else [at, at]
+        ends, place = [self._facets.index(facet)], facet.grid.coordinates(switch["point_after"])
+        for axis in facet.axes:
+            values = (spans[0][0], spans[-1][1]) if spans and axis.name == switch["axis"] else [place[axis.name]] * 2
+            ends += np.searchsorted(axis.array, values).tolist()
         return ",".join(map(str, ends))
 
     def section(self) -> Section | None:
@@ -63,7 +53,7 @@ class Atlas:
         # The last entry serves the points that were not probed.
         selections = [*self._analysis.run.selections, Selection(status="not probed")]
         points = self._analysis.points
-        heat = Heat.of([points[(points["us"] > 0) & points["grid"].isin([facet.grid for facet in self._facets])]])
+        heat = Heat.of([points[(points["us"] > 0) & points["grid"].isin([facet.number for facet in self._facets])]])
         data = {
             "heat": heat and {"ideal": heat.column != "us", "ends": heat[1:], "ticks": heat.ticks(7).tolist()},
             "kernels": [self._kernel(selection) for selection in selections],
@@ -72,25 +62,6 @@ class Atlas:
             "facets": [self._data(facet, len(selections)) for facet in self._facets],
         }
         return Section("maps", "Maps", notes, atlas=data)
-
-    def _choose(self) -> list[Facet]:
-        chosen = dict.fromkeys(self._facet_of(each.grid, each.worst["point_after"]) for each in self._analysis.findings)
-        for index, grid in enumerate(self._grids):
-            if grid.axes and len(chosen) < MAX_FACETS:
-                drawn = _drawn(grid)
-                offsets = (
-                    range(0, length * grid.step(axis), grid.step(axis))
-                    for axis, length in enumerate(grid.shape)
-                    if axis not in drawn
-                )
-                chosen |= dict.fromkeys(Facet(index, drawn, sum(at)) for at in islice(product(*offsets), MAX_FACETS))
-        cells = np.cumsum([math.prod(self._grids[x.grid].shape[axis] for axis in x.drawn) for x in chosen])
-        return sorted(islice(chosen, min(max(int((cells <= MAX_CELLS).sum()), MIN_FACETS), MAX_FACETS)))
-
-    def _facet_of(self, index: int, point: int) -> Facet:
-        grid = self._grids[index]
-        drawn = _drawn(grid)
-        return Facet(index, drawn, int(origins(grid, np.array(point), *drawn)))
 
     def _kernel(self, selection: Selection) -> Json:
         if selection.status != OK or not selection.signature:
@@ -105,23 +76,20 @@ class Atlas:
             "colours": palette.signature_colours(selection.signature),
         }
 
-    def _data(self, facet: Facet, kernels: int) -> Json:
-        grid, points = self._grids[facet.grid], np.array([facet.origin])
-        for axis in reversed(facet.drawn):
-            points = np.add.outer(points, np.arange(grid.shape[axis]) * grid.step(axis)).ravel()
-        axes = [grid.axes[axis] for axis in facet.drawn]
+    def _data(self, facet: Plane, kernels: int) -> Json:
+        grid, points, axes = facet.grid, facet.points.ravel(), facet.axes
         names = [axis.name for axis in axes]
         fixed = {name: value for name, value in grid.coordinates(facet.origin).items() if name not in names}
         problem = grid.problem(facet.origin)
-        cells, cliffs = self._analysis.run.maps[facet.grid][points], self._analysis.cliffs
+        cells = self._analysis.run.maps[facet.number][points]
         return {
-            "title": printable(", ".join(filter(None, [grid.label, *(f"{name} {at}" for name, at in fixed.items())]))),
+            "title": printable(facet.label),
             "axes": [_axis(axis, len(axes) > 1) for axis in axes],
             "sizes": {name: getattr(problem, name) for name in SIZE_AXES[1:]}
             | {name: value for name, value in fixed.items() if name not in SIZE_AXES},
             "cells": np.where(cells == UNPROBED, kernels - 1, cells).tolist(),
-            "timed": self._timed(facet.grid, points),
-            "cliffs": np.flatnonzero(np.isin(points, cliffs.loc[cliffs["grid"] == facet.grid, "point_after"])).tolist(),
+            "timed": self._timed(facet.number, points),
+            "cliffs": np.flatnonzero(np.isin(points, facet.own(self._analysis.cliffs)["point_after"])).tolist(),
         }
 
     def _timed(self, grid: int, points: Indices) -> list[tuple[int, float | None, float | None, str]]:
@@ -132,10 +100,6 @@ class Atlas:
         cells = np.flatnonzero(np.isin(points, table.index))
         rows = table.loc[points[cells], ["us", "x_ideal", "status", "reason"]].itertuples(index=False, name=None)
         return [(int(cell), finite(row[0]), finite(row[1]), _time(*row)) for cell, row in zip(cells, rows, strict=True)]
-
-
-def _drawn(grid: Grid) -> tuple[int, ...]:
-    return tuple(drawn_axes(grid))
 
 
 def _axis(axis: Axis, in_plane: bool) -> Json:

@@ -108,7 +108,10 @@ class Facet {
   // It follows the points in view.
   timeAxis(view, pixels) {
     const seen = [...this.slowness].filter(([cell]) => this.x.shows(view.xaxis, cell));
-    const range = rangeOf((seen.length ? seen : [...this.slowness]).map(([, value]) => value), true);
+    const places = (seen.length ? seen : [...this.slowness]).map(([, value]) => Math.log10(value)).filter(isFinite);
+    const [low, high] = [Math.min, Math.max].map((pick) => places.reduce((a, b) => pick(a, b), places[0] ?? 0));
+    const room = Math.max((high - low) * 0.06, 0.02);
+    const range = [low - room, high + room];
     return { type: "log", title: { text: this.ideal ? "× ideal" : "µs" }, range, ...ticks(range, pixels, { log: true, upright: true }) };
   }
 
@@ -225,7 +228,7 @@ class Facet {
 }
 
 for (const holder of document.querySelectorAll(".atlas")) {
-  const atlas = dataOf(holder);
+  const atlas = JSON.parse(holder.removeChild(holder.querySelector("script")).textContent);
   const facets = atlas.facets.map((data) => new Facet(atlas, data));
   for (const facet of facets) {
     holder.append(facet.node);

@@ -1,6 +1,7 @@
 """What a page is made of. No part knows how many runs it tells of, and every string in one is plain text."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -21,7 +22,6 @@ HEADINGS = {
     "x_ideal": "× ideal",
     "ratio": "time ratio, ×",
     "factor": "jump, ×",
-    "loss": "loss, ×",
     "workspace": "workspace, bytes",
     "align": "alignment, bytes",
     "sm_count": "SMs",
@@ -91,9 +91,8 @@ def columns(table: pd.DataFrame, labels: Mapping[str, str], names: Mapping[str, 
     """
     found = []
     for name, heading in (names or {name: name for name in table.columns}).items():
-        values = table[name].head(MAX_ROWS)
-        numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-        cells = [_cell(value, labels if "kernel" in name else {}) for value in values]
+        cells = [_cell(value, labels if "kernel" in name else {}) for value in table[name].head(MAX_ROWS)]
+        numeric = all(cell.key is not None or cell.text == "–" for cell in cells)
         if any(cell.text for cell in cells):
             found.append(Column(_in_words(name) if heading == name else heading, numeric, cells))
     return found
@@ -128,4 +127,6 @@ def _cell(value: Any, labels: Mapping[str, str]) -> Cell:
         return Cell(number(value), finite(value))
     if isinstance(value, Real):
         return Cell(str(value), float(value))
+    if re.fullmatch(r"\d+(\.\d+)?[×%]", str(value)):
+        return Cell(value, float(value[:-1]))
     return Cell(labels[value], title=value) if value in labels else Cell(str(value))

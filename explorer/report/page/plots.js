@@ -4,12 +4,6 @@
 const INK = "#1d2430";
 const MARGIN = { l: 60, r: 30, t: 26, b: 44 };
 
-function dataOf(holder) {
-  const block = holder.querySelector("script");
-  block.remove();
-  return JSON.parse(block.textContent);
-}
-
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   made.className = className;
@@ -110,12 +104,3 @@ addEventListener("popstate", ({ state }) => {
     each.draw();
   }
 });
-
-// The range of an axis that holds these values with a little room, in plotly's units.
-function rangeOf(values, log) {
-  const places = values.filter((value) => value !== null && (!log || value > 0)).map((value) => (log ? Math.log10(value) : value));
-  if (!places.length) return [0, 1];
-  const [low, high] = [places.reduce((a, b) => Math.min(a, b)), places.reduce((a, b) => Math.max(a, b))];
-  const room = Math.max((high - low) * 0.06, log ? 0.02 : 0) || 0.5;
-  return [low - room, high + room];
-}

@@ -4,13 +4,18 @@ from dataclasses import asdict
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.findings import Finding
+from explorer.cliffs.points import LEADING, x_ideal
 from explorer.model.problem import SIZES
 from explorer.report import glossary, sentences
 from explorer.report.advice import advice
 from explorer.report.commands import cliffs_command, remeasure
+from explorer.report.figures.canvas import theme
+from explorer.report.figures.charts import charts
+from explorer.report.figures.saving import png_of
+from explorer.report.page import parts
 from explorer.report.page.atlas import Atlas
 from explorer.report.page.parts import MAX_ROWS, Cell, Column, Note, Page, Section, Statement, columns, rows_left_out
-from explorer.report.page.results import results_section
+from explorer.report.results import result_of
 from explorer.report.text import counted
 
 MAX_FINDINGS = 12
@@ -24,14 +29,8 @@ _CLIFF_COLUMNS = (
 
 def run_page(analysis: Analysis) -> Page:
     spec, atlas = analysis.run.spec, Atlas(analysis)
-    sections = [
-        _findings(analysis, atlas),
-        _next(analysis),
-        results_section(analysis),
-        atlas.section(),
-        _cliffs(analysis, atlas),
-        _environment(analysis),
-    ]
+    sections = [_findings(analysis, atlas), _next(analysis), results_section(analysis), atlas.section()]
+    sections += [_cliffs(analysis, atlas), _environment(analysis)]
     notes = [f"{sentences.coverage(analysis)} {sentences.convention(analysis)}", _terms(analysis)]
     return Page(
         title=": ".join(filter(None, [spec.name, sentences.subject(analysis)])),
@@ -78,6 +77,25 @@ def _statement(analysis: Analysis, atlas: Atlas, finding: Finding) -> Statement:
     )
 
 
+def results_section(analysis: Analysis) -> Section | None:
+    """Return the run's own table with its chart, or else the points of a run that has lone problems."""
+    if result := result_of(analysis):
+        with theme():
+            pictures = [parts.Picture(png_of(x), result.title) for x in charts(analysis, result.chart).values()]
+        notes = [*map(Note, result.notes), *(Note(x, "warning") for x in result.warnings), *rows_left_out(result.table)]
+        table = columns(result.table, analysis.labels)
+        return Section(result.chart, result.title, notes, pictures=pictures, table=table)
+    points = analysis.points
+    if points.empty or all(grid.axes for grid in analysis.run.spec.grids):
+        return None
+    names = {x: x for x in ("label", *LEADING, "kernel", "us", "tflops", "gbps", "x_ideal", "status", "reason")}
+    if analysis.run.spec.kind == "workload":
+        points = analysis.workload.assign(share=100 * analysis.workload["share"])
+        names = {"label": "", "share": "% of time", "count": "count"} | names | {"label": "name"}
+    table = columns(points.assign(x_ideal=x_ideal(points)), analysis.labels, names)
+    return Section("points", "Timed points", rows_left_out(points), table=table)
+
+
 def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
     cliffs = analysis.cliffs
     if cliffs.empty:
@@ -92,12 +110,9 @@ def _cliffs(analysis: Analysis, atlas: Atlas) -> Section | None:
     names = {name: name for name in (*_CLIFF_COLUMNS, *analysis.run.spec.option_axes)}
     where = [", ".join(filter(None, [x["label"], f"{x['axis']} {x['before']} → {x['after']}"])) for x in rows]
     shown = cliffs.head(MAX_ROWS).assign(where=where)
-    return Section(
-        "cliffs",
-        "Cliffs and steps",
-        [Note(about), *rows_left_out(cliffs, cliffs_command(analysis, "--format", "csv"))],
-        table=[*columns(shown, analysis.labels, names), Column("measure again", False, commands)],
-    )
+    notes = [Note(about), *rows_left_out(cliffs, cliffs_command(analysis, "--format", "csv"))]
+    table = [*columns(shown, analysis.labels, names), Column("measure again", False, commands)]
+    return Section("cliffs", "Cliffs and steps", notes, table=table)
 
 
 def _environment(analysis: Analysis) -> Section:

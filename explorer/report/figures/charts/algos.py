@@ -37,9 +37,7 @@ def draw_algos(analysis: Analysis) -> Figure:
     for rows in grids[:MAX_GRIDS]:
         _grid(sheet, analysis, rows)
     left_out = f"Showing the first {MAX_GRIDS} of {len(grids)} grids." if len(grids) > MAX_GRIDS else ""
-    cap = (
-        f"At most {counted(analysis.run.spec.cap, 'configuration')} of each algo ID were tried beside the heuristic's."
-    )
+    cap = f"At most {counted(analysis.run.spec.cap, 'configuration')} of each ID were tried beside the heuristic's."
     return frame.end(sheet, [NOTE, cap, left_out])
 
 

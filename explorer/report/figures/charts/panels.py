@@ -1,7 +1,7 @@
 """Axes and their keys, placed on a sheet in inches."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from explorer.model.measurements import OK
 from explorer.report.figures import frame
 from explorer.report.figures.canvas import MARGIN, SMALL, WIDTH, Box, Sheet
 from explorer.report.figures.palette import INK, MUTED, PANEL, RULE
+from explorer.report.figures.scale import log_ticks
 from explorer.report.text import printable
 
 Style = dict[str, Any]
@@ -87,11 +88,7 @@ def key(sheet: Sheet, left: float, top: float, styles: Mapping[str, Style], righ
 
 
 def _log_ticks(axis: Axis, low: float, high: float) -> None:
-    steps: Sequence[int] = (1,) if high / low > 200 else (1, 2, 5)
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    ticks = [step * 10.0**power for power in powers for step in steps if low <= step * 10.0**power <= high]
-    ticks = ticks[:: len(ticks) // 11 + 1]
-    plain = len(steps) > 1 or (low > 1e-4 and high < 1e6)
+    ticks, plain = log_ticks(low, high, 11), high / low <= 200 or (low > 1e-4 and high < 1e6)
     axis.set_ticks(ticks, [f"{tick:g}" if plain else _power(tick) for tick in ticks])
     axis.set_minor_locator(NullLocator())
 

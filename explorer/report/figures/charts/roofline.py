@@ -49,12 +49,8 @@ def draw_roofline(analysis: Analysis) -> Figure:
     notes = [
         f"{counted(len(points), 'timed point')}, coloured by {by}. The roofs are measured ceilings.",
         "Bytes are the least that the problem must move.",
-        "Operands were hot: from the L2 cache a point can pass the memory roof."
-        if analysis.run.spec.cache == "hot"
-        else "",
-        "Eager times include the host's; the others are of the GPU alone."
-        if (points["source"] == "eager").any()
-        else "",
+        "Operands were hot: from the L2 cache a point can pass the memory roof." * (analysis.run.spec.cache == "hot"),
+        "Eager times include the host's; the others are of the GPU alone." * ("eager" in {*points["source"]}),
     ]
     return frame.end(sheet, notes)
 
@@ -63,11 +59,8 @@ def _roofs(axes: Axes, memory: float, roofs: pd.DataFrame, low: float, high: flo
     top = roofs["measured"].max()
     axes.plot([low, top / memory], [low * memory, top], label="memory", **CEILING)
     x = math.sqrt(low * top / memory)
-    along: Style = {
-        "rotation": math.degrees(math.atan(memory)),
-        "transform_rotates_text": True,
-        "rotation_mode": "anchor",
-    }
+    angle = math.degrees(math.atan(memory))
+    along: Style = {"rotation": angle, "transform_rotates_text": True, "rotation_mode": "anchor"}
     axes.text(x, 1.1 * x * memory, f"memory peak {number(memory)} TB/s", size=8, ha="center", va="bottom", **along)
     for name, rate in roofs["measured"].items():
         axes.plot([rate / memory, high], [rate, rate], label=name, color=MUTED, linewidth=1)

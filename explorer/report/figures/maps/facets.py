@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgb
 from numpy.typing import NDArray
 
-from explorer.cliffs.maps import Floats
+from explorer.cliffs.analysis import Analysis
+from explorer.cliffs.maps import NO_KERNEL, Floats
 from explorer.model.grid import Indices
 from explorer.report.figures.canvas import DPI, MARGIN, NORMAL, PIXEL, WIDTH, Box, Sheet
+from explorer.report.figures.legend import group_label
 from explorer.report.figures.lines import NOT_PROBED
 from explorer.report.figures.maps.planes import Plane
 from explorer.report.figures.maps.rulers import Ruler
@@ -26,6 +28,19 @@ MIN_COLUMNS = 40
 
 Image = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+
+
+class Groups(NamedTuple):
+    """Signatures gathered by family and tile, which is what a colour stands for."""
+
+    signatures: list[str]  # one of each group
+    of_code: Indices  # the two negative codes count from the end, and stay as they are
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> "Groups":
+        labels = [group_label(signature) for signature in analysis.maps.signatures]
+        _, firsts, numbers = np.unique(labels, return_index=True, return_inverse=True)
+        return cls([analysis.maps.signatures[first] for first in firsts], np.append(numbers, [NOT_PROBED, NO_KERNEL]))
 
 
 @dataclass(frozen=True)
@@ -132,20 +147,9 @@ def _frame(sheet: Sheet, facet: Facet) -> None:
     sheet.rules([(corners[index - 1], corner) for index, corner in enumerate(corners)], width=0.5)
     if label := facet.plane.label:
         sheet.text(box.left, box.top - 0.16, sheet.fit(label, box.width, NORMAL, True), NORMAL, bold=True)
-    _ticks_across(sheet, facet)
-    _ticks_up(sheet, facet)
-
-
-def _ticks_across(sheet: Sheet, facet: Facet) -> None:
-    box, free, marks = facet.box, -math.inf, []
-    for offset, label in facet.across.ticks():
-        x, half = box.left + offset, sheet.width(label) / 2
-        if x - half > free:
-            sheet.text(x, box.bottom + 0.15, label, ha="center", color=MUTED)
-            marks.append(((x, box.bottom), (x, box.bottom + 0.05)))
-            free = x + half + 0.08
-    sheet.rules(marks)
+    sheet.ticks([(box.left + offset, text) for offset, text in facet.across.ticks()], box.bottom)
     sheet.text((box.left + box.right) / 2, box.bottom + 0.37, facet.across.title, NORMAL, ha="center")
+    _ticks_up(sheet, facet)
 
 
 def _ticks_up(sheet: Sheet, facet: Facet) -> None:

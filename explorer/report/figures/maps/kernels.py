@@ -6,19 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from explorer.cliffs.maps import NO_KERNEL
 from explorer.model.kernels import kernels_of, short_label
-from explorer.report.figures import bits, palette
+from explorer.report.figures import palette
 from explorer.report.figures.canvas import Sheet
-from explorer.report.figures.legend import MOST, Entry, draw_legend, kernel_entries
+from explorer.report.figures.legend import MOST, draw_legend, map_entries
 from explorer.report.figures.lines import NOT_PROBED
 from explorer.report.figures.maps.areas import name_areas
-from explorer.report.figures.maps.facets import Facet, Image, draw_facets, edges, key_corner, rgb, show, tint
-from explorer.report.figures.maps.groups import Groups
+from explorer.report.figures.maps.facets import Facet, Groups, Image, draw_facets, edges, key_corner, rgb, show, tint
 from explorer.report.figures.maps.marks import mark_bits
 from explorer.report.figures.maps.planes import Plane
 from explorer.report.figures.maps.tiles import draw_tile_key
-from explorer.report.text import listed
 
 GRADED = "Larger nvjet tiles are darker; tall ones are purple and wide ones green."
 STRIPE = 9  # pixels from one to the next
@@ -38,7 +35,7 @@ def draw_kernel_maps(sheet: Sheet, planes: Sequence[Plane]) -> list[str]:
     if crowded:
         sheet.text(left, sheet.y + 0.08, f"The commonest of {len(signatures):,} signatures", bold=True)
         sheet.y += 0.2
-    draw_legend(sheet, _entries(planes, weights), left)
+    draw_legend(sheet, map_entries(analysis, weights, {plane.number for plane in planes}), left)
     if crowded:
         draw_tile_key(sheet, signatures, left)
     sheet.y = max(sheet.y, bottom)
@@ -85,15 +82,3 @@ def _weights(planes: Sequence[Plane]) -> Counter[int]:
         counts = np.bincount(plane.codes.ravel() - NOT_PROBED)
         weights.update({int(index) + NOT_PROBED: int(counts[index]) for index in np.flatnonzero(counts)})
     return weights
-
-
-def _entries(planes: Sequence[Plane], weights: Counter[int]) -> list[Entry]:
-    analysis = planes[0].analysis
-    entries = kernel_entries(analysis, Counter({code: count for code, count in weights.items() if code >= 0}))
-    if weights[NO_KERNEL]:
-        found = [analysis.run.maps[plane.number][plane.points[plane.codes == NO_KERNEL]] for plane in planes]
-        statuses = sorted({analysis.run.selections[index].status for index in np.unique(np.concatenate(found))})
-        entries.append(Entry(f"no kernel ({listed(statuses)})", (palette.NO_KERNEL,)))
-    if weights[NOT_PROBED]:
-        entries.append(Entry("not probed", (palette.UNKNOWN,)))
-    return [*entries, *bits.entries(analysis)]

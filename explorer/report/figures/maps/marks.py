@@ -8,14 +8,13 @@ import pandas as pd
 
 from explorer.cliffs.findings import BAND, Finding
 from explorer.cliffs.switches import STEP
-from explorer.report.figures import bits
 from explorer.report.figures.canvas import Sheet
 from explorer.report.figures.legend import Entry
 from explorer.report.figures.lines import distinct
 from explorer.report.figures.maps.facets import Facet
 from explorer.report.figures.palette import CLIFF, INK, PAPER
 from explorer.report.figures.scale import value_label
-from explorer.report.figures.strips import draw_badge
+from explorer.report.figures.strips import draw_badge, draw_bits
 from explorer.report.text import multiple
 
 MOST = 8
@@ -24,7 +23,8 @@ RING = 8  # pixels; cliffs nearer than this share one
 
 
 def mark_bits(sheet: Sheet, facet: Facet) -> None:
-    bits.mark(sheet, *facet.between(facet.plane.own(bits.changes(facet.plane.analysis))))
+    rows = facet.plane.analysis.switches
+    draw_bits(sheet, *facet.between(facet.plane.own(rows[rows["bits_changed"].fillna(False)])))
 
 
 def mark_cliffs(sheet: Sheet, facet: Facet) -> None:
@@ -52,11 +52,7 @@ def number_worst(sheet: Sheet, facets: Sequence[Facet]) -> list[Entry]:
 def _free_place(facet: Facet, x: float, y: float, taken: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
     box, angles = facet.box, np.radians([45, 135, 315, 225, 90, 270, 0, 180])
     around = ((x + far * math.cos(a), y - far * math.sin(a)) for far in (REACH, 2 * REACH) for a in angles)
-    inside = (
-        at
-        for at in around
-        if box.left + 0.1 < at[0] < box.right - 0.1 and abs(at[1] - box.middle) < box.height / 2 - 0.1
-    )
+    inside = ((x, y) for x, y in around if min(x - box.left, box.right - x, y - box.top, box.bottom - y) > 0.1)
     return next((at for at in inside if all(math.dist(at, other) > CLEAR for other in taken)), None)
 
 

@@ -1,10 +1,11 @@
-"""A grid's two longest axes, at one value of each of its others."""
+"""A grid's two longest axes, at one value of each of its others. On the page a lone axis is a plane too."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from explorer.report.figures.scale import value_label
 MAX_PLANES = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Plane:
     analysis: Analysis
     number: int
@@ -31,10 +32,9 @@ class Plane:
         return self.analysis.run.spec.grids[self.number]
 
     @property
-    def axes(self) -> tuple[Axis, Axis]:
+    def axes(self) -> tuple[Axis, ...]:
         """The horizontal axis, and then the vertical one."""
-        across, up = drawn_axes(self.grid)
-        return self.grid.axes[across], self.grid.axes[up]
+        return tuple(self.grid.axes[axis] for axis in drawn_axes(self.grid))
 
     @property
     def label(self) -> str:
@@ -45,8 +45,8 @@ class Plane:
     @cached_property
     def points(self) -> Indices:
         """The plane's points, with a row for each value of the vertical axis."""
-        across, up = (np.arange(self.grid.shape[axis]) * self.grid.step(axis) for axis in drawn_axes(self.grid))
-        return np.asarray(self.origin + up[:, None] + across)
+        steps = [np.arange(self.grid.shape[axis]) * self.grid.step(axis) for axis in reversed(drawn_axes(self.grid))]
+        return np.asarray(self.origin + sum(np.ix_(*steps)))
 
     @cached_property
     def codes(self) -> Indices:
@@ -61,7 +61,7 @@ class Plane:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [finding for finding in self.analysis.findings if _place(self.analysis, finding) == self._key]
+        return [finding for finding in self.analysis.findings if plane_at(self.analysis, finding.worst) == self]
 
     def own(self, rows: pd.DataFrame, column: str = "point_after") -> pd.DataFrame:
         """Return the rows whose point lies in this plane."""
@@ -73,32 +73,32 @@ class Plane:
         across, up = (points // self.grid.step(axis) % self.grid.shape[axis] for axis in drawn_axes(self.grid))
         return across, up
 
-    @property
-    def _key(self) -> tuple[int, int]:
-        return self.number, self.origin
-
 
 def planes_of(analysis: Analysis) -> list[Plane]:
     """Return the planes to draw. If there are too many, keep those with the worst findings."""
-    grids = analysis.run.spec.grids
-    worst = (_place(analysis, finding) for finding in analysis.findings if len(grids[finding.grid].axes) > 1)
-    ranked = dict.fromkeys(chain(worst, islice(_places(analysis), MAX_PLANES)))
-    return [Plane(analysis, *place) for place in sorted(islice(ranked, MAX_PLANES))]
+    return sorted(ranked_planes(analysis, MAX_PLANES, 2))
+
+
+def ranked_planes(analysis: Analysis, most: int, least_axes: int) -> list[Plane]:
+    worst = (plane_at(analysis, finding.worst) for finding in analysis.findings)
+    wanted = (plane for plane in chain(worst, _planes(analysis)) if len(plane.grid.axes) >= least_axes)
+    return list(dict.fromkeys(islice(wanted, len(analysis.findings) + most)))[:most]
 
 
 def count_planes(analysis: Analysis) -> int:
     return sum(math.prod(sorted(grid.shape)[:-2]) for grid in analysis.run.spec.grids if len(grid.axes) > 1)
 
 
-def _places(analysis: Analysis) -> Iterator[tuple[int, int]]:
+def _planes(analysis: Analysis) -> Iterator[Plane]:
     for number, grid in enumerate(analysis.run.spec.grids):
-        if len(grid.axes) > 1:
-            shape = [1 if axis in drawn_axes(grid) else length for axis, length in enumerate(grid.shape)]
-            yield from ((number, int(np.ravel_multi_index(index, grid.shape))) for index in np.ndindex(*shape))
+        shape = [1 if axis in drawn_axes(grid) else length for axis, length in enumerate(grid.shape)]
+        for index in np.ndindex(*shape) if grid.axes else ():
+            yield Plane(analysis, number, int(np.ravel_multi_index(index, grid.shape)))
 
 
-def _place(analysis: Analysis, finding: Finding) -> tuple[int, int]:
-    return finding.grid, int(_origins(analysis.run.spec.grids[finding.grid], np.array(finding.worst["point_after"])))
+def plane_at(analysis: Analysis, switch: dict[str, Any]) -> Plane:
+    number, point = int(switch["grid"]), np.array(switch["point_after"])
+    return Plane(analysis, number, int(_origins(analysis.run.spec.grids[number], point)))
 
 
 def drawn_axes(grid: Grid) -> list[int]:

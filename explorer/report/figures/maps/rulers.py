@@ -67,12 +67,8 @@ class Ruler:
         if len(self.axis.values) <= FEW:
             return self.axis.name
         step = self.axis.values[1] - self.axis.values[0]
-        note = (
-            (f" (in steps of {value_label(self.axis.name, step)})" if step > 1 else "")
-            if self.even
-            else " (uneven steps)"
-        )
-        return self.axis.name + note
+        steps = f" (in steps of {value_label(self.axis.name, step)})" if step > 1 else ""
+        return self.axis.name + (steps if self.even else " (uneven steps)")
 
     def cells(self, turns: int) -> Indices:
         """Return the cell at each pixel, for so many lines. Cells that share a pixel take turns, so a band shows."""

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from explorer.cliffs.maps import NO_KERNEL, Floats
 from explorer.model.grid import Indices
-from explorer.report.figures import bits, palette
+from explorer.report.figures import palette
 from explorer.report.figures.canvas import Sheet
-from explorer.report.figures.heat import Heat, draw_colour_bar
-from explorer.report.figures.legend import Entry, draw_legend
-from explorer.report.figures.maps.facets import Facet, Image, draw_facets, edges, key_corner, rgb, show, tint
-from explorer.report.figures.maps.groups import Groups
+from explorer.report.figures.heat import Heat
+from explorer.report.figures.legend import Entry, bits_entries, draw_legend
+from explorer.report.figures.maps.facets import Facet, Groups, Image, draw_facets, edges, key_corner, rgb, show, tint
 from explorer.report.figures.maps.marks import mark_bits, mark_cliffs, number_worst
 from explorer.report.figures.maps.planes import Plane
 from explorer.report.figures.maps.rulers import Ruler
@@ -28,7 +27,7 @@ def draw_slowdown_maps(sheet: Sheet, planes: Sequence[Plane], heat: Heat | None)
     worst = number_worst(sheet, facets)
     bottom, (left, sheet.y) = sheet.y, key_corner(sheet, facets)
     if heat:
-        draw_colour_bar(sheet, heat, left)
+        heat.draw_bar(sheet, left)
     draw_legend(sheet, _entries(planes), left)
     if worst:
         sheet.text(left, sheet.y + 0.22, "The worst jumps", bold=True)
@@ -36,9 +35,8 @@ def draw_slowdown_maps(sheet: Sheet, planes: Sequence[Plane], heat: Heat | None)
         draw_legend(sheet, worst, left)
     sheet.y = max(sheet.y, bottom)
     timed, size = sum(len(plane.timed) for plane in planes), sum(plane.points.size for plane in planes)
-    return [f"{timed:,} of the {size:,} points mapped were timed; fainter lines part variants of one tile."] * bool(
-        heat
-    )
+    note = f"{timed:,} of the {size:,} points mapped were timed; fainter lines part variants of one tile."
+    return [note] if heat else []
 
 
 def _entries(planes: Sequence[Plane]) -> list[Entry]:
@@ -48,7 +46,7 @@ def _entries(planes: Sequence[Plane]) -> list[Entry]:
         *[Entry("no kernel", (palette.NO_KERNEL,))] * any((plane.codes == NO_KERNEL).any() for plane in planes),
         Entry("— kernel switch"),
         *[Entry("○ cliff or step", ink=palette.CLIFF)] * bool(len(analysis.cliffs)),
-        *bits.entries(analysis),
+        *bits_entries(analysis),
     ]
 
 
