@@ -5,13 +5,16 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 FOLDER = Path(__file__).parent
 GLIBC = "2.28"  # the oldest on which the wheel's library loads
-FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-s", "-fvisibility=hidden", "-Wl,-z,nodelete")
+FLAGS = ("-std=c++17", "-O2", "-fPIC", "-s", "-fvisibility=hidden")
+LINKING = ("-shared", "-Wl,-z,nodelete", "-ldl", "-lpthread")
 
 
 def sources() -> list[Path]:
@@ -33,12 +36,20 @@ def build(folder: Path) -> Path:
         compiler = ["c++", "-static-libstdc++", "-static-libgcc"]
     target = folder / file_name()
     partial = target.with_name(f".{os.getpid()}.{target.name}")
-    files = [str(path.relative_to(FOLDER)) for path in sources() if path.suffix == ".cpp"]
-    linking = ["-Wl,--version-script=library/symbols.map", f"-Wl,-soname,{target.name}", "-ldl", "-lpthread"]
     folder.mkdir(parents=True, exist_ok=True)
-    command = [*compiler, *FLAGS, *files, *linking, "-o", str(partial.absolute())]
+    with TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = {path: f"{scratch}/{at}.o" for at, path in enumerate(sources()) if path.suffix == ".cpp"}
+        # zig compiles its C++ library at its first link, which takes as long as our files do, so that begins first.
+        steps = [[*LINKING, "-xc++", os.devnull, "-o", f"{scratch}/empty.so"]]
+        steps += [["-c", str(path.relative_to(FOLDER)), "-o", made] for path, made in objects.items()]
+        list(pool.map(lambda step: _run([*compiler, *FLAGS, *step]), steps))
+        names = ["-Wl,--version-script=library/symbols.map", f"-Wl,-soname,{target.name}"]
+        _run([*compiler, *FLAGS, *objects.values(), *LINKING, *names, "-o", str(partial.absolute())])
+    partial.replace(target)
+    return target
+
+
+def _run(command: list[str]) -> None:
     done = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise OSError(f"the compiler failed: {done.stderr.strip()[-4000:]}")
-    partial.replace(target)
-    return target

@@ -11,7 +11,9 @@ from explorer.model.grid import Axis, Grid
 from explorer.model.spec import Spec
 from explorer.report.page import write_page
 from tests import made
-from tests.paths import ROOT, RUNS
+from tests.cliffs.test_launches import made as measured
+from tests.cliffs.test_launches import split, traced
+from tests.paths import ROOT
 from tests.report.browser import CUT_CELLS, PIXEL, WIDTHS, resize, settle, shown_range
 
 CURED = ROOT / "analysis" / "cured"
@@ -45,7 +47,8 @@ def test_the_cliffs_that_went_are_listed_and_every_column_and_the_figure_can_be_
 
 
 def test_a_changed_launch_is_in_sight(show, tmp_path):
-    page = show(explorer.compare_runs(RUNS / "versions" / "13.1", RUNS / "versions" / "13.11", out=tmp_path).files[-1])
+    a, b = (traced(measured(lambda _, k=k: 100 * k), split(k)) for k in (1, 2))
+    page = show(explorer.compare_runs(a, b, out=tmp_path).files[-1])
     assert "launch" in page.locator("#points th").all_text_contents()
     for width in WIDTHS:
         resize(page, width)
