@@ -1,8 +1,10 @@
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from tests.paths import ROOT
@@ -29,7 +31,14 @@ def test_the_documented_script_admits_only_its_own_job(tmp_path):
         free.bind(("127.0.0.1", 0))
         script = script.replace("8786", str(free.getsockname()[1]))
     variables = {"SLURM_NTASKS": "1", "ASK": ASK, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    command = ["bash", "-ec", MACHINE + script]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=90)
-    assert (done.returncode, done.stdout) == (0, "refused 1\n"), done.stderr
+    command, out, err = ["bash", "-ec", MACHINE + script], tmp_path / "out", tmp_path / "err"
+    with out.open("w") as stdout, err.open("w") as stderr:
+        options = {"cwd": tmp_path, "env": os.environ | variables, "stdout": stdout, "stderr": stderr}
+        job = subprocess.Popen(command, start_new_session=True, **options)
+    try:
+        status = job.wait(timeout=90)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(job.pid, signal.SIGKILL)  # as Slurm does when a job ends: a worker may outlast its scheduler
+    assert (status, out.read_text()) == (0, "refused 1\n"), err.read_text()
     assert not list(tmp_path.glob("dask-keys-*"))

@@ -14,9 +14,9 @@ OVERLAPS = """() => {
     const outside = boxes.filter(({box}) => box.left < 0 || box.right > innerWidth).map((each) => [each]);
     return [...pairs, ...outside].map((each) => each.map(({text}) => text));
 }"""
-CUT_CELLS = """() => [...document.querySelectorAll(".scroll :is(th, tr:nth-child(-n + 30) td)")].filter((cell) => {
-    const [own, frame] = [cell, cell.closest(".scroll")].map((each) => each.getBoundingClientRect());
-    return own.right > Math.min(frame.right, innerWidth) || cell.scrollWidth > cell.clientWidth + 1;
+CUT_CELLS = """(frame) => [...frame.querySelectorAll("th, tr:nth-child(-n + 30) td")].filter((cell) => {
+    const [own, room] = [cell, frame].map((each) => each.getBoundingClientRect());
+    return own.right > Math.min(room.right, innerWidth) || cell.scrollWidth > cell.clientWidth + 1;
 }).map((cell) => cell.textContent)"""
 FITTED = """() => [...document.querySelectorAll(".js-plotly-plot")].every((x) => x.layout.width === x.clientWidth)"""
 
@@ -29,6 +29,17 @@ def resize(page, width):
     page.set_viewport_size({"width": width, "height": 900})
     settle(page)
     assert page.evaluate(FITTED)
+
+
+def cut_cells(page):
+    """The cells that a reader who scrolls down the page would not see whole."""
+    cut = []
+    for frame in page.locator(".scroll").all():
+        frame.evaluate("(frame) => frame.scrollIntoView()")
+        settle(page)
+        settle(page)
+        cut += frame.evaluate(CUT_CELLS)
+    return cut
 
 
 def draw_every_map(page):

@@ -18,9 +18,9 @@ from explorer.report.page.run import results_section
 from tests import made
 from tests.paths import DATA, RUNS
 from tests.report.browser import (
-    CUT_CELLS,
     OVERLAPS,
     WIDTHS,
+    cut_cells,
     draw_every_map,
     is_on_top,
     point_at,
@@ -179,7 +179,7 @@ def test_no_column_of_a_wide_table_is_out_of_sight_and_it_prints_whole(show):
     assert [each for each in headings if "_" in each] == []
     for width in WIDTHS:
         resize(page, width)
-        assert page.evaluate(CUT_CELLS) == [], width
+        assert cut_cells(page) == [], width
         assert page.locator("#cliffs .cards").count() == (width < 1366)
     page.emulate_media(media="print")
     resize(page, 980)  # Letter, on its side

@@ -14,7 +14,7 @@ from tests import made
 from tests.cliffs.test_launches import made as measured
 from tests.cliffs.test_launches import split, traced
 from tests.paths import ROOT
-from tests.report.browser import CUT_CELLS, PIXEL, WIDTHS, resize, settle, shown_range
+from tests.report.browser import PIXEL, WIDTHS, cut_cells, resize, settle, shown_range
 
 CURED = ROOT / "analysis" / "cured"
 
@@ -40,7 +40,7 @@ def test_the_cliffs_that_went_are_listed_and_every_column_and_the_figure_can_be_
     assert page.locator("#verdicts .mark").count() == page.locator("#verdicts .mark.gain").count() > 0
     for width in (1366, 420):
         resize(page, width)
-        assert page.evaluate(CUT_CELLS) == [], width
+        assert cut_cells(page) == [], width
         assert page.locator("#cliffs .scroll").bounding_box()["width"] > 0.9 * min(width, 1344)
         assert page.locator("#cliffs img").bounding_box()["width"] > 880  # at which 9 points are 9 pixels
         assert page.evaluate("document.documentElement.scrollWidth") == width
@@ -52,7 +52,7 @@ def test_a_changed_launch_is_in_sight(show, tmp_path):
     assert "launch" in page.locator("#points th").all_text_contents()
     for width in WIDTHS:
         resize(page, width)
-        assert page.evaluate(CUT_CELLS) == [], width
+        assert cut_cells(page) == [], width
 
 
 def test_a_comparison_of_maps_lists_their_cliffs(show, tmp_path):

@@ -13,7 +13,7 @@ from explorer.model.version import __version__
 from explorer.report.page.parts import Page
 from explorer.report.text import printable
 
-SCRIPTS = ("ticks.js", "plots.js", "scales.js", "maps.js", "tables.js")
+MAP_SCRIPTS = ("ticks.js", "plots.js", "scales.js", "maps.js")
 
 
 def render(page: Page) -> str:
@@ -25,12 +25,13 @@ def render(page: Page) -> str:
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    maps = [get_plotlyjs(), *map(_asset, MAP_SCRIPTS)] if any(section.atlas for section in page.sections) else []
     return environment.from_string(_asset("page.html")).render(
         page=page,
         base64=base64.b64encode,
         version=__version__,
         style=Markup(_asset("page.css")),
-        scripts=[Markup(script) for script in (get_plotlyjs(), *map(_asset, SCRIPTS))],
+        scripts=[Markup(script) for script in (*maps, _asset("tables.js"))],
     )
 
 

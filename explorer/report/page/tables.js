@@ -29,13 +29,12 @@ async function copyCommand(button) {
 // A table that is too wide even with its text wrapped becomes a list of cards, so no column is out of sight.
 function fitTables() {
   for (const frame of document.querySelectorAll(".scroll")) {
+    if (frame.firstChild.checkVisibility?.({ contentVisibilityAuto: true }) === false) continue;
     frame.classList.remove("cards");
     frame.classList.toggle("cards", frame.scrollWidth > frame.clientWidth);
   }
 }
-
-addEventListener("resize", fitTables);
-fitTables();
+for (const event of ["load", "resize", "contentvisibilityautostatechange"]) addEventListener(event, fitTables, true);
 document.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));
   else if (target.matches("[data-copy]")) copyCommand(target);
