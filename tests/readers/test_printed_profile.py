@@ -47,6 +47,10 @@ def test_operators_ranges_and_copies_are_no_kernels(read, more):
     assert not any("row_limit" in note for note in kernels.notes)
 
 
+def test_a_table_that_was_copied_from_a_web_page_reads_the_same(read):
+    assert read(printed(ROWS).replace(" ", "\xa0")) == read(printed(ROWS))
+
+
 def test_a_table_of_the_first_rows_says_what_share_it_has(read):
     assert "The rows have 50% of the GPU's time: row_limit=-1 prints the rest." in read(printed(ROWS, "7.000ms")).notes
 

@@ -11,7 +11,7 @@ _ONE_TYPE = (
     r"(?:[\w.]*\.|\w+::k?|c_)?(?:(?:[bctx]?fp?|b?float|complex|u?int|[ius])(?:4|8|16|32|64|128)|f?e\dm\d|half|float"
     r"|double|single|(?:cuda|hip)_[rc]_\d+[a-z]+|(?:cu|hip)blas_compute)(?:_\w+|fn|fnuz)?"
 )
-_ARROW, _TIMES = re.compile(r"\s*(?:→|[-=]+>| to )\s*"), re.compile(r"\s*[×*@]\s*| x ")
+_ARROW, _TIMES = re.compile(r"\s*(?:→|[-=]+>| to )\s*"), re.compile(r"\b\s*[×*@]\s*\b| x ")
 TYPE = re.compile(rf"(?i){_ONE_TYPE}(?::\w+|(?:(?:\W+| to | x ){_ONE_TYPE})+\W*|\s*\(.*)?")
 LAYOUT = re.compile(r"(?i)[nt]\W*[nt]|[rc]{3}")
 TRANSPOSE = re.compile(r"(?i)(?:\w+blas_op(?:eration)?_)?[nt]|\w+blas_op_c|(?:\w+::)*(row|col)(?:umn)?(?:[\W_]?major)?")

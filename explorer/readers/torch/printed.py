@@ -7,7 +7,7 @@ from explorer.readers.nsys import report_cells as cells
 from explorer.readers.source import Source
 from explorer.readers.totals import Totals
 
-_HEADER = re.compile(r"\bName\s.*Self CPU %\s.*# of Calls")
+_HEADER = re.compile(r"\bName\s.*Self\sCPU\s%\s.*#\sof\sCalls")
 _TIME = r"(\d+\.\d+[num]?s)\s+"
 _SHARE = r"\S+\s+"
 _MEMORY = r"(?:-?[\d.]+ [KMGT]?[bB]\s+)*"
@@ -23,7 +23,7 @@ def recognises(source: Source) -> bool:
 
 def read_kernels(source: Source) -> Kernels:
     with source.open_text(cells.LIMIT, "a profiler's report") as file:
-        tables = _HEADER.split(file.read())[1:]
+        tables = _HEADER.split(file.read().replace("\xa0", " "))[1:]  # as when it was copied from a web page
     table = next((each for each in tables if _TOTAL.search(each)), tables[0])
     lines = [line for line in table.split("Self CPU time total")[0].split("\n")[1:] if not cells.is_blank(line)]
     rows = [(x[1], _us(x[3]), _us(x[5]), int(x[8])) for line in lines if (x := _ROW.fullmatch(line[:2000]))]
