@@ -9,6 +9,9 @@ EXTRA := $(EXTRA)
 # A stamp is written only when its step has succeeded, so an interrupted set-up is done again.
 BASE := $(VENV)/.ready-$(or $(EXTRA),base)
 
+# VENV_READY=yes takes .venv as it is.
+with = $(if $(VENV_READY),,$(VENV)/.with-$(1))
+
 CPP = $(shell find explorer tests analysis -name '*.cpp' -o -name '*.hpp')
 
 .PHONY: run test test-gpu lint
@@ -16,7 +19,7 @@ CPP = $(shell find explorer tests analysis -name '*.cpp' -o -name '*.hpp')
 run: $(BASE)
 	$(BIN)/python -m explorer sweep batched --dim 5,10,20
 
-test: $(VENV)/.with-test
+test: $(call with,test)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # To use a Python that has PyTorch and the test packages already: make test-gpu GPU_PYTHON=python3
@@ -26,7 +29,7 @@ test-gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),$(VENV)/.with-test $(VENV)/
 	$(GPU_PYTHON) -m pytest tests/gpu -m "gpu and not exclusive" --numprocesses auto --maxprocesses 8 --dist worksteal; shared=$$?; \
 	$(GPU_PYTHON) -m pytest tests/gpu -m "gpu and exclusive" && exit $$shared
 
-lint: $(VENV)/.with-lint
+lint: $(call with,lint)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

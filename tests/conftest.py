@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 
 NO_DRIVER = "no NVIDIA driver"
 os.environ["XDG_CACHE_HOME"] = str(ROOT / "build" / "cache")  # so that no test reads or fills the user's own
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or idle threads take a quarter of each short process's time
 
 
 def pytest_collection_modifyitems(items):

@@ -1,11 +1,13 @@
 """Finds what C++ tests need to be compiled, and builds them."""
 
 import fcntl
+import re
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,14 @@ def link_flags(folder: Path | None = None) -> list[str]:
 
 def gxx(*arguments) -> str:
     return run("g++", include_flag(), "-std=c++17", *WARNINGS, "-isystem", toolkit() / "include", *arguments)
+
+
+def joined(sources, path: Path) -> Path:
+    """Write one file for several, since most of a compiler's time goes to the headers that all of them include."""
+    macros = {source: re.findall(r"^#define (\w+)", source.read_text(), re.MULTILINE) for source in sources}
+    lines = [[f'#include "{source}"', *(f"#undef {name}" for name in names)] for source, names in macros.items()]
+    path.write_text("\n".join(['#pragma GCC diagnostic ignored "-Wsubobject-linkage"', *chain(*lines), ""]))
+    return path
 
 
 def nvcc(*arguments) -> str:

@@ -45,9 +45,11 @@ def built(*flags: str) -> Path:
 
 
 def _build(folder, flags):
-    objects = {source.stem: folder / f"{source.stem}.o" for source in SOURCES.glob("*.cpp")}
-    for name, made in objects.items():
-        cxx.gxx(*flags, "-fPIC", "-c", SOURCES / f"{name}.cpp", "-o", made)
+    parts = {"driver": ("state", "driver", "memory", "streams"), "lt": ("lt",), "classic": ("classic",)}
+    objects = {name: folder / f"{name}.o" for name in parts}
+    for name, stems in parts.items():
+        source = cxx.joined([SOURCES / f"{stem}.cpp" for stem in stems], folder / f"{name}.cpp")
+        cxx.gxx(*flags, "-fPIC", "-c", source, "-o", objects[name])
 
     def link(name, parts, *needs):
         (script := folder / f"{name}.map").write_text(f"{name} {{ global: cu*; fake_*; local: *; }};")
@@ -56,7 +58,7 @@ def _build(folder, flags):
         return folder / name
 
     link("libfake.so", objects, "-Wl,-Bsymbolic")
-    driver = link("libcuda.so.1", ["state", "driver", "memory", "streams"])
+    driver = link("libcuda.so.1", ["driver"])
     for major in (12, 13):
         link(f"libcublas.so.{major}", ["classic"], link(f"libcublasLt.so.{major}", ["lt"], driver), driver)
 

@@ -1,6 +1,5 @@
 import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,11 +24,10 @@ def test_threads_graphs_and_many_plans_under_a_sanitizer(tmp_path, sanitizer):
     flags = (f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", "-g1")
     # The sanitizers look their own functions up with dlsym, so that hook stays out, and fopen's with it.
     sources = [path for path in build.sources() if path.suffix == ".cpp" and path.stem not in ("dlsym", "fopen")]
-    objects = [tmp_path / f"{path.stem}.o" for path in sources]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda source, made: cxx.gxx(*flags, "-fPIC", "-c", source, "-o", made), sources, objects))
+    whole = cxx.joined(sources, tmp_path / "whole.cpp")
     library, fakes = tmp_path / "libexplorer.so", built(*flags)
-    cxx.gxx(*flags, "-shared", *objects, f"-Wl,--version-script={build.FOLDER}/library/symbols.map", "-o", library)
+    symbols = f"-Wl,--version-script={build.FOLDER}/library/symbols.map"
+    cxx.gxx(*flags, "-fPIC", "-shared", whole, symbols, "-o", library)
     needs = [fakes / name for name in ("libcublas.so.13", "libcublasLt.so.13", "libcuda.so.1")]
     cxx.gxx(
         *flags,

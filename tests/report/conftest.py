@@ -13,6 +13,7 @@ from explorer.report.page.run import run_page
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    "--renderer-process-limit=1",
 ]
 
 
@@ -48,7 +49,8 @@ def show(page, tmp_path):
         addresses.add(address)
         page.set_viewport_size({"width": 1366, "height": 900})
         page.emulate_media(media="screen")
-        page.goto("about:blank")  # or the same address would keep its history
+        if page.url.startswith(address):
+            page.goto("about:blank")  # or the same address would keep its history
         page.goto(address)
         return page
 

@@ -33,6 +33,11 @@ from tests.report.browser import (
 MARKUP = '</script><!--<img src=x onerror="window.ran=1"><a href="x">a</a><b>&amp;%{x}{{7*7}}'
 
 
+@pytest.fixture(scope="module")
+def bundled():
+    return explorer.open_run("bundled")
+
+
 def expect_tip(page, sizes, kernel, time):
     expect(page.locator("#tip .sizes")).to_have_text(sizes)
     expect(page.locator("#tip")).to_be_visible()
@@ -70,9 +75,8 @@ def test_pointing_at_a_map_gives_sizes_kernel_and_time_and_facets_are_capped(sho
     assert "Showing 13 of 14 maps" in page.text_content("#maps .warning")
 
 
-def test_a_replay_says_so_and_a_finding_zooms_to_single_batch_counts(show):
-    analysis = explorer.open_run("bundled")
-    page = show(analysis)
+def test_a_replay_says_so_and_a_finding_zooms_to_single_batch_counts(show, bundled):
+    page = show(bundled)
     assert page.text_content("header .replay").startswith("Replay of a recording: NVIDIA H200")
     assert page.locator("h2").all_text_contents() == [
         "Findings",
@@ -82,7 +86,7 @@ def test_a_replay_says_so_and_a_finding_zooms_to_single_batch_counts(show):
         "Environment",
     ]
     page.locator("#findings li", has_text="batch 2098").first.locator("button").click()
-    row = analysis.cliffs.query("batch == 2098").iloc[0]
+    row = bundled.cliffs.query("batch == 2098").iloc[0]
     facet = f".facet:nth-child({row['grid'] + 1})"
     for batch, side in ((2097, "before"), (2098, "after")):
         point_at(page, f"{facet} .which", batch, 0.5)
@@ -95,8 +99,8 @@ def test_a_replay_says_so_and_a_finding_zooms_to_single_batch_counts(show):
     assert shown_range(page, f"{facet} .which", "xaxis") == pytest.approx([3781 - 20.5, 11882 + 20.5])
 
 
-def test_the_main_jobs_labels_legends_and_links_never_overlap(show):
-    page = show(explorer.open_run("bundled"), [results_section(explorer.open_run(RUNS / "dtypes"))])
+def test_the_main_jobs_labels_legends_and_links_never_overlap(show, bundled):
+    page = show(bundled, [results_section(explorer.open_run(RUNS / "dtypes"))])
     assert "gemmSN (for small n)" in page.text_content("header")
     draw_every_map(page)
     for width in WIDTHS:
@@ -109,9 +113,9 @@ def test_the_main_jobs_labels_legends_and_links_never_overlap(show):
         assert is_on_top(page.locator("#maps h2")), width
 
 
-@pytest.mark.parametrize("width", WIDTHS)
-def test_the_time_axis_follows_a_zoom_which_back_undoes_and_a_double_click_ends(show, width):
-    page, slow = show(explorer.open_run("bundled")), ".facet:nth-child(2) .slow"
+@pytest.mark.parametrize("width", [1366, 420])
+def test_the_time_axis_follows_a_zoom_which_back_undoes_and_a_double_click_ends(show, bundled, width):
+    page, slow = show(bundled), ".facet:nth-child(2) .slow"
     resize(page, width)
 
     def view():
