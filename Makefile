@@ -20,7 +20,7 @@ run: $(BASE)
 	$(BIN)/python -m explorer sweep batched --dim 5,10,20
 
 test: $(call with,test)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # To use a Python that has PyTorch and the test packages already: make test-gpu GPU_PYTHON=python3
 GPU_PYTHON ?= $(BIN)/python

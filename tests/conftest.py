@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -22,6 +23,10 @@ def pytest_collection_modifyitems(items):
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason=NO_DRIVER))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the objects of PyTorch and transformers
 
 
 def _fail_if_skipped(report):
