@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shlex
 from contextlib import nullcontext
 from pathlib import Path
@@ -116,6 +117,14 @@ def test_a_sweeps_csv_reads_as_shapes(cli, sweep):
     Path("timed.csv").write_text(timed.out)
     columns = ("m", "n", "k", "batch", "kernel")
     assert rows(explorer.read_shapes("timed.csv"), *columns) == rows(table(timed), *columns)
+
+
+def test_the_column_option_that_a_refusal_shows_settles_it(cli):
+    Path("doubt.csv").write_text("m,n,k,launches seen\n8,8,8,7\n")
+    option = re.search("give (--column '.*?')", " ".join(cli("shapes doubt.csv", 2).err.split()))[1]
+    for command in ("shapes", "sweep workload --no-figures"):
+        assert list(table(cli(f"{command} doubt.csv {option} --format csv"))["count"]) == [7]
+    assert "must be FIELD=TITLE" in cli("shapes doubt.csv --column count", 2).err
 
 
 def test_a_config_without_tokens_is_bad_input(cli):
