@@ -98,13 +98,20 @@ def test_prefixes_and_brackets_do_not_hide_a_size(read, titles):
         ("Shape (M×N×K)", "8×16×32 (both projections)", {}),
         ("B×M×N×K", "4×8×16×32", {"batch": 4}),
         ("shape", "K=32 N=16 M=8", {}),
-        ("shape", "m8n16k32", {}),
+        ("Problem", "m8n16k32", {}),
+        ("m-n-k", "8-16-32", {}),
+        ("shape", "[4, 8, 32] @ [4, 32, 16]", {"batch": 4}),
         ("shape", "8x32 @ 32x16", {}),
         ("shape", "8x16x32 bf16 TN", {"dtype": "bf16", "layout": "TN"}),
     ],
 )
 def test_a_shape_cell_is_read_in_the_order_of_its_title(read, title, cell, fields):
     assert read(f"| {title} | ms |\n|---|---|\n| {cell} | 0.5 |\n").uses == [Use(problem(**fields))]
+
+
+def test_a_negative_size_in_a_shape_is_refused(read):
+    with pytest.raises(InputError, match="m is -1"):
+        read("| shape | ms |\n|-|-|\n| (-1, 16, 32) | 1 |\n")
 
 
 def test_a_cube_is_three_sizes_and_a_title_without_an_order_gets_a_note(read):
@@ -123,6 +130,7 @@ def test_operands_that_disagree_on_k_are_refused(read, text):
     ("title", "cell", "field", "use"),
     [
         ("launches seen", "7", "count", Use(problem(), 7)),
+        ("x per token", "×7", "count", Use(problem(), 7)),
         ("micro batch", "4", "batch", Use(problem(batch=4))),
         ("fused bias add", "True", "bias", Use(problem(epilogue="bias"))),
     ],

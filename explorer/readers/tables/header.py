@@ -29,7 +29,7 @@ _KIND = re.compile("d(ata)?type|type|precision|trans(posed?)?|layout")
 # An unused column could be one of these fields if its title has such a word, unless all its values match the second
 # pattern: those would give the default anyway, or cannot be that field.
 _DOUBTS = {
-    "count": ("counts?|cnt|n?calls|launches|occurrences|repeat|weight|layers|times|uses", r"1(\.0)?|.*[^\d ,.].*"),
+    "count": ("counts?|cnt|n?calls|launches|occurrences|repeat|weight|layers|times|uses|x", r"1(\.0)?|.*[^\d ,.×].*"),
     "batch": ("batch|batches|batchsize|bs|l|g|groups", r"[01](\.0)?|.*[^\d ,.].*"),
     "dtype": ("dtypes?|datatype", "(?i)(fp?|float)32"),
     "layout": ("layouts?|trans|transposed?|transposes", "(?i)n|nn|0|no|false"),

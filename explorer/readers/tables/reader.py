@@ -102,9 +102,7 @@ def _assumptions(table: Table, uses: list[Use], convention: str) -> Iterator[str
     yield _CONVENTIONS["stated" if is_stated else convention]
     if plain := [header.titles[at] for at, order in header.orders.items() if not order]:
         yield f"The title {plain[0]!r} gives no order, so it is m, n, k: --column mkn=TITLE gives another."
-    if inferred := [
-        f"{name} from {header.titles[header.columns[name]]!r}" for name in header.inferred if name not in SIZES
-    ]:
+    if inferred := [f"{x} from {header.titles[header.columns[x]]!r}" for x in header.inferred if x not in SIZES]:
         yield f"Read by their values: {', '.join(inferred)}."
     if not (dtypes := table.cells("dtype")):
         yield "No column gives the data type, so it is f32" + (" unless the shape names one." if header.orders else ".")

@@ -10,6 +10,8 @@ _LABELLED = re.compile(r"(?i)(?<![a-wyz])(batch|[bmnkl])\s*[=:]?\s*(\d+(?:[,.]\d
 _CUBE = re.compile(r"(\d[\d,.]*)(?:³|\^3|\*\*3)(?!\d)")
 _WORD = re.compile(r"(?<![\w.])[^\W\d][\w.]*")
 _OPERAND = re.compile(r"[^()\[\]@]+")
+_NUMBER = re.compile(r"-?\.?\d(?:.*\w)?")
+_PAIRS: dict[object, tuple[str, ...]] = {(2, 2): tuple("mkkn"), (3, 3): ("batch", *"mk", "batch", *"kn")}
 
 
 def read_shape(text: str, order: tuple[str, ...]) -> dict[str, str]:
@@ -20,11 +22,11 @@ def read_shape(text: str, order: tuple[str, ...]) -> dict[str, str]:
     if labelled.keys() >= set(order or "mnk"):
         return fields | labelled
     parts = _OPERAND.findall(_WORD.sub("", _TIMES.sub("×", _CUBE.sub(r"\1×\1×\1", text))))
-    split = [re.split("×" if "×" in part.strip("× ") else r"[×,;/_\s]", part) for part in parts]
-    operands = [sizes for part in split if (sizes := [x.strip(" ,:-–=") for x in part if re.search(r"\d", x)])]
+    split = [re.split("×" if "×" in part.strip("× ") else r"[×,;/_\s]|(?<=\d)-", part) for part in parts]
+    operands = [sizes for part in split if (sizes := [found[0] for x in part if (found := _NUMBER.search(x))])]
     sizes, distinct = [x for operand in operands for x in operand], tuple(dict.fromkeys(order or "mnk"))
     names = order if len(sizes) == len(order) else distinct
-    names = tuple("mkkn") if not order and list(map(len, operands)) == [2, 2] else names
+    names = names if order else _PAIRS.get(tuple(map(len, operands)), names)
     if len(sizes) != len(names):
         raise InputError(f"the shape is {text[:40]!r}, but must be the {len(names)} sizes {' x '.join(names)}")
     for name, size in zip(names, sizes, strict=True):

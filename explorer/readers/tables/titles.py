@@ -44,7 +44,7 @@ _NAMES = {name: name.replace("_", "") for name in (*FIELDS, "algo", "lends_algo"
 _FILLERS = "(?:dim|size|gemm|matmul|matrix|problem|num(?:ber)?|of|has|use|with|is|total|values?)*"
 _WORDED = {name: re.compile(f"{_FILLERS}({core}){_FILLERS}") for name, core in _NAMES.items()}
 _WORDED["groups"] = re.compile("(groups)")  # which lists the members of a grouped call, unlike `num_groups`
-_SHAPE = re.compile("(gemm|matmul|matrix|problem)?(shapes?|size|dim(ension)?s)")
+_SHAPE = re.compile("(gemm|matmul|matrix|problem)?(shapes?|size|dim(ension)?s)|problem")
 # Words that show a column to be about a kernel's configuration or a measurement.
 _OTHER = re.compile(
     "(thread)?block|tile|cta|warp|wave|thread|stage|cluster|inst|w?g?mma|split|swizzle|stride|grid|sm|cu|top|best|pad"

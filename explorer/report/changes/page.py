@@ -9,18 +9,9 @@ from explorer.report.glossary import families
 from explorer.report.page.parts import Note, Page, Picture, Section, Statement, columns, rows_left_out
 
 MAX_POINTS = 12
-_POINT_COLUMNS = {
-    **{name: name for name in (*LEADING, "verdict", "ratio")},
-    "us_a": "µs in A",
-    "us_b": "µs in B",
-    "count": "count",
-    "lost_us": "µs lost",
-    "kernel_a": "kernel in A",
-    "kernel_b": "kernel in B",
-    "launch_change": "launch",
-    "reason": "reason",
-    "label": "sweep",
-}
+_POINT_COLUMNS = {name: name for name in (*LEADING, "verdict", "ratio", "us_a", "us_b", "count", "lost_us", "kernel_a")}
+_POINT_COLUMNS |= {"kernel_b": "kernel_b", "launch_change": "launch", "reason": "reason", "label": "sweep"}
+_POINT_COLUMNS["lost_us"] = "µs lost"
 _CLIFF_COLUMNS = {"where": "where", "fate": "fate", "count": "cliffs", "factor_a": "factor_a", "factor_b": "factor_b"}
 _FATES = (
     "A cliff went only if B timed both of its points and has no jump there; without those times it is unknown. "
