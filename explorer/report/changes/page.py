@@ -9,9 +9,13 @@ from explorer.report.glossary import families
 from explorer.report.page.parts import Note, Page, Picture, Section, Statement, columns, rows_left_out
 
 MAX_POINTS = 12
-_POINT_COLUMNS = {name: name for name in (*LEADING, "verdict", "ratio", "us_a", "us_b", "count", "lost_us", "kernel_a")}
-_POINT_COLUMNS |= {"kernel_b": "kernel_b", "launch_change": "launch", "reason": "reason", "label": "sweep"}
-_POINT_COLUMNS["lost_us"] = "µs lost"
+_POINT_COLUMNS = {
+    **{name: name for name in (*LEADING, "verdict", "ratio", "us_a", "us_b", "count")},
+    "lost_us": "µs lost",
+    **{name: name for name in ("kernel_a", "kernel_b")},
+    "launch_change": "launch",
+    **{name: name for name in ("reason", "label")},
+}
 _CLIFF_COLUMNS = {"where": "where", "fate": "fate", "count": "cliffs", "factor_a": "factor_a", "factor_b": "factor_b"}
 _FATES = (
     "A cliff went only if B timed both of its points and has no jump there; without those times it is unknown. "
@@ -67,4 +71,6 @@ def _verdicts(comparison: Comparison) -> Section:
         )
         for row in words.worst(comparison, MAX_POINTS)
     ]
-    return Section("verdicts", "Verdicts", [*notes, *[Note(words.ORDER)][: len(statements)]], statements)
+    if statements:
+        notes.append(Note(words.ORDER))
+    return Section("verdicts", "Verdicts", notes, statements)

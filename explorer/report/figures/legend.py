@@ -53,7 +53,9 @@ def map_entries(analysis: Analysis, weights: Counter[int], grids: Iterable[int],
         found = np.concatenate([run.maps[x][analysis.maps.of_grid[x] == NO_KERNEL] for x in grids])
         statuses = sorted({run.selections[index].status for index in np.unique(found[found != UNPROBED])})
         entries.append(Entry(f"no kernel ({listed(statuses)})", (palette.NO_KERNEL,)))
-    return [*entries, *[Entry("not probed", (palette.UNKNOWN,))] * bool(weights[NOT_PROBED]), *bits_entries(analysis)]
+    if weights[NOT_PROBED]:
+        entries.append(Entry("not probed", (palette.UNKNOWN,)))
+    return [*entries, *bits_entries(analysis)]
 
 
 def bits_entries(analysis: Analysis) -> list[Entry]:
