@@ -54,6 +54,7 @@ def tune_plan(
     budget: float = DEFAULT_BUDGET_S,
     min_gain: float | None = None,
     split_k: bool | None = None,
+    emulation: bool | None = None,
     exhaustive: bool | None = None,
     one_algo: bool | None = None,
     ranges: bool = True,
@@ -83,7 +84,7 @@ def tune_plan(
     with locked(path):
         earlier = read_plan(path) if path.exists() else None
         entries = earlier.entries if earlier else ()
-        switches = {"split_k": split_k, "exhaustive": exhaustive, "one_algo": one_algo}
+        switches = {"split_k": split_k, "emulation": emulation, "exhaustive": exhaustive, "one_algo": one_algo}
         rules = rules_of(earlier.rules if earlier else Rules(), cache, min_gain, only, scratch, **switches)
         reading = ReadOptions(convention, (), tp, fused, as_run, columns_of(column))
         given = (files, shape, batch, tokens, reading, options)

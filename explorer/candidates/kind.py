@@ -42,6 +42,10 @@ class Kind(ABC, Generic[S]):
         """Return whether the kind has code for this GPU."""
         return True
 
+    def may_beat_the_ideal(self, pruner: Pruner) -> bool:
+        """Return whether it may win though the default call is at its type's roofline."""
+        return False
+
     def plain_algo(self, candidate: S) -> Algo | None:
         """Return the algo, if the candidate is nothing but that."""
         return None

@@ -89,11 +89,12 @@ def kernel_source(
     parameters: str,
     function: str = "run",
     is_architecture_specific: bool = False,
+    headers: tuple[str, ...] = (),
 ) -> KernelSource:
     """Return a kernel that calls `function` of the template's namespace, which is named as its file.
 
     `members` become a struct: a text is a type, and all else a constant. Only numbers and words of fixed tables go in.
-    `bounds` are the threads of a block, and the least blocks on an SM.
+    `bounds` are the threads of a block, and the least blocks on an SM. `headers` go before the template.
     """
     lines = [
         f"    using {name} = {value};"
@@ -102,7 +103,8 @@ def kernel_source(
         for name, value in members.items()
     ]
     body, space = "\n".join(lines), template.rpartition("/")[2].removesuffix(".cuh")
-    digest = hashlib.sha256(f"{_digest(template)} {function} {bounds} {parameters} {body}".encode()).hexdigest()
+    texts = (template_text("common.cuh"), *headers, template_text(template))
+    digest = hashlib.sha256(f"{_digest(texts)} {function} {bounds} {parameters} {body}".encode()).hexdigest()
     name = f"explorer_{stem}_h{digest[:12]}"
     arguments = ", ".join(each.rpartition(" ")[2].lstrip("*") for each in parameters.split(", "))
     definition = (
@@ -112,7 +114,7 @@ def kernel_source(
         f"    using namespace explorer_kernels::{space};\n"
         f"    {function}<{name}_problem>({arguments});\n}}\n"
     )
-    return KernelSource(name, _texts(template), definition, is_architecture_specific)
+    return KernelSource(name, texts, definition, is_architecture_specific)
 
 
 def _type_of(value: int) -> str:
@@ -124,11 +126,10 @@ def _literal(value: int) -> str:
 
 
 @cache
-def _texts(template: str) -> tuple[str, ...]:
-    folder = resources.files("explorer.candidates")
-    return tuple(folder.joinpath(name).read_text(encoding="utf-8") for name in ("common.cuh", template))
+def template_text(name: str) -> str:
+    return resources.files("explorer.candidates").joinpath(name).read_text(encoding="utf-8")
 
 
 @cache
-def _digest(template: str) -> str:
-    return hashlib.sha256("".join(_texts(template)).encode()).hexdigest()
+def _digest(texts: tuple[str, ...]) -> str:
+    return hashlib.sha256("".join(texts).encode()).hexdigest()

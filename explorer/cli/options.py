@@ -99,6 +99,7 @@ SEARCH: Flags = {
     "only": _flag("Search", "cublas", "Try algos alone: no generated kernel, and no recipe."),
     "scratch": _flag("Search", "SIZE", "The most device memory that a pick may need. Default: 512MiB."),
     "split_k": _switch("Search", "Try candidates that split k (default)."),
+    "emulation": _switch("Search", "Try f32 and c64 as sums of bf16 parts, on the tensor cores (default)."),
     "one_algo": _switch("Search", "One algo for a whole axis of tokens or batch counts."),
     "ranges": _switch("Search", "Cover a long axis, and what lies between a file's sizes, with ranges (default)."),
     "exhaustive": _switch("Search", "Try every configuration: minutes a problem."),

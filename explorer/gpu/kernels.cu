@@ -5,7 +5,7 @@ typedef long long i64;
 typedef unsigned long long u64;
 
 // The names F32, BF16 and so on stand before this file, from the table in model/dtypes.py.
-enum { UNIFORM, SIGNS, SPARSE_SIGNS, ONES, SCALES };
+enum { UNIFORM, SIGNS, SPARSE_SIGNS, ONES, SCALES, WIDE, ONE_HOT, POSITIVE };
 
 // A column-major operand; see Matrix in model/problem.py.
 #define MATRIX(x) void *x, i64 x##_type, i64 x##_rows, i64 x##_cols, i64 x##_ld, i64 x##_stride, i64 x##_batch
@@ -84,19 +84,30 @@ __device__ u64 hash(u64 seed, i64 entry, i64 row, i64 col) {
 
 __device__ double uniform(u64 bits) { return (i64)bits * 0x1p-63; }
 
+// An f32 with all of its 24 bits. It is from 2^-126 to 2^60, or else near the largest.
+__device__ float wide(u64 bits, bool is_huge) {
+    return __uint_as_float((bits & 0x807fffff) | (is_huge ? 254 : 1 + (bits >> 32) % 186) << 23);
+}
+
 // k runs along the rows if k_axis is 0 and along the columns if it is 1. From k_stop on, elements are zero.
 // SPARSE_SIGNS keeps about `terms` elements along k, the first and last few always among them.
+// WIDE has huge values in its first row or column. Of a real type, it and POSITIVE have an infinity in their last.
 extern "C" __global__ void fill(MATRIX(x), i64 mode, i64 seed, i64 k_axis, i64 k_stop, i64 terms) {
-    const i64 k = k_axis ? x_cols : x_rows;
+    const i64 k = k_axis ? x_cols : x_rows, lines = k_axis ? x_rows : x_cols;
     EACH(i, x_rows * x_cols * x_batch) {
         PLACE(x, i);
         const u64 bits = hash(seed, entry, row, col), more = mix(bits);
-        const i64 p = k_axis ? col : row;
+        const i64 p = k_axis ? col : row, line = k_axis ? row : col;
         double2 value = {uniform(bits), uniform(more)};
         if (mode == UNIFORM && (x_type == I8 || x_type == I32)) value.x *= 127;
         if (mode == SIGNS || mode == SPARSE_SIGNS) value = {value.x < 0 ? -1.0 : 1.0, value.y < 0 ? -1.0 : 1.0};
         if (mode == ONES) value = {1, 0};
         if (mode == SCALES) value = {0.625 + 0.375 * uniform(hash(seed, 0, row, col)), 0};  // alike in every entry
+        if (mode == WIDE) value = {wide(bits, line == 0), wide(more, line == 0)};
+        if (mode == ONE_HOT) value = {hash(seed, entry, line, 0) % k == p ? 1.0 : 0.0, 0};
+        if (mode == POSITIVE) value = {0.5 + 0.5 * value.x, 0.5 + 0.5 * value.y};
+        if ((mode == WIDE || mode == POSITIVE) && x_type == F32 && line > 1 && line == lines - 1 && p == 0)
+            value.x = __uint_as_float(0x7f800000);
         if (p >= k_stop || (mode == SPARSE_SIGNS && p >= 16 && p < k - 16 && (i64)(mix(more) % k) >= terms))
             value = {0, 0};
         store(x, x_type, at, value);

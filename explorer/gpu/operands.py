@@ -33,6 +33,9 @@ class Fill(IntEnum):
     SPARSE_SIGNS = 2
     ONES = 3
     SCALES = 4
+    WIDE = 5
+    ONE_HOT = 6
+    POSITIVE = 7
 
 
 @dataclass(frozen=True)

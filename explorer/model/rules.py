@@ -16,3 +16,4 @@ class Rules:
     one_algo: bool = False
     only: str = ""  # "cublas" tries algos alone
     scratch: int = DEFAULT_SCRATCH  # the most bytes that a pick may need beside the library's workspace
+    emulation: bool = True  # f32 may be multiplied as bf16 parts

@@ -96,6 +96,7 @@ class Program:
     steps: tuple[MatmulStep | LaunchStep, ...]
     scratch: int = 0  # in bytes
     cuts_k: bool = False  # its own kernels add up partial sums, be they of blocks, of warps or of threads
+    emulates: bool = False  # it multiplies f32 as narrower parts
 
     @property
     def matmuls(self) -> list[MatmulStep]:

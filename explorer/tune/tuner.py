@@ -62,7 +62,7 @@ class Tuner:
         began, problem, rules, pruner = time.perf_counter(), entry.problem, self.rules, self._pruner(entry)
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
-        if pruner.is_at_ideal() and not rules.one_algo:
+        if self._is_unbeatable(pruner) and not rules.one_algo:
             return replace(entry, verdict=KEEP_DEFAULT, reason=AT_IDEAL)
         for kind in self._kinds_for(problem):
             kind.search(pruner)
@@ -101,6 +101,9 @@ class Tuner:
         fault = fault_in(problem, candidate, self.device.environment)
         return Answer(status=EXCLUDED, reason=f"in this library, {fault}") if fault else None
 
+    def _is_unbeatable(self, pruner: Pruner) -> bool:
+        return pruner.is_at_ideal() and not any(x.may_beat_the_ideal(pruner) for x in self._kinds_for(pruner.problem))
+
     def _kinds_for(self, problem: Problem) -> list[Kind[Any]]:
         return [x for x in self._kinds if x.takes_groups == bool(problem.groups) and x.runs_on(self.target)]
 
@@ -111,7 +114,7 @@ class Tuner:
     def _first_kernels(self, entry: Entry) -> Iterator[Trial]:
         dry_run = DryRun(self._pruner(entry))
         for kind in self._kinds_for(entry.problem):
-            if kind.category == GENERATED and not dry_run.is_at_ideal():
+            if kind.category == GENERATED and not self._is_unbeatable(dry_run):
                 kind.search(dry_run)
         yield from dry_run.trials
 

@@ -19,7 +19,9 @@ from explorer.model.problem import Problem
 from explorer.model.trial import Trial
 from tests.fakes.worker import TARGET
 
-GENERATED, RECIPES = ("tall", "deep", "medium", "columns"), ("pad", "stagger", "fold", "rim", "parts")
+PIPELINED = ("emulated", "unaligned")
+GENERATED = ("tall", "shallow", "deep", "medium", "columns", *PIPELINED)
+RECIPES = ("pad", "stagger", "fold", "rim", "parts")
 SM_COUNT = 132
 # Each with whether its unfused product is wide.
 GRADIENTS = [
@@ -41,7 +43,7 @@ def random_trials(kind, count, seed, epilogues=True):
     rng, found = random.Random(f"{kind} {seed}"), []
     while len(found) < count:
         problem = _problem(rng, kind, epilogues)
-        settings = list(_settings(kind, problem))
+        settings = list(_settings(rng, kind, problem))
         rng.shuffle(settings)
         if fitting := next((each for each in settings if can_run(problem, each)), None):
             found.append(Trial(problem, fitting))
@@ -72,6 +74,13 @@ def _sizes(rng, kind):
     def side(most):
         return rng.choice([1, rng.randint(2, 9), rng.randint(2, most), rng.randint(2, most), min(most, 32)])
 
+    if kind in PIPELINED:
+        return side(700), side(700), side(900), rng.choice([1, 1, 3, rng.randint(1, 60)])
+    if kind == "shallow":
+        return rng.randint(17, 900), rng.randint(17, 900), side(64), rng.choice([1, 1, 5])
+    if kind == "tall" and rng.random() < 0.5:
+        long = rng.randint(64, 2000)
+        return *rng.choice([(long, side(40)), (side(40), long)]), side(40), 8192 // long + rng.randint(1, 9)
     if kind == "tall":
         long = rng.randint(8192, 12_000)
         return *rng.choice([(long, side(70)), (side(70), long)]), side(70), rng.choice([1, 1, 1, 2])
@@ -79,7 +88,7 @@ def _sizes(rng, kind):
         m = side(70)
         return m, rng.choice([m, side(70), side(300)]), rng.randint(2048, 50_000), rng.choice([1, 1, 1, 3])
     if kind == "medium":
-        return side(130), side(130), side(130), rng.randint(32, 70)
+        return side(130), side(130), side(rng.choice([130, 1000])), rng.randint(32, 70)
     if kind == "columns":
         return side(300), side(40), 8 * side(600), rng.choice([1, 1, 3])
     if kind == "parts":
@@ -91,13 +100,17 @@ def _sizes(rng, kind):
 
 def _problem(rng, kind, epilogues):
     sizes, dtype = _sizes(rng, kind), rng.choice(["f32", "f64", "c64", "c128", "f16", "bf16", "bf16"])
+    dtype = rng.choice(kind_named(kind).dtypes) if kind in PIPELINED else dtype
+    if kind in PIPELINED and rng.random() < 0.4:
+        unit = rng.choice([2, 4, 8])
+        sizes = (*(size + -size % unit for size in sizes[:3]), sizes[3])
     fields = {"dtype": dtype, "layout": rng.choice("NNTC") + rng.choice("NNTC")}
     fields |= {"alpha": rng.choice([1, 1, -2, 0.3]), "beta": rng.choice([0, 0, 1, -0.5])}
     if dtype in ("f16", "bf16") and rng.random() < 0.15:
         fields["out_dtype"] = "f32"
     if epilogues and dtype[0] != "c" and "out_dtype" not in fields and rng.random() < 0.3:
         fields |= {"api": "lt", "epilogue": rng.choice(["bias", "bias", "relu", "gelu-bias"])}
-    elif kind == "medium" and rng.random() < 0.2:
+    elif kind in ("medium", *PIPELINED) and rng.random() < 0.2:
         fields["api"] = "pointer-array"
     problem, spare = Problem(*sizes, **fields), [0, 0, 8] if kind in ("columns", "fold") else [0, 0, 0, 1, 3, 8]
     for letter, matrix in zip("abc", problem.matrices, strict=True):
@@ -109,7 +122,22 @@ def _problem(rng, kind, epilogues):
     return replace(problem, **fields)
 
 
-def _settings(kind, problem):
+def _pipelined(rng, kind):
+    """Far more varied than a search is: any width, few stages, and more splits than k has chunks."""
+    return kind_named(kind).settings(
+        x=rng.choice("AB"),
+        consumers=rng.choice([1, 2, 2, 3, 4]),
+        columns=8 * rng.randint(1, 32),
+        stages=rng.randint(2, 5),
+        splits=rng.choice([1, 1, 1, 2, 7]),
+        packs=rng.random() < 0.3,
+        uses_wgmma=kind == "emulated" or rng.random() < 0.75,
+    )
+
+
+def _settings(rng, kind, problem):
+    if kind in PIPELINED:
+        return [_pipelined(rng, kind) for _ in range(8)]
     if kind == "columns":
         return list(starmap(Columns, product((1, 3, 8, 16), (32, 96, 512), (False, True), (3, 8, 16))))
     if kind in GENERATED:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.pruner import Pruner
+from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import can_generate
 from explorer.candidates.tiled.search import search
 from explorer.candidates.tiled.source import Tiled, fits, program
@@ -19,13 +20,19 @@ from explorer.model.steps import Program
 
 T = TypeVar("T", bound=Tiled)
 
-MAX_SMALL_SIDE, MIN_LONG_SIDE, FEW = 128, 8192, 16
+MAX_SMALL_SIDE, MIN_LONG_SIDE, MAX_SHALLOW, FEW = 128, 8192, 64, 16
+MIN_TALL, MIN_RESULT = 64, 1 << 18  # of each matrix in a batch, and the elements of a large result
 MIN_DEPTH, MIN_DEPTH_IN_F32 = 2048, 512
-MIN_MEDIUM, MAX_MEDIUM, MIN_MEDIUM_BATCH = 33, 160, 32
+MIN_MEDIUM, MAX_MEDIUM, MAX_MEDIUM_DEPTH, MIN_MEDIUM_BATCH = 33, 160, 2048, 32
 
 
 @dataclass(frozen=True)
 class Tall(Tiled):
+    pass
+
+
+@dataclass(frozen=True)
+class Shallow(Tiled):
     pass
 
 
@@ -67,28 +74,50 @@ class _TiledKind(Kind[T]):
 
 
 class TallKind(_TiledKind[Tall]):
-    """Very many rows or columns times a small matrix. A block takes some of them, and all of k at once."""
+    """Very many rows or columns, in one matrix or a batch, times a small one. A block takes some, and all of k."""
 
     name, settings = "tall", Tall
 
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Tall]:
         short, long = sorted((problem.m, problem.n))
-        if long < MIN_LONG_SIDE or max(short, problem.k) > MAX_SMALL_SIDE:
+        if long < MIN_TALL or long * problem.batch < MIN_LONG_SIDE or max(short, problem.k) > MAX_SMALL_SIDE:
             return
         a_line = (short + problem.k) * problem.matrices[0].dtype.size
         on_threads = product((128, 256), (1, 2, 4, 8), (1, 2, 4, 8, 16), [False])
         on_warps = product((2, 4, 8), (1, 2, 4), (8, 16, 32, 64, 128), [True])
         for workers, parts, each, on_tensor_cores in (*on_threads, *on_warps):
             along = workers // parts
-            if (
-                along
-                and parts <= math.ceil(short / (16 if on_tensor_cores else 2))
-                and 4 << 10 <= along * each * a_line <= 96 << 10
-            ):
+            if not along or parts > math.ceil(short / (16 if on_tensor_cores else 2)) or along * each >= 2 * long:
+                continue
+            length = _even_share(long, along * each) if problem.batch > 1 else along * each
+            if 4 << 10 <= length * a_line <= 96 << 10:
                 if problem.n == long:
-                    yield Tall((short, along * each, problem.k), (parts, along, 1), on_tensor_cores)
+                    yield Tall((short, length, problem.k), (parts, along, 1), on_tensor_cores)
                 else:
-                    yield Tall((along * each, short, problem.k), (along, parts, 1), on_tensor_cores)
+                    yield Tall((length, short, problem.k), (along, parts, 1), on_tensor_cores)
+
+
+class ShallowKind(_TiledKind[Shallow]):
+    """A large result from a small k, where writing takes the time. A block has all of k, and writes whole words."""
+
+    name, settings = "shallow", Shallow
+
+    def choices(self, problem: Problem, sm_count: int) -> Iterator[Shallow]:
+        size = problem.matrices[0].dtype.size
+        is_large = min(problem.m, problem.n) > FEW and problem.m * problem.n * problem.batch >= MIN_RESULT
+        if not is_large or max(problem.m, problem.n) <= MAX_SMALL_SIDE or problem.k > MAX_SHALLOW:
+            return
+        rings = [(problem.k, 1), *[(16, 3)] * (problem.k > 32 and size > 2)]
+        for most_m, most_n, (depth, stages) in product((64, 128, 256, 512), (16, 32, 64, 128), rings):
+            m, n = _even_share(problem.m, most_m), _even_share(problem.n, most_n)
+            if not 8 << 10 <= m * n * size <= 64 << 10:
+                continue
+            for down, across in product(_counts(m, (16, 32, 64)), _counts(n, (16, 32, 64))):
+                if 4 <= down * across <= 16:
+                    yield Shallow((m, n, depth), (down, across, 1), True, stages)
+            for down, across in product(_counts(m, (2, 4, 8)), _counts(n, (4, 8, 16))) if size > 2 else ():
+                if 96 <= down * across <= 512 and down >= 16:
+                    yield Shallow((m, n, depth), (down, across, 1), False, stages)
 
 
 class DeepKind(_TiledKind[Deep]):
@@ -139,7 +168,10 @@ class MediumKind(_TiledKind[Medium]):
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Medium]:
         sizes = (problem.m, problem.n, problem.k)
         is_medium = max(sizes) >= MIN_MEDIUM or problem.epilogue != "none"
-        if problem.batch < MIN_MEDIUM_BATCH or not is_medium or max(sizes) > MAX_MEDIUM:
+        if problem.batch < MIN_MEDIUM_BATCH or not is_medium or max(problem.m, problem.n) > MAX_MEDIUM:
+            return
+        if problem.k > MAX_MEDIUM:
+            yield from self._long(problem) if problem.k <= MAX_MEDIUM_DEPTH else ()
             return
         m, size = problem.m, problem.matrices[0].dtype.size
         rings = [
@@ -156,6 +188,21 @@ class MediumKind(_TiledKind[Medium]):
                     yield Medium((m, n, depth), (down, across, 1), True, stages)
             for down, across in product(_counts(m, (4, 6, 8)), _counts(n, (4, 6, 8))) if size == 4 else ():
                 yield Medium((m, n, depth), (down, across, 1), False, stages)
+
+    def _long(self, problem: Problem) -> Iterator[Medium]:
+        """Yield settings for a longer k, which several warps may share."""
+        m, n, size = problem.m, problem.n, problem.matrices[0].dtype.size
+        rings = [(problem.k, 1), *((line // size, 3) for line in (128, 256, 512) if line // size < problem.k)]
+        for down, across, lanes, (depth, stages) in product(
+            _counts(m, (16, 32, 64)), _counts(n, (16, 32, 64)), (1, 2, 4, 8), rings
+        ):
+            if 2 <= down * across * lanes <= 16:
+                yield Medium((m, n, depth), (down, across, lanes), True, stages)
+
+
+def _even_share(side: int, most: int) -> int:
+    """Return the length of equal tiles, in whole words, that cover a side with as few as tiles of `most` would."""
+    return min(round_up(math.ceil(side / math.ceil(side / most)), 8), side)
 
 
 def _counts(side: int, shares: tuple[int, ...]) -> list[int]:

@@ -17,14 +17,14 @@ RANDOM_SAMPLES = 248
 _UNSCALED = (0, 1, 1, 0, 0)
 
 
-def samples_of(problem: Problem) -> NDArray[np.int64]:
+def samples_of(problem: Problem, count: int = RANDOM_SAMPLES) -> NDArray[np.int64]:
     """Return (batch entry, row, column) samples: corners of the first, last and chunk-end entries, then random."""
     entries = {0, problem.batch - 1, min(CHUNK - 1, problem.batch - 1), min(CHUNK, problem.batch - 1)}
     corners = [
         (entry, row, col) for entry in sorted(entries) for row in (0, problem.m - 1) for col in (0, problem.n - 1)
     ]
-    drawn = np.random.default_rng(0).integers(0, (problem.batch, problem.m, problem.n), (RANDOM_SAMPLES, 3))
-    drawn[: RANDOM_SAMPLES // 8, 0] = problem.batch - 1
+    drawn = np.random.default_rng(0).integers(0, (problem.batch, problem.m, problem.n), (count, 3))
+    drawn[: count // 8, 0] = problem.batch - 1
     samples = np.concatenate([np.array(corners), drawn])
     return np.ascontiguousarray(_in_members(problem, samples) if problem.groups else samples, dtype=np.int64)
 
@@ -84,8 +84,8 @@ def of_gradient(context: Context, problem: Problem, operands: Operands, samples:
 def _sums(context: Context, arguments: tuple[int, ...], samples: Any) -> Reference:
     sums = cupy.empty((len(samples), 3), cupy.float64)
     context.run("reference", *arguments, samples, sums, blocks=len(samples), threads=32)
-    (real, imaginary, squares), zeros = sums.get().T, np.zeros(len(samples), np.complex128)
-    return Reference(real + 1j * imaginary, np.sqrt(squares), zeros, zeros)
+    found, zeros = sums.get(), np.zeros(len(samples), np.complex128)
+    return Reference(found[:, :2].copy().view(np.complex128)[:, 0], np.sqrt(found[:, 2]), zeros, zeros)
 
 
 def _sampled(pointer: int, matrix: Matrix) -> tuple[int, ...]:

@@ -8,11 +8,13 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from explorer.candidates.kinds import program_of
 from explorer.gpu.context import Context, described
 from explorer.gpu.cublas.calls import Call, scalars_of
 from explorer.gpu.cublas.lt import Extras
 from explorer.gpu.operands import GUARD_BYTES, Arena, Fill, Operands, vector
 from explorer.gpu.picks import PickError
+from explorer.gpu.verify.emulation import EmulationCheck, without_scaling
 from explorer.gpu.verify.reference import gather, gradient_problem, of_gradient, of_product, samples_of
 from explorer.gpu.verify.tolerances import Inputs, Reference, expected, tolerance
 from explorer.model.dtypes import DTYPES
@@ -33,10 +35,18 @@ class Verifier:
         operands = self._arena.blank(trial.problem)
         with self._context.prepared(trial, operands.extras) as call:
             check = self.verify_call(trial.problem, operands, call)
-        if check.status != OK or trial.candidate is None or not trial.problem.beta:
+        problem, candidate = trial
+        if check.status != OK or candidate is None:
             return check
-        other = self._verify_other_ways(trial.problem, trial.candidate, operands)
+        other = self._verify_other_ways(problem, candidate, operands) if problem.beta else Check()
+        if other.status == OK and program_of(self._context.environment.target, problem, candidate).emulates:
+            other = self._verify_emulation(without_scaling(problem), candidate, operands)
         return check if other.status == OK else other
+
+    def _verify_emulation(self, problem: Problem, candidate: Candidate, operands: Operands) -> Check:
+        call = self._context.pick_call(problem, candidate, operands.extras)
+        with self._context.prepared(Trial(problem), operands.extras) as default:
+            return EmulationCheck(self._context, self._arena, problem, operands).verify(call, default)
 
     def _verify_other_ways(self, problem: Problem, candidate: Candidate, operands: Operands) -> Check:
         """Verify a pick that adds to C with its scalars on the device, and with C apart from D, as it serves both."""

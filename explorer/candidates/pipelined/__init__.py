@@ -1,0 +1,1 @@
+"""One tensor-core kernel for operands of any size and alignment, and the two kinds of problem that it serves."""

@@ -1,0 +1,85 @@
+"""f32 and c64 as sums of bf16 parts, and 16-bit GEMMs that the library's fast kernels cannot take."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from explorer.candidates.kind import GENERATED, Kind
+from explorer.candidates.pipelined.search import least_us, search
+from explorer.candidates.pipelined.source import HOPPER, Pipelined, fits, program, tile_of
+from explorer.candidates.pruner import Pruner
+from explorer.model.environment import Target
+from explorer.model.problem import MAX_ALIGNMENT, Problem
+from explorer.model.steps import Program
+
+T = TypeVar("T", bound=Pipelined)
+
+AMPERE = 80
+
+
+@dataclass(frozen=True)
+class Emulated(Pipelined):
+    pass
+
+
+@dataclass(frozen=True)
+class Unaligned(Pipelined):
+    pass
+
+
+class _PipelinedKind(Kind[T]):
+    category = GENERATED
+    dtypes: tuple[str, ...]
+
+    def fits(self, problem: Problem, candidate: T) -> bool:
+        return problem.dtype in self.dtypes and fits(problem, candidate)
+
+    def program(self, target: Target, problem: Problem, candidate: T) -> Program:
+        return program(target, problem, candidate)
+
+    def _tile(self, problem: Problem, candidate: T) -> str:
+        rows, columns, _ = tile_of(problem, candidate)
+        parts = f", k in {candidate.splits} parts" if candidate.splits > 1 else ""
+        return (f"{rows}×{columns}" if candidate.x == "A" else f"{columns}×{rows}") + parts
+
+
+class EmulatedKind(_PipelinedKind[Emulated]):
+    """Each f32 is split into three bf16, and six products of those run on the tensor cores."""
+
+    name, settings, dtypes = "emulated", Emulated, ("f32", "c64")
+
+    def runs_on(self, target: Target) -> bool:
+        return target.architecture == HOPPER
+
+    def search(self, pruner: Pruner) -> None:
+        if self._takes(pruner):
+            search(pruner, Emulated)
+
+    def may_beat_the_ideal(self, pruner: Pruner) -> bool:
+        return self._takes(pruner) and least_us(pruner, Emulated) < pruner.leader_us
+
+    def _takes(self, pruner: Pruner) -> bool:
+        """Return whether it is worth a search. A call that allows TF32 is faster as it is."""
+        return pruner.rules.emulation and pruner.problem.ceiling == "f32"
+
+    def fits(self, problem: Problem, candidate: Emulated) -> bool:
+        return candidate.uses_wgmma and super().fits(problem, candidate)
+
+    def label(self, problem: Problem, candidate: Emulated) -> str:
+        return f"{problem.dtype} as bf16 parts {self._tile(problem, candidate)}"
+
+
+class UnalignedKind(_PipelinedKind[Unaligned]):
+    name, settings, dtypes = "unaligned", Unaligned, ("f16", "bf16")
+
+    def runs_on(self, target: Target) -> bool:
+        return target.architecture >= AMPERE
+
+    def search(self, pruner: Pruner) -> None:
+        problem = pruner.problem
+        steps = (step for matrix in problem.matrices for step in (matrix.rows, matrix.stride * (problem.batch > 1)))
+        is_aligned = problem.alignment == MAX_ALIGNMENT and not any(step % 8 for step in steps)
+        if problem.dtype in self.dtypes and not is_aligned and not pruner.is_at_ideal():
+            search(pruner, Unaligned)
+
+    def label(self, problem: Problem, candidate: Unaligned) -> str:
+        return f"unaligned kernel {self._tile(problem, candidate)}"

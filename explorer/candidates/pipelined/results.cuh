@@ -1,0 +1,154 @@
+// From a consumer warpgroup's sums to D. A thread has two neighbouring rows of the tile, and of each eight real columns
+// two neighbours: sums[4 j + 2 i + e] is in row `row + i` and real column `8 j + 2 quad + e`.
+
+namespace explorer_kernels::pipelined {
+
+// Computes every sum that is not finite again, in plain f32. Inputs that are infinite, NaN or above 2^103 come here, and
+// so do sums above 2^80. `x` and `y` begin at the thread's first row and column.
+template <int Count, typename X, typename Y> __device__ void recompute(float (&sums)[Count], const X &x, const Y &y, int terms) {
+    using Sum = typename X::Element::Sum;
+    constexpr int columns = 2 / X::reals, group = 32;
+#pragma unroll 1
+    for (int j = 0; j < Count / 4; j++) {
+        Sum exact[2][columns] = {};
+        float *again = (float *)exact;
+        bool is_open = true;
+#pragma unroll 1
+        for (int start = 0; start < terms && is_open; start += group) {
+            is_open = false;  // NaN is final
+#pragma unroll
+            for (int i = 0; i < 4; i++) is_open |= !isfinite(sums[i]) && again[i] == again[i];
+            Sum some[2][columns] = {};
+#pragma unroll 4
+            for (int term = start; term < min(start + group, terms) && is_open; term++)
+#pragma unroll
+                for (int i = 0; i < 2 * columns; i++)
+                    add_product(some[i / columns][i % columns], x.value(min(i / columns, x.sides - 1), term),
+                                y.value(min(4 * columns * j + i % columns, y.sides - 1), term));
+#pragma unroll
+            for (int i = 0; i < 2 * columns; i++) add(exact[i / columns][i % columns], some[i / columns][i % columns]);
+        }
+        // Registers cannot be indexed at run time, so the array is rotated.
+#pragma unroll
+        for (int i = 0; i < 4; i++) again[i] = isfinite(sums[i]) ? sums[i] : again[i];
+#pragma unroll
+        for (int i = 0; i < Count; i++) sums[i] = i + 4 < Count ? sums[i + 4] : again[i + 4 - Count];
+    }
+}
+
+// What is left of D, or of the partial sums, from a warpgroup's first row and column of the tile on.
+template <typename P> struct Output {
+    using Out = typename P::Out;
+    using Sum = typename Out::Sum;
+    static constexpr int size = sizeof(Out), reals = sizeof(Sum) / 4, count = P::columns / 2;
+    static constexpr int lines = P::x_is_a ? P::columns / reals : 64, length = P::x_is_a ? 64 : P::columns / reals;
+    static constexpr int pitch = (length * size + 16) | 16, staging_bytes = size == 2 ? lines * pitch : 0;
+
+    Out *d;
+    const Out *c;
+    long long ld;
+    int first_m, m, n;  // its place along m, and how far D goes on
+    int thread;
+
+    __device__ int own_row() const { return thread / 32 * 16 + thread % 32 / 4 * 2; }
+    __device__ int own_column() const { return thread % 4 * 2 / reals; }
+    __device__ int own_m() const { return P::x_is_a ? own_row() : own_column(); }
+    __device__ int own_n() const { return P::x_is_a ? own_column() : own_row(); }
+
+    // Calls use(m, n, two sums) for each pair that is one complex value, or two neighbours along m. The place is counted
+    // from the thread's own.
+    template <typename Use> __device__ __forceinline__ static void each_pair(float (&sums)[count], Use use) {
+#pragma unroll
+        for (int j = 0; j < count / 4; j++)
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                float *four = sums + 4 * j;
+                if constexpr (!P::x_is_a) use(8 / reals * j, i, four[2 * i], four[2 * i + 1]);
+                else if constexpr (reals == 2) use(i, 4 * j, four[2 * i], four[2 * i + 1]);
+                else use(0, 8 * j + i, four[i], four[2 + i]);
+            }
+    }
+
+    // Applies alpha, beta and the epilogue. C may be D, so its loads overlap only if they all come before the stores.
+    __device__ void finish(float (&sums)[count], const Scalars &scalars, const void *bias) const {
+        const typename P::Factors factors(scalars);
+        const int rest_m = m - own_m(), rest_n = n - own_n();
+        const Out *own = c + own_n() * ld + own_m();
+        const auto finished = [&](Sum sum, int at_m, int at_n) {
+            Out old{};
+            if (factors.adds && at_m < rest_m && at_n < rest_n) old = own[at_n * ld + at_m];
+            return P::Epilogue::apply(factors.apply(sum, old), bias, first_m + min(own_m() + at_m, m - 1));
+        };
+        each_pair(sums, [&](int at_m, int at_n, float &one, float &other) {
+            if constexpr (reals == 2) {
+                const Sum sum = finished({one, other}, at_m, at_n);
+                one = sum.re, other = sum.im;
+            } else {
+                one = finished(one, at_m, at_n), other = finished(other, at_m + 1, at_n);
+            }
+        });
+    }
+
+    // Four or eight lanes together write whole sectors.
+    __device__ void store(float (&sums)[count]) const {
+        const int rest_m = m - own_m(), rest_n = n - own_n();
+        Out *own = d + own_n() * ld + own_m();
+        each_pair(sums, [&](int at_m, int at_n, float one, float other) {
+            float *to = (float *)(own + at_n * ld + at_m);
+            if (at_m >= rest_m || at_n >= rest_n) return;
+            if constexpr (P::align_d >= 8) {
+                *(float2 *)to = {one, other};
+            } else {
+                to[0] = one;
+                if (at_m + 1 < rest_m) to[1] = other;
+            }
+        });
+    }
+
+    __device__ int skew(int line) const { return P::align_d == 16 ? 0 : (unsigned long long)(d + line * ld) & 15; }
+
+    // A 16-bit result goes through shared memory, where each line has its skew, and leaves in aligned 16-byte words.
+    __device__ void store(float (&sums)[count], char *staging, int barrier) const {
+        char *own[2];
+#pragma unroll
+        for (int i = 0; i < 2; i++) own[i] = staging + (own_n() + i) * pitch + skew(own_n() + i) + own_m() * size;
+        meet_at<warpgroup_threads>(barrier);
+        each_pair(sums, [&](int at_m, int at_n, float one, float other) {
+            char *to = own[at_n % 2] + at_n / 2 * 2 * pitch + at_m * size;
+            const unsigned pair = narrowed(one, other, d);
+            if constexpr (P::align_d >= 4) *(unsigned *)to = pair;
+            else ((unsigned short *)to)[0] = pair, ((unsigned short *)to)[1] = pair >> 16;
+        });
+        meet_at<warpgroup_threads>(barrier);
+
+        // Eight lanes take a line. Each has a word of every 128 bytes, and one element before and one after the words.
+        const int line = thread / 8, lane = thread % 8, bytes = min(m, length) * size, left = min(n, lines) - line;
+        const int head = min(-skew(line) & 15, bytes), tail = bytes - (bytes - head) % 16;
+        const char *from = staging + line * pitch + skew(line);
+        char *to = (char *)(d + line * ld);
+#pragma unroll
+        for (int down = 0; down < lines; down += 16, from += 16 * pitch, to += 16 * size * ld) {
+            if (down >= left) continue;
+#pragma unroll
+            for (int along = 0; along < length * size; along += 128)
+                if (const int at = head + 16 * lane + along; at < tail) copy<16>(to + at, from + at);
+            if constexpr (P::align_d < 16) {
+                if (const int at = size * lane; at < head) copy<size>(to + at, from + at);
+                if (const int at = tail + size * lane; at < bytes) copy<size>(to + at, from + at);
+            }
+        }
+    }
+
+    __device__ static unsigned narrowed(float one, float other, const Half *) {
+        unsigned pair;
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(other), "f"(one));
+        return pair;
+    }
+    __device__ static unsigned narrowed(float one, float other, const BFloat *) {
+        unsigned pair;
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(other), "f"(one));
+        return pair;
+    }
+};
+
+}  // namespace explorer_kernels::pipelined
