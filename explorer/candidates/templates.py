@@ -1,17 +1,20 @@
 """From a template and a problem's constants to a kernel's source."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
 
 from explorer.model.dtypes import COMPUTES, DTYPES, DType
-from explorer.model.problem import GEMM_APIS, GRADIENTS, Problem
+from explorer.model.problem import GEMM_APIS, GRADIENTS, MAX_ALIGNMENT, Matrix, Problem
 from explorer.model.steps import KernelSource
 
 MAX_SHARED_BYTES = 64 << 10  # what every GPU from Turing on gives a block
 
 GEMM_PARAMETERS = "const void *a, const void *b, const void *c, const void *bias, void *d, Scalars scalars"
+
+_IS_NOT_SM_90A = "!defined(__CUDA_ARCH_FEAT_SM90_ALL)"
 
 # In common.cuh.
 ELEMENTS = {
@@ -62,6 +65,13 @@ def strides(problem: Problem) -> dict[str, int | str]:
     return {"is_batched": problem.batch > 1, **dict(zip(("stride_a", "stride_b", "stride_d"), steps, strict=True))}
 
 
+def column_alignment(problem: Problem, matrix: Matrix) -> int:
+    """Return the bytes, up to 16, that divide the address and the length of each of the matrix's columns."""
+    steps = (matrix.rows, matrix.ld, matrix.stride if problem.batch > 1 else 0)
+    start = matrix.dtype.size if problem.is_indirect else problem.align
+    return math.gcd(MAX_ALIGNMENT, start, *(step * matrix.dtype.size for step in steps))
+
+
 def sum_type(problem: Problem) -> DType:
     """Return the type in which generated kernels accumulate."""
     dtype = DTYPES[problem.dtype]
@@ -90,6 +100,7 @@ def kernel_source(
     function: str = "run",
     is_architecture_specific: bool = False,
     headers: tuple[str, ...] = (),
+    min_architecture: int = 0,
 ) -> KernelSource:
     """Return a kernel that calls `function` of the template's namespace, which is named as its file.
 
@@ -107,13 +118,19 @@ def kernel_source(
     digest = hashlib.sha256(f"{_digest(texts)} {function} {bounds} {parameters} {body}".encode()).hexdigest()
     name = f"explorer_{stem}_h{digest[:12]}"
     arguments = ", ".join(each.rpartition(" ")[2].lstrip("*") for each in parameters.split(", "))
+    signature = f"{name}({parameters.replace('Scalars', 'explorer_kernels::Scalars')})"
     definition = (
         f"namespace explorer_kernels::{space} {{\nstruct {name}_problem {{\n{body}\n}};\n}}\n\n"
         f"EXPLORER_KERNEL void __launch_bounds__({bounds[0]}, {bounds[1]})\n"
-        f"{name}({parameters.replace('Scalars', 'explorer_kernels::Scalars')}) {{\n"
+        f"{signature} {{\n"
         f"    using namespace explorer_kernels::{space};\n"
         f"    {function}<{name}_problem>({arguments});\n}}\n"
     )
+    if is_architecture_specific or min_architecture:
+        # An exported header is compiled for whatever its user names. The runtime passes over a kernel of one thread.
+        is_other = _IS_NOT_SM_90A if is_architecture_specific else f"__CUDA_ARCH__ < {10 * min_architecture}"
+        stub = f"EXPLORER_KERNEL void __launch_bounds__(1) {signature} {{}}"
+        definition = f"#if defined(__CUDA_ARCH__) && {is_other}\n{stub}\n#else\n{definition}#endif\n"
     return KernelSource(name, texts, definition, is_architecture_specific)
 
 

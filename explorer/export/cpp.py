@@ -48,7 +48,7 @@ def _notes(plan: StoredPlan, served: list[Served]) -> list[str]:
             not (entry.picks_in_use(plan.rules.min_gain) or entry.problem.groups) for entry in plan.entries
         ),
         "Grouped calls, which the header does not make": sum(bool(entry.problem.groups) for entry in plan.entries),
-        "Picks that compile only for this very GPU, as with nvcc -arch=sm_90a": sum(
+        "Picks that are used only if the header is compiled with nvcc -arch=sm_90a": sum(
             any(step.kernel.is_architecture_specific for step in each.guarded.program.launches) for each in generated
         ),
         "Picks that are generated kernels, and are used only where nvcc compiles the header": len(generated),

@@ -49,6 +49,9 @@ class Given(Enum):
     SCALARS = "alpha and beta, as the struct Scalars of candidates/common.cuh"
 
 
+Arguments = tuple[Place | Count | Given, ...]  # a count is passed as a long long
+
+
 @dataclass(frozen=True)
 class KernelSource:
     name: str  # it holds a digest of all the rest
@@ -63,7 +66,7 @@ class LaunchStep:
     grid: tuple[Count, ...]
     threads: int
     shared_bytes: int
-    arguments: tuple[Place | Count | Given, ...]  # a count is passed as a long long
+    arguments: Arguments
     # Programmatic dependent launch (PDL) may start it early, since it begins with await_previous_step of common.cuh.
     allows_pdl: bool = field(default=False, kw_only=True)
 

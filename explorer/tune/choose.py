@@ -11,6 +11,7 @@ from explorer.plans.values import Pick
 FINALISTS, MAX_ATTEMPTS = 15, 3
 LONG_US, LONG_FINALISTS = 500, 4  # the rough time of so long a call is hardly noisy
 CHOOSING_ROUNDS, REMEASURING_ROUNDS = 5, 15
+SCRATCH_FOR_A_PERCENT = 64 << 20  # a finalist must be 1% faster for each so many bytes that it takes from the program
 WITHIN = 1.3  # of the leader's rough time; a slower one cannot win on noise
 
 
@@ -29,7 +30,8 @@ def choose(pruner: Pruner, ranked: list[Candidate]) -> tuple[Pick | None, list[s
     for _ in range(MAX_ATTEMPTS):
         rivals = finalists(pruner, ranked)
         timings = device.time_interleaved(problem, rivals, cache, CHOOSING_ROUNDS) if rivals else []
-        order = [index for _, index in sorted((x.us, index) for index, x in enumerate(timings) if x.status == OK)]
+        ran = [index for index, x in enumerate(timings) if x.status == OK]
+        order = sorted(ran, key=lambda index: timings[index].us * _price_of_memory(pruner, rivals[index]))
         if timings and not order:
             rejected.append(f"timing {len(rivals)} finalists failed ({timings[0].status}: {timings[0].reason})")
             order = list(range(len(rivals)))  # one can take all down with it, so each is tried alone, in their order
@@ -41,6 +43,10 @@ def choose(pruner: Pruner, ranked: list[Candidate]) -> tuple[Pick | None, list[s
             rejected.append(f"{rivals[index].text} was turned down ({result.status}: {result.reason})")
         ranked = ranked[len(rivals) :]
     return None, rejected
+
+
+def _price_of_memory(pruner: Pruner, candidate: Candidate) -> float:
+    return 1 + program_of(pruner.target, pruner.problem, candidate).scratch / SCRATCH_FOR_A_PERCENT / 100
 
 
 def remeasure(device: TuningDevice, problem: Problem, candidate: Candidate, cache: str) -> Pick | Answer:

@@ -13,7 +13,7 @@ from explorer.candidates import kinds
 from explorer.candidates.kinds import MisfitError, program_of
 from explorer.candidates.tiled.kinds import Medium
 from explorer.cli.main import run
-from explorer.gpu.compiler import CompileError, compiled
+from explorer.gpu.compiler import compiled
 from explorer.gpu.worker.operations import Operations
 from explorer.model.cache import cache_folder
 from explorer.model.measurements import Timing
@@ -60,8 +60,9 @@ def test_a_wgmma_kernel_compiles_for_sm_90a_alone_and_its_source_is_cached(kind)
     kernel = program_of(TARGET, PROBLEM, Warpgroup()).launches[0].kernel
     assert b"sm_90a" in compiled(kernel, TARGET)
     assert "wgmma.mma_async" in (cache_folder("kernels") / f"{kernel.name}.cu").read_text()
-    with pytest.raises(CompileError, match="wgmma"):
-        compiled(replace(kernel, is_architecture_specific=False), TARGET)
+    stub = compiled(replace(kernel, is_architecture_specific=False), TARGET)
+    assert kernel.name.encode() in stub
+    assert len(stub) < len(compiled(kernel, TARGET))
 
 
 def test_it_is_picked_on_hopper_and_the_header_says_what_it_needs(kind, gpu, capsys):

@@ -27,7 +27,7 @@ def build_use_plan(folder, architecture, libraries=None):
 class Shim:
     """A plan's header as a library that Python can call. Its entries are named by their numbers."""
 
-    def __init__(self, stored, folder, fake=False):
+    def __init__(self, stored, folder, fake=False, architecture="native"):
         folder.mkdir(exist_ok=True)
         (folder / "plan.hpp").write_text(cpp.header(stored, list(served_by(stored)))[0])
         common = ["-shared", f"-I{folder}", "-o", folder / "shim.so"]
@@ -39,7 +39,7 @@ class Shim:
             cxx.nvcc(
                 "-x",
                 "cu",
-                "-arch=native",
+                f"-arch={architecture}",
                 "-Xcompiler=-fPIC,-fvisibility=hidden",
                 *common,
                 HERE / "shim.cpp",

@@ -28,6 +28,7 @@ KNOBS = (
     "check_status",
     "matmul_status",
     "old_code",
+    "stub_kernels",
     "old_driver",
 )
 _CONTEXTS = count(1)

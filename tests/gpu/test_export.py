@@ -8,6 +8,7 @@ import pytest
 import explorer
 from explorer import Problem
 from explorer.candidates.kinds import program_of
+from explorer.candidates.pipelined.kinds import Emulated
 from explorer.candidates.small.settings import first_settings
 from explorer.model.measurements import SIGNATURE_JOIN
 from explorer.model.rules import Rules
@@ -171,3 +172,15 @@ def test_for_1000_calls_near_a_plans_problems_python_and_the_header_choose_alike
     with capsys.disabled():
         print(f"\n{served} of 1000 calls were served")
     assert 200 < served < 800
+
+
+@pytest.mark.parametrize(("architecture", "pick"), [("sm_90a", 0), ("sm_90", None)])
+def test_a_wgmma_pick_is_used_only_where_the_header_is_compiled_for_it(torch, device, tmp_path, architecture, pick):
+    if device.environment.target.architecture != 90:
+        pytest.skip("needs Hopper")
+    problem = Problem(300, 200, 100)
+    entry = arrays.entry(problem, Emulated("B", 2, 160, 3, packs=True), name="0")
+    shim = header.Shim(arrays.stored_of(entry, environment=device.environment), tmp_path, architecture=architecture)
+    a, b, d = (torch.randint(-99, 99, shape, device="cuda").float() for shape in ((100, 300), (200, 100), (200, 300)))
+    assert shim.run(problem, a.data_ptr(), b.data_ptr(), d.data_ptr()) == pick
+    assert torch.equal(d, b @ a)

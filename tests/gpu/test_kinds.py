@@ -4,17 +4,19 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates import kinds
-from explorer.candidates.kinds import kind_named
+from explorer.candidates.kinds import kind_named, kind_of
 from explorer.candidates.tiled.kinds import Medium
 from explorer.model.trial import Trial
-from tests.candidates.random_trials import GENERATED, RECIPES, SM_COUNT, can_run, random_trials
+from tests.candidates.random_trials import GENERATED, PIPELINED, RECIPES, SM_COUNT, can_run, random_trials
 from tests.candidates.warpgroup.kind import PROBLEM, Warpgroup, WarpgroupKind
 
 pytestmark = pytest.mark.gpu
 
 
 def assert_right(operations, trials, least):
-    """The library may have no algo for a recipe's call, which is a refusal and no result."""
+    """A recipe whose call has no algo is refused, as is an emulation that is less exact than the default."""
+    if not (trials := [each for each in trials if kind_of(each.candidate).runs_on(operations.environment().target)]):
+        pytest.skip("the kind has no code for this GPU")
     checks = operations.verify(trials)
     failed = [(trial, x) for trial, x in zip(trials, checks, strict=True) if x.status not in ("ok", "refused")]
     assert not failed, f"{len(failed)} failed:\n" + "\n".join(map(str, failed[:6]))
@@ -25,6 +27,12 @@ def assert_right(operations, trials, least):
 @pytest.mark.parametrize("kind", [*GENERATED, *RECIPES])
 def test_250_random_problems_match_the_reference_and_write_nothing_else(operations, kind):
     assert_right(operations, random_trials(kind, 270, seed=1), least=250)
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+@pytest.mark.parametrize("kind", PIPELINED)
+def test_more_random_problems_on_the_pipelined_kernel(operations, kind, seed):
+    assert_right(operations, random_trials(kind, 270, seed), least=250)
 
 
 def test_a_kind_with_a_wgmma_instruction_is_right(operations, monkeypatch):

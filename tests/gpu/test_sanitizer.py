@@ -8,6 +8,7 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates.groups.batch import Batch
+from explorer.candidates.pipelined.kinds import Emulated, Unaligned
 from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.candidates.tiled.kinds import Medium
 from explorer.model.trial import Trial
@@ -23,7 +24,18 @@ def sample():
     kinds.append([trial for trial in random_groups(6, seed=2) if isinstance(trial.candidate, Batch)])
     kinds.append([Trial(problem, Unfuse(wide)) for problem, wide in GRADIENTS])
     prefetching = Trial(Problem(35, 40, 33, 265, "bf16"), Medium((35, 40, 33), (1, 2, 1), True))
-    return [prefetching, *(trial for trials in kinds for trial in sorted(trials, key=lambda x: x.problem.flops)[:2])]
+    # Each block has several tiles, so its stages and its output's staging are used again.
+    looping = [
+        Trial(Problem(131, 75, 200, 3, "bf16", "TN", sm_count=2), Unaligned("B", 1, 72, 2)),
+        Trial(Problem(136, 75, 200, 3, "f16", sm_count=2), Unaligned("B", 2, 48, 2, uses_wgmma=False)),
+        Trial(Problem(131, 75, 100, 3, sm_count=2), Emulated("A", 2, 32, 2, packs=True, stages_output=True)),
+        Trial(Problem(131, 75, 100, 3, "c64", "NC", sm_count=2), Emulated("B", 1, 64, 3, splits=2)),
+    ]
+    return [
+        prefetching,
+        *looping,
+        *(trial for trials in kinds for trial in sorted(trials, key=lambda x: x.problem.flops)[:2]),
+    ]
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -56,7 +56,6 @@ template <int Bytes> __device__ void fetch_or_zero(unsigned shared, const void *
 }
 
 template <int Threads> __device__ void meet_at(int barrier) { asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory"); }
-template <int Threads> __device__ void pass_by(int barrier) { asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(Threads) : "memory"); }
 
 // Gives each thread of the warpgroup so many registers, from the count that the kernel was launched with.
 template <int From, int To> __device__ void resize_registers() {

@@ -5,15 +5,14 @@ from typing import TypeVar
 
 from explorer.candidates.kind import GENERATED, Kind
 from explorer.candidates.pipelined.search import least_us, search
-from explorer.candidates.pipelined.source import HOPPER, Pipelined, fits, program, tile_of
+from explorer.candidates.pipelined.source import AMPERE, HOPPER, Pipelined, fits, program, tile_of
 from explorer.candidates.pruner import Pruner
+from explorer.candidates.templates import column_alignment
 from explorer.model.environment import Target
 from explorer.model.problem import MAX_ALIGNMENT, Problem
 from explorer.model.steps import Program
 
 T = TypeVar("T", bound=Pipelined)
-
-AMPERE = 80
 
 
 @dataclass(frozen=True)
@@ -76,8 +75,7 @@ class UnalignedKind(_PipelinedKind[Unaligned]):
 
     def search(self, pruner: Pruner) -> None:
         problem = pruner.problem
-        steps = (step for matrix in problem.matrices for step in (matrix.rows, matrix.stride * (problem.batch > 1)))
-        is_aligned = problem.alignment == MAX_ALIGNMENT and not any(step % 8 for step in steps)
+        is_aligned = all(column_alignment(problem, matrix) == MAX_ALIGNMENT for matrix in problem.matrices)
         if problem.dtype in self.dtypes and not is_aligned and not pruner.is_at_ideal():
             search(pruner, Unaligned)
 

@@ -32,7 +32,7 @@ template <typename Stored, bool IsAlongK, bool Conjugates, int Align> struct Ope
 
 // An f32 is exactly the sum of three bf16, if the last does not underflow. After this scaling none is even subnormal.
 // A value or a sum that overflows by it leaves a result that is not finite, and every such result is computed again.
-constexpr float input_scale = 0x1p24f, output_scale = 0x1p-48f;
+constexpr float input_scale = 0x1p24f;
 
 __device__ inline float times(float x, float by) {
     asm("mul.rn.f32 %0, %0, %1;" : "+f"(x) : "f"(by));
@@ -51,6 +51,9 @@ __device__ inline void split(unsigned &high, unsigned &middle, unsigned &low, fl
     low = __byte_perm(__float_as_uint(x), __float_as_uint(y), 0x7632);
 }
 
+// A consumer thread has two neighbouring rows. As lines of shared memory they lie eight apart, for the banks' sake.
+__device__ inline int paired_slot(int line) { return (line & ~15) + line % 16 / 2 + line % 2 * 8; }
+
 // X in shared memory. It moves in aligned 16-byte words, and each line lies as far into its first word as it does in
 // global memory. Lines that are eight apart have the same skew, so a thread works out only one or two.
 template <typename X, int Rows> struct Staged {
@@ -59,31 +62,24 @@ template <typename X, int Rows> struct Staged {
     static constexpr int pitch = length * X::size + ((X::is_along_k ? X::size > 2 : X::size == 8) ? 32 : 16);
     static constexpr int bytes = lines * pitch, steps = X::depth * X::reals / 16;
 
-    // A consumer thread has two neighbouring rows. As lines they are stored eight apart, for the banks' sake.
-    __device__ static int slot(int line) { return X::is_along_k ? (line & ~15) + line % 16 / 2 + line % 2 * 8 : line; }
+    __device__ static int slot(int line) { return X::is_along_k ? paired_slot(line) : line; }
 
-    // What precedes a line within its first word is read too. That lies in the same allocation, and is never used.
+    // Eight lanes take a line. What precedes it within its first word is read too: that lies in the same allocation, and
+    // is never used. Where a line has more than eight words, each copy of the eight lanes stays within one cache line,
+    // which makes the fewest requests.
     __device__ static void fetch(unsigned shared, const X &x, int thread) {
-        const int present = x.line_bytes(length);
-        {
-            const int line = thread / 8, word = thread % 8 * 16, skew = x.skew(line), left = x.lines() - line;
-            const char *from = x.first + line * x.pitch + (word - skew);
-            const unsigned to = shared + slot(line) * pitch + word;
+        constexpr int whole = length * X::size, reach = whole + (X::align < 16 ? 16 : 0), slack = reach > 128 ? 112 : 0;
+        const int line = thread / 8, skew = x.skew(line), left = x.lines() - line, present = x.line_bytes(length) + skew;
+        const char *from = x.first + line * x.pitch - skew;
+        const unsigned to = shared + slot(line) * pitch;
 #pragma unroll
-            for (int down = 0; down < lines; down += 16, from += 16 * x.pitch)
+        for (int down = 0; down < lines; down += 16, from += 16 * x.pitch) {
+            const int first = thread % 8 * 16 - ((unsigned)(unsigned long long)from & slack), rest = down < left ? present - first : 0;
 #pragma unroll
-                for (int along = 0; along < length * X::size; along += 128) {
-                    const int rest = present + skew - word - along, some = X::align == 16 ? (rest > 0) * 16 : max(min(rest, 16), 0);
-                    fetch_or_zero<16>(to + down * pitch + along, from + along, down < left ? some : 0);
-                }
-        }
-        if constexpr (X::align < 16) {
-#pragma unroll
-            for (int down = 0; down < lines; down += warpgroup_threads) {
-                const int line = down + thread, skew = x.skew(line), some = max(present + skew - length * X::size, 0);
-                if (line < lines)
-                    fetch_or_zero<16>(shared + slot(line) * pitch + length * X::size, x.first + line * x.pitch + (length * X::size - skew),
-                                      line < x.lines() ? some : 0);
+            for (int along = 0; along < reach + slack; along += 128) {
+                const bool is_inside = (along >= slack || first >= 0) && (along + 128 <= whole || first + along < whole + skew);
+                const int some = X::align == 16 ? (rest > along) * 16 : max(min(rest - along, 16), 0);
+                if (is_inside) fetch_or_zero<16>(to + first + (down * pitch + along), from + first + along, some);
             }
         }
     }

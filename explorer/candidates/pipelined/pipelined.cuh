@@ -17,7 +17,7 @@ template <typename P> struct Layout {
     using Y = Image<typename P::Y, P::columns, P::X::conjugates>;
     static constexpr int rows = 64 * P::consumers, columns = P::columns / P::Y::reals, depth = P::X::depth;
     static constexpr int x_at = P::stages * Y::bytes, staging_at = x_at + P::stages * X::bytes;
-    static constexpr int barriers_at = staging_at + P::consumers * Output<P>::staging_bytes;
+    static constexpr int barriers_at = staging_at + P::consumers * Drain<P>::staging_bytes;
     static constexpr bool converts = !P::is_packed && (P::Y::size > 2 || P::Y::align < 4);
     static_assert(barriers_at + 16 * P::stages == P::shared_bytes);
 };
@@ -87,13 +87,14 @@ template <typename P> __device__ void produce(const Call &call, char *memory, in
                 is_loading = true;
             }
             ring.empty().wait(ring.parity ^ 1);
-            if constexpr (P::is_packed) {
-                if (thread == 0) ring.full().arrive_with(memory + ring.stage * L::Y::bytes, image, L::Y::bytes);
-            } else if constexpr (!L::converts) {
-                L::Y::fetch(shared_address(memory) + ring.stage * L::Y::bytes, y, thread);
-            }
             L::X::fetch(shared_address(memory) + L::x_at + ring.stage * L::X::bytes, x, thread);
+            if constexpr (!P::is_packed && !L::converts) L::Y::fetch(shared_address(memory) + ring.stage * L::Y::bytes, y, thread);
             ring.full().arrive_after_copies();
+            if constexpr (P::is_packed) {
+                // The step before this one writes the images and nothing else, so X need not wait for it.
+                if (thread == 0) await_previous_step(), ring.full().arrive_with(memory + ring.stage * L::Y::bytes, image, L::Y::bytes);
+                __syncwarp();
+            }
             ring.advance();
             x = x.from(0, L::depth), y = y.from(0, L::depth), image += L::Y::bytes;
         }
@@ -134,12 +135,13 @@ template <int Count> __device__ void pin(unsigned (&values)[Count]) {
 }
 
 // Multiplies one chunk. In 16 bits it adds to the sums, and in parts it replaces them.
-template <typename P, int Parts, int Count>
-__device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Count], unsigned image, int consumer) {
+template <typename P, int Parts, int Count, typename Work>
+__device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Count], unsigned image, Work meanwhile) {
     using Y = typename Layout<P>::Y;
     if constexpr (is_void<typename P::Instruction>) {
 #pragma unroll
         for (int step = 0; step < Count / 4; step++) multiply_by_warps<P>(sums, x[0] + 4 * step, image, step);
+        meanwhile();
     } else {
         // The tensor cores truncate as they add, so the small products come first. The three smallest are left out.
         constexpr int of_x[] = {2, 0, 1, 1, 0, 0}, of_y[] = {0, 2, 1, 0, 1, 0}, first = Parts == 1 ? 5 : 0;
@@ -147,7 +149,6 @@ __device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Cou
 #pragma unroll
         for (int part = 0; part < Parts; part++) pin(x[part]);
         if constexpr (!P::is_packed) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-        if constexpr (P::turns) meet_at<2 * warpgroup_threads>(8 + consumer);
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
         for (int product = first; product < 6; product++)
@@ -158,7 +159,7 @@ __device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Cou
                 else P::Instruction::add(sums, x[of_x[product]] + 4 * step, y);
             }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-        if constexpr (P::turns) pass_by<2 * warpgroup_threads>(8 + (consumer + 1) % P::consumers);
+        meanwhile();
         asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
         pin(sums);
     }
@@ -170,7 +171,8 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
     constexpr int count = P::columns / 2, parts = P::X::parts;
     Ring<P::stages> ring{shared_address(memory + L::barriers_at)};
     const int row = 64 * consumer + thread / 32 * 16 + thread % 32 / 4 * 2, quad = thread % 4;
-    if (P::turns && consumer == P::consumers - 1) pass_by<2 * warpgroup_threads>(8);
+    Drain<P> drain;
+    const int drained_a_chunk = (Drain<P>::steps * P::splits - 1) / Tile<P>::chunks(call) + 1;
 
     for (unsigned number = blockIdx.x; number < Tile<P>::count(call); number += gridDim.x) {
         const Tile<P> tile(call, number);
@@ -182,7 +184,9 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
             float chunk[count];
             ring.full().wait(ring.parity);
             reader.read(fragments, memory + L::x_at + ring.stage * L::X::bytes);
-            multiply<P>(parts == 1 ? sums : chunk, fragments, shared_address(memory) + ring.stage * L::Y::bytes, consumer);
+            multiply<P>(parts == 1 ? sums : chunk, fragments, shared_address(memory) + ring.stage * L::Y::bytes, [&] {
+                if constexpr (P::stages_output) drain.advance(drained_a_chunk, call.ld_d);
+            });
             __syncwarp();
             if (thread % 32 == 0) ring.empty().arrive();
             ring.advance();
@@ -194,7 +198,7 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
         if constexpr (parts > 1) {
             float zero = 0;  // unless a sum is not finite
 #pragma unroll
-            for (int i = 0; i < count; i++) zero = fused(sums[i] = times(sums[i], output_scale), 0.0f, zero);
+            for (int i = 0; i < count; i++) zero = fused(sums[i] = times(sums[i], 1 / input_scale / input_scale), 0.0f, zero);
             if (zero != 0) {
                 const auto x = tile.x(call).from(row, 0);
                 const int terms = min(x.terms, (tile.end_chunk - tile.first_chunk) * L::depth);
@@ -213,9 +217,10 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
             if (typename P::Factors(scalars).adds) output.c = (const Out *)entry_of<P>(call.c, tile.entry, bytes) + corner;
             output.finish(sums, scalars, call.bias);
         }
-        if constexpr (sizeof(Out) == 2) output.store(sums, memory + L::staging_at + consumer * output.staging_bytes, 1 + consumer);
+        if constexpr (P::stages_output) output.stage(sums, drain, memory + L::staging_at + consumer * drain.staging_bytes, 1 + consumer);
         else output.store(sums);
     }
+    if constexpr (P::stages_output) drain.advance(drain.steps, call.ld_d);
 }
 
 // With P::splits above 1, `d` is scratch for that many packed partial sums of the whole batch.
@@ -233,7 +238,6 @@ __device__ void run(const void *x, const void *y, const void *c, const void *bia
         if constexpr (P::is_packed) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     __syncthreads();
-    if constexpr (P::is_packed) await_previous_step();
 
     const int warpgroup = __shfl_sync(~0u, threadIdx.x / warpgroup_threads, 0), thread = threadIdx.x % warpgroup_threads;
     if (warpgroup == 0) {

@@ -36,13 +36,67 @@ template <int Count, typename X, typename Y> __device__ void recompute(float (&s
     }
 }
 
+// Writes a warpgroup's results from shared memory to D in aligned 16-byte words, whatever D's alignment. It does so 16
+// lines at a time, while the tensor cores work on the next tile.
+template <typename P> struct Drain {
+    static constexpr int size = sizeof(typename P::Out), columns = P::columns / P::Y::reals;
+    static constexpr int lines = P::x_is_a ? columns : 64, length = P::x_is_a ? 64 : columns, steps = ceil_div(lines, 16);
+    static constexpr int unit = P::x_is_a || size == 2 ? 16 : 32, pitch = ceil_div(length * size + 16, unit) * unit | unit;
+    static constexpr int staging_bytes = P::stages_output ? lines * pitch : 0;
+
+    __device__ static int slot(int line) { return P::x_is_a ? line : paired_slot(line); }
+
+    // Of the thread's next line.
+    const char *from = nullptr;
+    char *to = nullptr;
+    int bytes = 0, lines_left = 0;
+
+    __device__ void begin(const char *staging, void *d, long long ld, int m, int n, int thread) {
+        const int line = thread / 8;
+        from = staging + slot(line) * pitch, to = (char *)d + line * ld * size;
+        bytes = min(m, length) * size, lines_left = min(n, lines) - line;
+    }
+
+    // Eight lanes take a line. Each has a word of every 128 bytes, and one element before and one after the words. The
+    // lanes' words begin with a sector, since the L2 is slow to write a part of one.
+    __device__ void advance(int most_steps, long long ld) {
+        const int lane = threadIdx.x % 8, head = P::align_d == 16 ? 0 : min(-(int)(unsigned long long)to & 15, bytes);
+        constexpr int slack = 16;
+        const int tail = bytes - (bytes - head) % 16;
+#pragma unroll 1
+        for (; most_steps > 0 && lines_left > 0; most_steps--, lines_left -= 16, from += 16 * pitch, to += 16 * size * ld) {
+            const int first = 16 * lane - ((unsigned)(unsigned long long)(to + head) & slack);
+#pragma unroll
+            for (int along = 0; along < length * size + slack; along += 128)
+                if (const int at = first + along; at >= 0 && head + at < tail) *(uint4 *)(to + head + at) = shifted((const uint4 *)(from + at), head);
+            if constexpr (P::align_d < 16) {
+                if (const int at = size * lane; at < head) copy<size>(to + at, from + at);
+                if (const int at = tail + size * lane; at < bytes) copy<size>(to + at, from + at);
+            }
+        }
+        __syncwarp();
+    }
+
+    // The 16 bytes that begin so many bytes into two words.
+    __device__ static uint4 shifted(const uint4 *words, int by) {
+        if constexpr (P::align_d == 16) return words[0];
+        const uint4 one = words[0], other = words[1];
+        unsigned x[] = {one.x, one.y, one.z, one.w, other.x, other.y, other.z, other.w};
+#pragma unroll
+        for (int i = 0; i < 6; i++) x[i] = by & 8 ? x[i + 2] : x[i];
+#pragma unroll
+        for (int i = 0; i < 5 && P::align_d < 8; i++) x[i] = by & 4 ? x[i + 1] : x[i];
+#pragma unroll
+        for (int i = 0; i < 4 && P::align_d < 4; i++) x[i] = __funnelshift_r(x[i], x[i + 1], 8 * by);
+        return {x[0], x[1], x[2], x[3]};
+    }
+};
+
 // What is left of D, or of the partial sums, from a warpgroup's first row and column of the tile on.
 template <typename P> struct Output {
     using Out = typename P::Out;
     using Sum = typename Out::Sum;
     static constexpr int size = sizeof(Out), reals = sizeof(Sum) / 4, count = P::columns / 2;
-    static constexpr int lines = P::x_is_a ? P::columns / reals : 64, length = P::x_is_a ? 64 : P::columns / reals;
-    static constexpr int pitch = (length * size + 16) | 16, staging_bytes = size == 2 ? lines * pitch : 0;
 
     Out *d;
     const Out *c;
@@ -72,6 +126,9 @@ template <typename P> struct Output {
     // Applies alpha, beta and the epilogue. C may be D, so its loads overlap only if they all come before the stores.
     __device__ void finish(float (&sums)[count], const Scalars &scalars, const void *bias) const {
         const typename P::Factors factors(scalars);
+        if constexpr (!P::has_epilogue && !P::Factors::may_add && reals == 1) {
+            if (factors.alpha == 1) return;
+        }
         const int rest_m = m - own_m(), rest_n = n - own_n();
         const Out *own = c + own_n() * ld + own_m();
         const auto finished = [&](Sum sum, int at_m, int at_n) {
@@ -105,38 +162,18 @@ template <typename P> struct Output {
         });
     }
 
-    __device__ int skew(int line) const { return P::align_d == 16 ? 0 : (unsigned long long)(d + line * ld) & 15; }
-
-    // A 16-bit result goes through shared memory, where each line has its skew, and leaves in aligned 16-byte words.
-    __device__ void store(float (&sums)[count], char *staging, int barrier) const {
-        char *own[2];
-#pragma unroll
-        for (int i = 0; i < 2; i++) own[i] = staging + (own_n() + i) * pitch + skew(own_n() + i) + own_m() * size;
+    // Leaves the results in shared memory for the drain, once that has written the last tile's.
+    __device__ void stage(float (&sums)[count], Drain<P> &drain, char *staging, int barrier) const {
+        drain.advance(drain.steps, ld);
         meet_at<warpgroup_threads>(barrier);
+        char *own = staging + drain.slot(own_n()) * drain.pitch + own_m() * size;
         each_pair(sums, [&](int at_m, int at_n, float one, float other) {
-            char *to = own[at_n % 2] + at_n / 2 * 2 * pitch + at_m * size;
-            const unsigned pair = narrowed(one, other, d);
-            if constexpr (P::align_d >= 4) *(unsigned *)to = pair;
-            else ((unsigned short *)to)[0] = pair, ((unsigned short *)to)[1] = pair >> 16;
+            char *to = own + drain.slot(at_n) * drain.pitch + at_m * size;
+            if constexpr (size == 2) *(unsigned *)to = narrowed(one, other, d);
+            else *(float2 *)to = {one, other};
         });
         meet_at<warpgroup_threads>(barrier);
-
-        // Eight lanes take a line. Each has a word of every 128 bytes, and one element before and one after the words.
-        const int line = thread / 8, lane = thread % 8, bytes = min(m, length) * size, left = min(n, lines) - line;
-        const int head = min(-skew(line) & 15, bytes), tail = bytes - (bytes - head) % 16;
-        const char *from = staging + line * pitch + skew(line);
-        char *to = (char *)(d + line * ld);
-#pragma unroll
-        for (int down = 0; down < lines; down += 16, from += 16 * pitch, to += 16 * size * ld) {
-            if (down >= left) continue;
-#pragma unroll
-            for (int along = 0; along < length * size; along += 128)
-                if (const int at = head + 16 * lane + along; at < tail) copy<16>(to + at, from + at);
-            if constexpr (P::align_d < 16) {
-                if (const int at = size * lane; at < head) copy<size>(to + at, from + at);
-                if (const int at = tail + size * lane; at < bytes) copy<size>(to + at, from + at);
-            }
-        }
+        drain.begin(staging, d, ld, m, n, thread);
     }
 
     __device__ static unsigned narrowed(float one, float other, const Half *) {

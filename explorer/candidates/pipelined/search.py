@@ -18,6 +18,7 @@ from explorer.candidates.pipelined.source import (
     registers,
     shared_bytes,
     sides,
+    stages_output,
     tile_of,
     tiles_in,
 )
@@ -32,6 +33,7 @@ HOPELESS = 1.5  # of the leader's time, by the model or as measured
 CLOCKS_A_US, BYTES_A_US, L2_BYTES_A_US = 1700, 4e6, 7e6  # of an H200; they only rank settings
 KERNEL_US, FURTHER_KERNEL_US = 3.5, 2
 MIN_CHUNKS_A_SPLIT = 4
+MAX_STAGED_BYTES = 2048  # along k. Beside more, a 32-bit output's stores hardly count
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
 
@@ -57,7 +59,7 @@ def _costs(pruner: Pruner, settings: type[T]) -> dict[T, float]:
 
 
 def _family(setting: Pipelined) -> tuple[object, ...]:
-    return setting.x, setting.consumers, setting.packs, setting.blocks
+    return setting.x, setting.consumers, setting.packs, setting.blocks, setting.stages_output
 
 
 def spread(ranked: list[T], count: int) -> list[T]:
@@ -66,7 +68,7 @@ def spread(ranked: list[T], count: int) -> list[T]:
     places = {}
     for place, each in enumerate(ranked):
         seen[_family(each)] = seen.get(_family(each), 0) + 1
-        places[each] = (place + 1) * seen[_family(each)] ** 2
+        places[each] = (place + 1) * seen[_family(each)]
     return sorted(ranked, key=places.__getitem__)[:count]
 
 
@@ -77,14 +79,16 @@ def choices(target: Target, problem: Problem, settings: type[T]) -> Iterator[T]:
         first = settings(x, consumers, 8, 2, 1, packs, blocks)
         of_x, of_y = sides(problem, first)
         is_oversized = ROWS_A_CONSUMER * (consumers - 1) >= of_x.size
-        if is_oversized or (packs and not (of_y.align < 16 or converts(of_y))) or (packs and target.architecture < 90):
+        if is_oversized or (packs and target.architecture < HOPPER):
             continue
         for columns in _widths(of_y.size * (1 + dtype.is_complex)):
             whole = replace(first, columns=columns)
             if not registers(problem, whole, can_resize=target.architecture == HOPPER):
                 break
-            for splits in _splits(target, problem, whole):
-                setting = replace(whole, splits=splits)
+            for splits, is_staged in product(_splits(target, problem, whole), (False, True)):
+                if is_staged and (splits > 1 or dtype.size == 2 or problem.k * dtype.size > MAX_STAGED_BYTES):
+                    continue
+                setting = replace(whole, splits=splits, stages_output=is_staged)
                 two, three = (shared_bytes(problem, replace(setting, stages=stages)) for stages in (2, 3))
                 room = (target.shared_bytes + 1024) // blocks - 1024
                 setting = replace(setting, stages=min(2 + (room - two) // (three - two), MAX_STAGES))
@@ -110,14 +114,16 @@ def estimate_us(target: Target, problem: Problem, setting: Pipelined) -> float:
     size, width, consumers = x.matrix.dtype.size, setting.columns, setting.consumers
     image, tiles = image_bytes(y, width), tiles_in(problem, setting)
 
-    # The clocks of one chunk are those of the busiest part: the tensor cores, shared memory, a consumer or the producer.
+    # A chunk takes the clocks of the busiest part: the tensor cores, shared memory, a consumer or the producer.
     multiply = max(width, 32) * (2 if size == 2 else 6)
     narrow = 0 if setting.packs else 16 // y.align - 1
     memory = consumers * (multiply / 2 + (200 if x.align < 4 else 130)) + image / 128 + narrow * width / 2
     consumer = multiply + (220 if size == 2 else 330 + width)
     producer = 100 + 60 * consumers + (0 if setting.packs else width * ((5 if converts(y) else 1) + narrow / 2))
     chunk = max(setting.blocks * max(consumers * multiply, memory), consumer, producer)
-    epilogue = 600 + 5 * width * consumers
+    # Whatever the producer loads gets in the others' way, and two stages hide little of it.
+    chunk = (0.9 * chunk + 0.35 * producer + 30 * consumers) * (1.15 if setting.stages == 2 else 1)
+    epilogue = 600 + (4 if stages_output(problem, setting) else 7) * width * consumers
     chunks = math.ceil(math.ceil(problem.k / depth) / setting.splits)
     waves = math.ceil(tiles / (target.sm_count * setting.blocks))
     busy_us = waves * (chunks * chunk + epilogue) / CLOCKS_A_US

@@ -1,6 +1,5 @@
 """One problem and its settings as an instance of pipelined.cuh."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -9,22 +8,34 @@ from explorer.candidates import templates
 from explorer.candidates.pipelined.instruction import wgmma
 from explorer.candidates.recipes.finish import can_finish, finish
 from explorer.candidates.rounding import round_up
-from explorer.candidates.templates import element, sum_type, template_text
-from explorer.model.dtypes import DTYPES
+from explorer.candidates.templates import column_alignment, element, sum_type, template_text
+from explorer.model.dtypes import DTYPES, DType
 from explorer.model.environment import Target
-from explorer.model.problem import CHUNK, MAX_ALIGNMENT, MAX_SIZE, Matrix, Problem
-from explorer.model.steps import BIAS, SCRATCH, A, B, C, Count, D, Given, KernelSource, LaunchStep, Place, Program
+from explorer.model.problem import CHUNK, MAX_SIZE, Matrix, Problem
+from explorer.model.steps import (
+    BIAS,
+    SCRATCH,
+    A,
+    Arguments,
+    B,
+    C,
+    Count,
+    D,
+    Given,
+    KernelSource,
+    LaunchStep,
+    Place,
+    Program,
+)
 
-HOPPER = 90
+AMPERE, HOPPER = 80, 90
 WARPGROUP, ROWS_A_CONSUMER = 128, 64
 CHUNK_BYTES = 128  # of k, in each row and column of a stage
 MAX_COLUMNS, MAX_CONSUMERS, MAX_STAGES = 256, 4, 8
 REGISTERS_AN_SM, MAX_REGISTERS = 65_536, 248
 _HEADERS = ("barriers", "operands", "results")
 _SIZES = ("rows", "columns", "k", "batch", "ld_x", "ld_y", "ld_d", "stride_x", "stride_y", "stride_d")
-_PARAMETERS = (
-    "const void *x, const void *y, const void *c, const void *bias, void *d, const void *images, Scalars scalars"
-)
+_POINTERS = "const void *x, const void *y, const void *c, const void *bias, void *d, const void *images"
 
 
 @dataclass(frozen=True)
@@ -36,13 +47,13 @@ class Pipelined:
     splits: int = 1  # blocks that share one tile's k
     packs: bool = False  # a kernel before it converts all of Y into scratch
     blocks: int = 1  # on one SM
+    stages_output: bool = False  # through shared memory, as a 16-bit output always does
     uses_wgmma: bool = True  # on Hopper. Otherwise, and elsewhere, it uses mma.sync
-    turns: bool = True
 
     @property
     def text(self) -> str:
         tile = f"{ROWS_A_CONSUMER * self.consumers} of {self.x} x{self.columns}"
-        options = " packed" * self.packs + " mma.sync" * (not self.uses_wgmma) + " free" * (not self.turns)
+        options = " packed" * self.packs + " staged" * self.stages_output + " mma.sync" * (not self.uses_wgmma)
         return f"{type(self).__name__.lower()} {tile}/{self.stages}/{self.splits}/{self.blocks}{options}"
 
 
@@ -79,16 +90,9 @@ def sides(problem: Problem, setting: Pipelined) -> tuple[Side, Side]:
 @lru_cache(maxsize=64)
 def _a_and_b(problem: Problem) -> tuple[Side, Side]:
     (a, b, _), (op_a, op_b) = problem.matrices, tuple(problem.layout)
-    of_a = Side(A, a, problem.m, op_a != "N", op_a == "C" and a.dtype.is_complex, _align(problem, a))
-    of_b = Side(B, b, problem.n, op_b == "N", op_b == "C" and b.dtype.is_complex, _align(problem, b))
+    of_a = Side(A, a, problem.m, op_a != "N", op_a == "C" and a.dtype.is_complex, column_alignment(problem, a))
+    of_b = Side(B, b, problem.n, op_b == "N", op_b == "C" and b.dtype.is_complex, column_alignment(problem, b))
     return of_a, of_b
-
-
-def _align(problem: Problem, matrix: Matrix) -> int:
-    """Return the bytes that divide the address and the length of each of the matrix's columns."""
-    steps = (matrix.rows, matrix.ld, matrix.stride if problem.batch > 1 else 0)
-    start = matrix.dtype.size if problem.is_indirect else problem.align
-    return math.gcd(MAX_ALIGNMENT, start, *(step * matrix.dtype.size for step in steps))
 
 
 def tile_of(problem: Problem, setting: Pipelined) -> tuple[int, int, int]:
@@ -115,6 +119,14 @@ def image_bytes(y: Side, columns: int) -> int:
     return _image_lines(y, columns) * (128 if y.matrix.dtype.size == 2 else 3 * 64)
 
 
+def _written(problem: Problem, setting: Pipelined) -> DType:
+    return DTYPES[problem.out_dtype] if setting.splits == 1 else sum_type(problem)
+
+
+def stages_output(problem: Problem, setting: Pipelined) -> bool:
+    return setting.stages_output or _written(problem, setting).size == 2
+
+
 def shared_bytes(problem: Problem, setting: Pipelined) -> int:
     """Return what `Layout` of the template takes, which asserts that the two agree."""
     (rows, columns, depth), (x, y) = tile_of(problem, setting), sides(problem, setting)
@@ -122,8 +134,9 @@ def shared_bytes(problem: Problem, setting: Pipelined) -> int:
     lines, length = (rows, depth) if x.is_along_k else (depth, rows)
     staged = lines * (length * size + (32 if size > (2 if x.is_along_k else 4) else 16))
     lines, length = (columns, ROWS_A_CONSUMER) if setting.x == "A" else (ROWS_A_CONSUMER, columns)
-    is_narrow = DTYPES[problem.out_dtype].size == 2 and setting.splits == 1
-    staging = lines * ((2 * length + 16) | 16) if is_narrow else 0
+    size = _written(problem, setting).size
+    unit = 16 if setting.x == "A" or size == 2 else 32
+    staging = lines * (round_up(length * size + 16, unit) | unit) * stages_output(problem, setting)
     return setting.stages * (image_bytes(y, setting.columns) + staged + 16) + setting.consumers * staging
 
 
@@ -135,7 +148,9 @@ def registers(problem: Problem, setting: Pipelined, can_resize: bool = True) -> 
     # A thread holds two chunks of Y: one that is loading, and one that it stores.
     held = _image_lines(y, setting.columns) * {2: 3, 4: 2, 8: 1}[size] // 4
     producer = round_up(40 + (held + 8 if converts(y) and not setting.packs else 0), 8)
-    needed = setting.columns // 2 + 40 if size == 2 else setting.columns + 40
+    needed = setting.columns // (2 if size == 2 else 1) + 40 + 16 * stages_output(problem, setting)
+    if setting.columns // 2 + 32 > at_launch:  # ptxas holds each instruction to the count at launch
+        return None
     if max(producer, needed + 24 * can_resize) <= at_launch:
         return Registers(at_launch, at_launch, at_launch)
     consumer = min((at_launch * groups - producer) // setting.consumers // 8 * 8, MAX_REGISTERS)
@@ -183,7 +198,8 @@ def program(target: Target, problem: Problem, setting: Pipelined) -> Program:
         place = SCRATCH.past(images)
     matrices = (x.matrix, y.matrix, out)
     sizes = (x.size, y.size, problem.k, problem.batch, *(m.ld for m in matrices), *(m.stride for m in matrices))
-    arguments = (x.place, y.place, C, BIAS, place, SCRATCH, Given.SCALARS, *map(Count, sizes))
+    places = (x.place, y.place, C, BIAS, place, SCRATCH)
+    arguments: Arguments = (*places, Given.SCALARS, *map(Count, sizes))
     grid = (Count((problem.sm_count or target.sm_count) * setting.blocks),)
     threads, memory = WARPGROUP * (setting.consumers + 1), shared_bytes(problem, setting)
     kernel = _main_kernel(target, problem, setting, out)
@@ -202,19 +218,20 @@ def _main_kernel(target: Target, problem: Problem, setting: Pipelined, out: Matr
     instruction, text = wgmma(setting.columns, "f16" if problem.dtype == "f16" else "bf16", y.is_along_k)
     members = templates.output_members(problem) if setting.splits == 1 else {"Out": element(out.dtype)}
     members |= {"X": x.type, "Y": y.type, "Instruction": instruction if is_wgmma else "void"}
-    members |= {"x_is_a": setting.x == "A", "align_d": _align(problem, out), "indirect": problem.is_indirect}
+    members |= {"x_is_a": setting.x == "A", "align_d": column_alignment(problem, out), "indirect": problem.is_indirect}
     members |= {name: getattr(setting, name) for name in ("consumers", "columns", "stages", "splits")}
+    members |= {"stages_output": stages_output(problem, setting), "has_epilogue": problem.epilogue != "none"}
     members |= {"is_packed": setting.packs, "shared_bytes": shared_bytes(problem, setting)}
-    members |= {"turns": setting.turns and is_wgmma and setting.consumers > 1}
     members |= dict(zip(("registers", "producer_registers", "consumer_registers"), shares, strict=True))
     return templates.kernel_source(
         f"{type(setting).__name__.lower()}_{problem.dtype}_{ROWS_A_CONSUMER * setting.consumers}x{setting.columns}",
         "pipelined/pipelined.cuh",
         members,
         (WARPGROUP * (setting.consumers + 1), setting.blocks),
-        ", ".join([_PARAMETERS, *(f"long long {name}" for name in _SIZES)]),
+        ", ".join([_POINTERS, "Scalars scalars", *(f"long long {name}" for name in _SIZES)]),
         is_architecture_specific=is_wgmma,
         headers=(*_headers(), *[text] * is_wgmma),
+        min_architecture=HOPPER if setting.packs else AMPERE,
     )
 
 
@@ -228,6 +245,7 @@ def _pack(problem: Problem, setting: Pipelined, x: Side, y: Side) -> LaunchStep:
         "const void *y, void *images, long long columns, long long k, long long ld, long long stride",
         "pack",
         headers=_headers(),
+        min_architecture=HOPPER,
     )
     grid = (Count(problem.k, depth), Count(y.size, columns), Count(_images(problem, y)))
     sizes = (y.size, problem.k, y.matrix.ld, y.matrix.stride)

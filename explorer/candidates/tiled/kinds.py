@@ -98,14 +98,14 @@ class TallKind(_TiledKind[Tall]):
 
 
 class ShallowKind(_TiledKind[Shallow]):
-    """A large result from a small k, where writing takes the time. A block has all of k, and writes whole words."""
+    """A large result from a k that is small, but too long for the outer-product kernel."""
 
     name, settings = "shallow", Shallow
 
     def choices(self, problem: Problem, sm_count: int) -> Iterator[Shallow]:
         size = problem.matrices[0].dtype.size
         is_large = min(problem.m, problem.n) > FEW and problem.m * problem.n * problem.batch >= MIN_RESULT
-        if not is_large or max(problem.m, problem.n) <= MAX_SMALL_SIDE or problem.k > MAX_SHALLOW:
+        if not is_large or max(problem.m, problem.n) <= MAX_SMALL_SIDE or not FEW < problem.k <= MAX_SHALLOW:
             return
         rings = [(problem.k, 1), *[(16, 3)] * (problem.k > 32 and size > 2)]
         for most_m, most_n, (depth, stages) in product((64, 128, 256, 512), (16, 32, 64, 128), rings):

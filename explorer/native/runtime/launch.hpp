@@ -19,7 +19,7 @@ class Launch {
     // kernel before it is the program's own.
     bool prepare(bool is_first_step) {
         constexpr int max_dynamic_shared_bytes = 8;  // CUfunction_attribute
-        if (function_ == nullptr) return false;
+        if (function_ == nullptr || !takes_its_threads()) return false;
         uses_pdl_ = step_.launch.allows_pdl != 0 && !is_first_step && supports_pdl();
         return api_.set_function_attribute(function_, max_dynamic_shared_bytes,
                                            static_cast<int>(step_.launch.shared_bytes)) == 0;
@@ -48,6 +48,13 @@ class Launch {
     }
 
   private:
+    // A header that is compiled for a GPU without a kernel's instructions has a stub of one thread in its place.
+    [[nodiscard]] bool takes_its_threads() const {
+        constexpr int max_threads_per_block = 0;  // CUfunction_attribute
+        int most = 0;
+        return api_.function_attribute(&most, max_threads_per_block, function_) == 0 && most >= step_.launch.threads;
+    }
+
     // Code for a GPU before Hopper has no griddepcontrol.wait, and a driver before 12.3 cannot capture such a launch.
     [[nodiscard]] bool supports_pdl() const {
         constexpr int ptx_version = 5;  // CUfunction_attribute

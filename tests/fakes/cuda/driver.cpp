@@ -80,6 +80,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 }
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction) {
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+        return *value = fake_get("stub_kernels") != 0 ? 1 : 1024, CUDA_SUCCESS;
     *value = fake_get("old_code") != 0 ? 80 : 90;
     return attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }

@@ -1,0 +1,1 @@
+"""A kernel for a large result from a very small k."""
