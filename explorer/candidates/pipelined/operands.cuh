@@ -32,7 +32,7 @@ template <typename Stored, bool IsAlongK, bool Conjugates, int Align> struct Ope
 
 // An f32 is exactly the sum of three bf16, if the last does not underflow. After this scaling none is even subnormal.
 // A value or a sum that overflows by it leaves a result that is not finite, and every such result is computed again.
-constexpr float input_scale = 0x1p24f;
+[[maybe_unused]] constexpr float input_scale = 0x1p24f;
 
 __device__ inline float times(float x, float by) {
     asm("mul.rn.f32 %0, %0, %1;" : "+f"(x) : "f"(by));
@@ -49,6 +49,23 @@ __device__ inline void split(unsigned &high, unsigned &middle, unsigned &low, fl
     take(high);
     take(middle);
     low = __byte_perm(__float_as_uint(x), __float_as_uint(y), 0x7632);
+}
+
+// The 16 bytes that begin so many bytes into two words. That offset is a multiple of Align.
+template <int Align> __device__ uint4 shifted(const uint4 *words, int by) {
+    if constexpr (Align == 16) {
+        return words[0];
+    } else {
+        const uint4 one = words[0], other = words[1];
+        unsigned x[] = {one.x, one.y, one.z, one.w, other.x, other.y, other.z, other.w};
+#pragma unroll
+        for (int i = 0; i < 6; i++) x[i] = by & 8 ? x[i + 2] : x[i];
+#pragma unroll
+        for (int i = 0; i < 5 && Align < 8; i++) x[i] = by & 4 ? x[i + 1] : x[i];
+#pragma unroll
+        for (int i = 0; i < 4 && Align < 4; i++) x[i] = __funnelshift_r(x[i], x[i + 1], 8 * by);
+        return {x[0], x[1], x[2], x[3]};
+    }
 }
 
 // A consumer thread has two neighbouring rows. As lines of shared memory they lie eight apart, for the banks' sake.

@@ -65,7 +65,7 @@ template <typename P> __device__ void produce(const Call &call, char *memory, in
     typename L::Y::Loaded loaded;
     typename L::Y::Ready ready;
     Ring<P::stages> behind = ring;
-    bool is_loading = false;
+    bool is_loading = false, has_images = false;
     const auto store_y = [&] {
         L::Y::store(memory + behind.stage * L::Y::bytes, ready, thread);
         behind.full().arrive();
@@ -87,14 +87,18 @@ template <typename P> __device__ void produce(const Call &call, char *memory, in
                 is_loading = true;
             }
             ring.empty().wait(ring.parity ^ 1);
+            const auto copy_image = [&] {
+                if constexpr (P::is_packed) {
+                    if (thread == 0) ring.full().arrive_with(memory + ring.stage * L::Y::bytes, image, L::Y::bytes);
+                }
+            };
+            if (has_images) copy_image();
             L::X::fetch(shared_address(memory) + L::x_at + ring.stage * L::X::bytes, x, thread);
             if constexpr (!P::is_packed && !L::converts) L::Y::fetch(shared_address(memory) + ring.stage * L::Y::bytes, y, thread);
             ring.full().arrive_after_copies();
-            if constexpr (P::is_packed) {
-                // The step before this one writes the images and nothing else, so X need not wait for it.
-                if (thread == 0) await_previous_step(), ring.full().arrive_with(memory + ring.stage * L::Y::bytes, image, L::Y::bytes);
-                __syncwarp();
-            }
+            // The step before this one writes the images and nothing else, so the first of X need not wait for it.
+            if (P::is_packed && !has_images && thread < 32) await_previous_step(), copy_image();
+            has_images = true;
             ring.advance();
             x = x.from(0, L::depth), y = y.from(0, L::depth), image += L::Y::bytes;
         }
@@ -134,13 +138,13 @@ template <int Count> __device__ void pin(unsigned (&values)[Count]) {
     for (int i = 0; i < Count; i++) asm volatile("" : "+r"(values[i])::"memory");
 }
 
-// Multiplies one chunk. In 16 bits it adds to the sums, and in parts it replaces them.
-template <typename P, int Parts, int Count, typename Work>
+// Multiplies the first Steps × 16 terms of a chunk. In 16 bits it adds to the sums, and in parts it replaces them.
+template <typename P, int Steps, int Parts, int Count, typename Work>
 __device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Count], unsigned image, Work meanwhile) {
     using Y = typename Layout<P>::Y;
     if constexpr (is_void<typename P::Instruction>) {
 #pragma unroll
-        for (int step = 0; step < Count / 4; step++) multiply_by_warps<P>(sums, x[0] + 4 * step, image, step);
+        for (int step = 0; step < Steps; step++) multiply_by_warps<P>(sums, x[0] + 4 * step, image, step);
         meanwhile();
     } else {
         // The tensor cores truncate as they add, so the small products come first. The three smallest are left out.
@@ -153,7 +157,7 @@ __device__ void multiply(float (&sums)[P::columns / 2], unsigned (&x)[Parts][Cou
 #pragma unroll
         for (int product = first; product < 6; product++)
 #pragma unroll
-            for (int step = 0; step < Count / 4; step++) {
+            for (int step = 0; step < Steps; step++) {
                 const unsigned long long y = descriptor + (of_y[product] * Y::plane_bytes + step * Y::step_bytes) / 16;
                 if (product == 0 && step == 0) P::Instruction::set(sums, x[of_x[product]] + 4 * step, y);
                 else P::Instruction::add(sums, x[of_x[product]] + 4 * step, y);
@@ -179,14 +183,21 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
         const typename L::X::Reader reader(tile.x(call), row, quad);
         float sums[count] = {};
 #pragma unroll 1
-        for (int left = tile.end_chunk - tile.first_chunk; left > 0; left--) {
+        for (int at = tile.first_chunk; at < tile.end_chunk; at++) {
             unsigned fragments[parts][4 * L::X::steps];
             float chunk[count];
             ring.full().wait(ring.parity);
             reader.read(fragments, memory + L::x_at + ring.stage * L::X::bytes);
-            multiply<P>(parts == 1 ? sums : chunk, fragments, shared_address(memory) + ring.stage * L::Y::bytes, [&] {
+            const unsigned image = shared_address(memory) + ring.stage * L::Y::bytes;
+            const auto write_some = [&] {
                 if constexpr (P::stages_output) drain.advance(drained_a_chunk, call.ld_d);
-            });
+            };
+            const int terms = call.k - at * L::depth;
+            if constexpr (parts > 1) multiply<P, 2>(chunk, fragments, image, write_some);
+            else if (terms > 48) multiply<P, 4>(sums, fragments, image, write_some);
+            else if (terms > 32) multiply<P, 3>(sums, fragments, image, write_some);
+            else if (terms > 16) multiply<P, 2>(sums, fragments, image, write_some);
+            else multiply<P, 1>(sums, fragments, image, write_some);
             __syncwarp();
             if (thread % 32 == 0) ring.empty().arrive();
             ring.advance();
@@ -250,17 +261,34 @@ __device__ void run(const void *x, const void *y, const void *c, const void *bia
 }
 
 // Makes each image of Y once, in scratch, where the producers would make it again for every row of tiles.
-template <typename P> __device__ void pack(const void *y, void *images, long long columns, long long k, long long ld, long long stride) {
+template <typename P> __device__ void pack(const void *given, void *images, long long columns, long long k, long long ld, long long stride) {
     using Y = typename P::Y;
     using Made = Image<Y, P::columns, P::x_conjugates>;
+    constexpr int columns_a_tile = P::columns / Y::reals;
     let_next_step_start();
-    const Y whole = operand<P, Y>(y, blockIdx.z, stride, ld, (int)columns, (int)k);
+    const Y whole = operand<P, Y>(given, blockIdx.z, stride, ld, (int)columns, (int)k);
     const long long number = ((long long)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-    typename Made::Loaded loaded;
-    typename Made::Ready ready;
-    Made::load(loaded, whole.from(blockIdx.y * (P::columns / Y::reals), blockIdx.x * Y::depth), threadIdx.x);
-    Made::settle(ready, loaded);
-    Made::store((char *)images + number * Made::bytes, ready, threadIdx.x);
+    Y y = whole.from(blockIdx.y * columns_a_tile, blockIdx.x * Y::depth);
+    char *image = (char *)images + number * Made::bytes;
+    if constexpr (!P::is_staged) {
+        typename Made::Loaded loaded;
+        typename Made::Ready ready;
+        Made::load(loaded, y, threadIdx.x);
+        Made::settle(ready, loaded);
+        Made::store(image, ready, threadIdx.x);
+    } else {
+        // This takes longer to start, but loads of two bytes would keep too few in flight.
+        using Raw = Staged<Y, ceil_div(P::columns, 64) * 64>;
+        __shared__ __align__(16) char raw[Raw::bytes];
+        y.sides = min(y.sides, columns_a_tile);
+        Raw::fetch(shared_address(raw), y, threadIdx.x);
+        await_fetches();
+#pragma unroll 4
+        for (int at = 16 * threadIdx.x; at < Made::bytes; at += 16 * warpgroup_threads) {
+            const int line = Y::is_along_k ? at / 128 : at / 128 % 64, along = at % 128 + (Y::is_along_k ? 0 : at / Made::segment_bytes * 128);
+            *(uint4 *)(image + Made::swizzled(at)) = shifted<Y::align>((const uint4 *)(raw + Raw::slot(line) * Raw::pitch + along), y.skew(line));
+        }
+    }
 }
 
 }  // namespace explorer_kernels::pipelined

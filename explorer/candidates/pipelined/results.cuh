@@ -36,11 +36,27 @@ template <int Count, typename X, typename Y> __device__ void recompute(float (&s
     }
 }
 
-// Writes a warpgroup's results from shared memory to D in aligned 16-byte words, whatever D's alignment. It does so 16
-// lines at a time, while the tensor cores work on the next tile.
+// Stores without a branch, so that the loads of all the values can be in flight together.
+__device__ inline void store_if(bool holds, void *to, unsigned short x) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"((int)holds), "l"(to), "h"(x));
+}
+__device__ inline void store_if(bool holds, void *to, unsigned x) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.b32 [%1], %2; }" ::"r"((int)holds), "l"(to), "r"(x));
+}
+__device__ inline void store_if(bool holds, void *to, uint2 x) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"((int)holds), "l"(to), "r"(x.x), "r"(x.y));
+}
+__device__ inline void store_if(bool holds, void *to, uint4 x) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }"
+                 ::"r"((int)holds), "l"(to), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w));
+}
+
+// Writes a warpgroup's results from shared memory to D in aligned 16-byte words, whatever D's alignment. It does so a
+// few lines at a time, while the tensor cores work on the next tile.
 template <typename P> struct Drain {
     static constexpr int size = sizeof(typename P::Out), columns = P::columns / P::Y::reals;
-    static constexpr int lines = P::x_is_a ? columns : 64, length = P::x_is_a ? 64 : columns, steps = ceil_div(lines, 16);
+    static constexpr int lines = P::x_is_a ? columns : 64, length = P::x_is_a ? 64 : columns;
+    static constexpr int segments = ceil_div(length * size, 128), at_once = segments < 4 ? 4 / segments : 1, steps = ceil_div(lines, 16 * at_once);
     static constexpr int unit = P::x_is_a || size == 2 ? 16 : 32, pitch = ceil_div(length * size + 16, unit) * unit | unit;
     static constexpr int staging_bytes = P::stages_output ? lines * pitch : 0;
 
@@ -57,38 +73,30 @@ template <typename P> struct Drain {
         bytes = min(m, length) * size, lines_left = min(n, lines) - line;
     }
 
-    // Eight lanes take a line. Each has a word of every 128 bytes, and one element before and one after the words. The
-    // lanes' words begin with a sector, since the L2 is slow to write a part of one.
+    // Eight lanes take a line. Each has a word of every 128 bytes, and one element before and one after the words.
     __device__ void advance(int most_steps, long long ld) {
         const int lane = threadIdx.x % 8, head = P::align_d == 16 ? 0 : min(-(int)(unsigned long long)to & 15, bytes);
-        constexpr int slack = 16;
         const int tail = bytes - (bytes - head) % 16;
 #pragma unroll 1
-        for (; most_steps > 0 && lines_left > 0; most_steps--, lines_left -= 16, from += 16 * pitch, to += 16 * size * ld) {
-            const int first = 16 * lane - ((unsigned)(unsigned long long)(to + head) & slack);
+        for (; most_steps > 0 && lines_left > 0; most_steps--, from += 16 * at_once * pitch) {
 #pragma unroll
-            for (int along = 0; along < length * size + slack; along += 128)
-                if (const int at = first + along; at >= 0 && head + at < tail) *(uint4 *)(to + head + at) = shifted((const uint4 *)(from + at), head);
-            if constexpr (P::align_d < 16) {
-                if (const int at = size * lane; at < head) copy<size>(to + at, from + at);
-                if (const int at = tail + size * lane; at < bytes) copy<size>(to + at, from + at);
+            for (int i = 0; i < at_once; i++, lines_left -= 16, to += 16 * size * ld) {
+                const bool exists = lines_left > 0;
+                const char *line = from + (exists ? 16 * i * pitch : 0);
+#pragma unroll
+                for (int along = 0; along < length * size; along += 128) {
+                    const int at = 16 * lane + along;
+                    store_if(exists && head + at < tail, to + head + at, shifted<P::align_d>((const uint4 *)(line + min(at, length * size - 16)), head));
+                }
+                if constexpr (P::align_d < 16) {
+                    using Element = typename Word<size>::Type;
+                    const int at = min(size * lane, 16 - size);
+                    store_if(exists && size * lane < head, to + at, *(const Element *)(line + at));
+                    store_if(exists && tail + size * lane < bytes, to + tail + at, *(const Element *)(line + tail + at));
+                }
             }
         }
         __syncwarp();
-    }
-
-    // The 16 bytes that begin so many bytes into two words.
-    __device__ static uint4 shifted(const uint4 *words, int by) {
-        if constexpr (P::align_d == 16) return words[0];
-        const uint4 one = words[0], other = words[1];
-        unsigned x[] = {one.x, one.y, one.z, one.w, other.x, other.y, other.z, other.w};
-#pragma unroll
-        for (int i = 0; i < 6; i++) x[i] = by & 8 ? x[i + 2] : x[i];
-#pragma unroll
-        for (int i = 0; i < 5 && P::align_d < 8; i++) x[i] = by & 4 ? x[i + 1] : x[i];
-#pragma unroll
-        for (int i = 0; i < 4 && P::align_d < 4; i++) x[i] = __funnelshift_r(x[i], x[i + 1], 8 * by);
-        return {x[0], x[1], x[2], x[3]};
     }
 };
 

@@ -33,6 +33,7 @@ WARPGROUP, ROWS_A_CONSUMER = 128, 64
 CHUNK_BYTES = 128  # of k, in each row and column of a stage
 MAX_COLUMNS, MAX_CONSUMERS, MAX_STAGES = 256, 4, 8
 REGISTERS_AN_SM, MAX_REGISTERS = 65_536, 248
+MIN_STAGED_ELEMENTS = 1 << 21  # of an odd 16-bit Y, from which it is packed by way of shared memory
 _HEADERS = ("barriers", "operands", "results")
 _SIZES = ("rows", "columns", "k", "batch", "ld_x", "ld_y", "ld_d", "stride_x", "stride_y", "stride_d")
 _POINTERS = "const void *x, const void *y, const void *c, const void *bias, void *d, const void *images"
@@ -237,10 +238,12 @@ def _main_kernel(target: Target, problem: Problem, setting: Pipelined, out: Matr
 
 def _pack(problem: Problem, setting: Pipelined, x: Side, y: Side) -> LaunchStep:
     _, columns, depth = tile_of(problem, setting)
+    members: dict[str, int | str] = {"Y": y.type, "columns": setting.columns, "x_conjugates": x.conjugates}
+    members |= {"indirect": problem.is_indirect, "is_staged": y.align < 4 and y.matrix.elements >= MIN_STAGED_ELEMENTS}
     kernel = templates.kernel_source(
         f"pack_{problem.dtype}",
         "pipelined/pipelined.cuh",
-        {"Y": y.type, "columns": setting.columns, "x_conjugates": x.conjugates, "indirect": problem.is_indirect},
+        members,
         (WARPGROUP, 1),
         "const void *y, void *images, long long columns, long long k, long long ld, long long stride",
         "pack",
