@@ -1,5 +1,6 @@
 """What a kind of candidate tells the tuner, the plan file, the reports and the exports."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
@@ -7,6 +8,7 @@ from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
+from explorer.model.rules import Rules
 from explorer.model.steps import Program
 from explorer.model.trial import Candidate
 
@@ -42,9 +44,9 @@ class Kind(ABC, Generic[S]):
         """Return whether the kind has code for this GPU."""
         return True
 
-    def may_beat_the_ideal(self, pruner: Pruner) -> bool:
-        """Return whether it may win though the default call is at its type's roofline."""
-        return False
+    def hoped_us(self, problem: Problem, rules: Rules, floor_us: float) -> float:
+        """Return the time that it may reach, if it is not bound by the roofline of the problem's own type."""
+        return math.inf
 
     def plain_algo(self, candidate: S) -> Algo | None:
         """Return the algo, if the candidate is nothing but that."""

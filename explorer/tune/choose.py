@@ -26,7 +26,7 @@ def choose(pruner: Pruner, ranked: list[Candidate]) -> tuple[Pick | None, list[s
     A wrong candidate can be far ahead because it skips work, so those behind it get their turn.
     """
     device, problem, cache = pruner.device, pruner.problem, pruner.rules.cache
-    rejected: list[str] = []
+    ranked, rejected = sorted(ranked, key=lambda x: pruner.times[x] * _price_of_memory(pruner, x)), list[str]()
     for _ in range(MAX_ATTEMPTS):
         rivals = finalists(pruner, ranked)
         timings = device.time_interleaved(problem, rivals, cache, CHOOSING_ROUNDS) if rivals else []

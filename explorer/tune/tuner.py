@@ -102,7 +102,8 @@ class Tuner:
         return Answer(status=EXCLUDED, reason=f"in this library, {fault}") if fault else None
 
     def _is_unbeatable(self, pruner: Pruner) -> bool:
-        return pruner.is_at_ideal() and not any(x.may_beat_the_ideal(pruner) for x in self._kinds_for(pruner.problem))
+        hopes = (x.hoped_us(pruner.problem, self.rules, pruner.floor_us) for x in self._kinds_for(pruner.problem))
+        return pruner.is_at_ideal() and min(hopes, default=math.inf) >= pruner.leader_us
 
     def _kinds_for(self, problem: Problem) -> list[Kind[Any]]:
         return [x for x in self._kinds if x.takes_groups == bool(problem.groups) and x.runs_on(self.target)]

@@ -152,6 +152,13 @@ def test_only_a_later_step_that_can_wait_uses_programmatic_dependent_launch(memo
     assert [(line["call"], line.get("pdl")) for line in log] == [("kernel", None), ("lt", None), ("kernel", early)]
 
 
+def test_the_stub_of_a_kernel_that_was_compiled_for_another_gpu_is_passed_over():
+    (problem, kernel, *_), fake = RANGES[2], FakeLibraries()
+    guards = [Guarded(problem, program_of(TARGET, problem, each)) for each in (kernel, QUICK)]
+    fake.set(stub_kernels=1)
+    assert routed(fake, guards, problem).pick == 1
+
+
 @pytest.mark.parametrize("batch", [50, 51])
 def test_a_kernel_with_a_range_comes_before_the_algo_that_stands_in_for_it(batch):
     problem, kernel, *_ = RANGES[2]

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from itertools import groupby
 from types import SimpleNamespace
 
+from explorer.candidates.pipelined.source import Pipelined
 from explorer.candidates.small.source import Small
 from explorer.model.algo import Algo
 from explorer.model.measurements import Bits, Check, Inspection, Offer, Peak, Selection, Several, Timing
@@ -20,6 +21,7 @@ class FakeTuningDevice:
         self.shares = {QUICK: 0.5, SLOW: 3}  # a number, or a function of the problem
         self.generated = lambda problem: 0.25 if 200 <= problem.batch <= 5000 else 2
         self.others = 1.5  # every further kind: a number, or a function of the problem and the way
+        self.pipelined = 4  # the kinds that take nearly every problem
         self.us = lambda problem: float(problem.n * problem.batch)
         self.kernel = lambda problem: TILED
         self.is_wrong = lambda problem, way: way == CHEAT
@@ -97,6 +99,8 @@ class FakeTuningDevice:
             share = self.lucky.get(way) or self.shares[way]
         elif isinstance(way, Small):
             share = self.generated
+        elif isinstance(way, Pipelined):
+            share = self.pipelined
         else:
             share = self.others(problem, way) if callable(self.others) else self.others
         jitter = self.jitter(way) if callable(self.jitter) else self.jitter

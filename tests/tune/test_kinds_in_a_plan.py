@@ -7,6 +7,7 @@ from explorer.candidates.kinds import kind_of
 from explorer.candidates.recipes.fold import Fold
 from explorer.cli.main import run
 from explorer.plans.values import AT_IDEAL, WORDING
+from tests.candidates.random_trials import PIPELINED
 from tests.fakes.tuning import FakeTuningDevice
 from tests.made import rows
 
@@ -31,9 +32,14 @@ def gpu(tmp_path, monkeypatch):
         ("deep", {"shape": "12x30x1000000", "layout": "NT"}),
         ("medium", {"shape": "100x70x80", "batch": 2000}),
         ("columns", {"shape": "512x2x6144", "layout": "TN", "dtype": "bf16"}),
+        ("outer", {"shape": "3872x3136x9"}),
+        ("shallow", {"shape": "637x40153x45", "dtype": "f64"}),
+        ("emulated", {"shape": "768x4096x3072"}),
+        ("unaligned", VOCABULARY),
     ],
 )
-def test_a_pick_of_each_kind_is_stored_whole(kind, given):
+def test_a_pick_of_each_kind_is_stored_whole(gpu, kind, given):
+    gpu.pipelined = 0.1 if kind in PIPELINED else 4
     (tuned,) = tune_plan(**given).stored.entries
     assert kind_of(tuned.pick.candidate).name == kind
     assert load_plan("plan.json").stored.entries[0].pick == tuned.pick

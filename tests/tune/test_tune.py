@@ -133,7 +133,7 @@ def test_a_known_fault_is_never_launched(gpu):
     faulty = Algo(66, splitk=2, reduction=2)
     gpu.environment, gpu.shares[faulty] = replace(FAKE, cublaslt_version="13.1.0"), 0.1
     assert picks(tune_plan(shape="128x100x129")) == [QUICK]
-    assert gpu.launched == {None, QUICK, SLOW}
+    assert (faulty in gpu.launched, QUICK in gpu.launched) == (False, True)
     assert picks(tune_plan(shape=LARGE)) == [QUICK, faulty]
 
 
@@ -147,7 +147,7 @@ def test_a_problem_whose_algo_the_program_reuses_keeps_the_default_and_joins_no_
 
 def test_no_split_k(gpu, capsys):
     gpu.shares[Algo(55, splitk=4, reduction=2)] = 0.1
-    assert command(capsys, f"tune --shape {LARGE} --no-split-k")[0] == 0
+    assert command(capsys, f"tune --shape {LARGE} --no-split-k --no-emulation")[0] == 0
     assert gpu.launched == {None, QUICK, SLOW}
 
 

@@ -1,18 +1,22 @@
 """f32 and c64 as sums of bf16 parts, and 16-bit GEMMs that the library's fast kernels cannot take."""
 
+import math
 from dataclasses import dataclass
 from typing import TypeVar
 
 from explorer.candidates.kind import GENERATED, Kind
-from explorer.candidates.pipelined.search import least_us, search
+from explorer.candidates.pipelined.search import BYTES_A_US, KERNEL_US, search
 from explorer.candidates.pipelined.source import AMPERE, HOPPER, Pipelined, fits, program, tile_of
 from explorer.candidates.pruner import Pruner
 from explorer.candidates.templates import column_alignment
 from explorer.model.environment import Target
 from explorer.model.problem import MAX_ALIGNMENT, Problem
+from explorer.model.rules import Rules
 from explorer.model.steps import Program
 
 T = TypeVar("T", bound=Pipelined)
+
+SHARE_OF_F32_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -50,15 +54,13 @@ class EmulatedKind(_PipelinedKind[Emulated]):
         return target.architecture == HOPPER
 
     def search(self, pruner: Pruner) -> None:
-        if self._takes(pruner):
+        if self.hoped_us(pruner.problem, pruner.rules, 0) < math.inf:
             search(pruner, Emulated)
 
-    def may_beat_the_ideal(self, pruner: Pruner) -> bool:
-        return self._takes(pruner) and least_us(pruner, Emulated) < pruner.leader_us
-
-    def _takes(self, pruner: Pruner) -> bool:
-        """Return whether it is worth a search. A call that allows TF32 is faster as it is."""
-        return pruner.rules.emulation and pruner.problem.ceiling == "f32"
+    def hoped_us(self, problem: Problem, rules: Rules, floor_us: float) -> float:
+        if not rules.emulation or problem.ceiling != "f32":  # a call that allows TF32 is faster as it is
+            return math.inf
+        return KERNEL_US + max(SHARE_OF_F32_FLOOR * floor_us, problem.bytes / BYTES_A_US)
 
     def fits(self, problem: Problem, candidate: Emulated) -> bool:
         return candidate.uses_wgmma and super().fits(problem, candidate)

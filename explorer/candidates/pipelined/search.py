@@ -38,7 +38,8 @@ OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
 
 def search(pruner: Pruner, settings: type[T]) -> None:
-    costs = _costs(pruner, settings)
+    problem, target = pruner.problem, pruner.target
+    costs = {each: estimate_us(target, problem, each) for each in choices(target, problem, settings)}
     ranked = sorted(costs, key=costs.__getitem__)
     if not ranked or costs[ranked[0]] > HOPELESS * pruner.leader_us:
         return
@@ -47,15 +48,6 @@ def search(pruner: Pruner, settings: type[T]) -> None:
     if leaders and pruner.times[leaders[0]] <= HOPELESS * pruner.leader_us:
         alike = [x for x in ranked if x not in pruner.times and _family(x) in map(_family, leaders)]
         pruner.measure(alike[: A_ROUND // 2])
-
-
-def least_us(pruner: Pruner, settings: type[T]) -> float:
-    return min(_costs(pruner, settings).values(), default=math.inf)
-
-
-def _costs(pruner: Pruner, settings: type[T]) -> dict[T, float]:
-    problem, target = pruner.problem, pruner.target
-    return {each: estimate_us(target, problem, each) for each in choices(target, problem, settings)}
 
 
 def _family(setting: Pipelined) -> tuple[object, ...]:
