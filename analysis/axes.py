@@ -1,6 +1,7 @@
 """Whole axes: sweep, tune, and sweep again under the plan. Needs a GPU.
 
-python -m analysis.axes FOLDER [main|tokens|router|untimed]... leaves the runs and plans in FOLDER.
+python -m analysis.axes FOLDER [main|tokens|router|recorded|untimed]... leaves the runs and plans in FOLDER.
+`untimed` tries every plan that is there.
 """
 
 import json
@@ -18,7 +19,10 @@ import explorer
 from explorer.apply.loading import loadable
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.measurements import LAUNCH_US
+from explorer.model.problem import Problem
 from explorer.model.trial import Trial
+from explorer.plans.values import StoredPlan
+from explorer.report.axes import axis_sentences
 
 RESULT = Path(__file__).with_name("results") / "axes.json"
 SWEEPS = {
@@ -26,7 +30,14 @@ SWEEPS = {
     "tokens": partial(explorer.sweep_shape, 4096, "1:512", 4096, dtype="bf16", layout="TN"),
     "router": partial(explorer.sweep_shape, 128, "1:32", 6144, layout="TN"),
 }
-UNTIMED = 1000
+# Sizes as a program would vary them: k alone, m with n, n with k, and the batch count.
+RECORDED = [
+    *(f"256,256,{k},1,f16,NN" for k in range(100, 201)),
+    *(f"{x},{x},64,24,f32,TN" for x in (150, 197, 260)),
+    *(f"64,{x},{x},24,f32,NN" for x in (150, 197, 260)),
+    *(f"9,9,9,{batch},f64,NN" for batch in (20_011, 41_000, 57_930)),
+]
+UNTIMED, BUDGET_S = 1000, 60
 
 
 def steps(run: explorer.Analysis, axis: str) -> dict[str, float]:
@@ -60,31 +71,44 @@ def cure(folder: Path, name: str) -> dict[str, Any]:
     } | ({"max_over_the_ideal": round((large["us"] / (large["floor_us"] + LAUNCH_US)).max(), 3)} if len(large) else {})
 
 
+def recorded(folder: Path) -> dict[str, Any]:
+    (table := folder / "recorded.csv").write_text("\n".join(["m,n,k,batch,dtype,layout", *RECORDED]))
+    began, plan = time.perf_counter(), explorer.tune_plan(table, out=folder / "recorded.json", budget=BUDGET_S)
+    seconds = round(time.perf_counter() - began, 1)
+    return {"environment": str(plan.stored.environment), "tuning_s": seconds, "axes": [*axis_sentences(plan.stored)]}
+
+
+def untimed_problems(plan: StoredPlan, rng: random.Random) -> list[Problem]:
+    """Draw sizes of the plan's picks, from each range in turn, and evenly over its doublings."""
+    problems = []
+    for entry in [x for x in plan.entries if x.pick and x.ranged] * UNTIMED:
+        span = entry.span
+        size = span.within(round(span.first * (span.last / span.first) ** rng.random()), span.last).first
+        problems += [] if any(size == each.size for each in entry.times) else [span.at(entry.problem, size)]
+    return [*dict.fromkeys(problems)]
+
+
 def untimed(folder: Path) -> dict[str, Any]:
     """Seeded sizes of the plans' ranges at which nothing was timed: from each plan its share, or all it has."""
-    rng, ratios, right = random.Random(0), [], 0
-    plans = [explorer.load_plan(folder / f"{name}.json").stored for name in ("router", "tokens", "main")]
+    rng, ratios, right = random.Random(0), {}, 0
+    plans = [explorer.load_plan(path).stored for path in sorted(folder.glob("*.json"))]
+    drawn = sorted(((plan, untimed_problems(plan, rng)) for plan in plans), key=lambda each: len(each[1]))
     with LiveDevice() as alone:
-        for number, plan in enumerate(plans):
-            ranges = [(x, {each.size for each in x.times}) for x in plan.entries if x.pick and x.ranged]
-            drawn = [
-                (x, timed, x.span.first * (x.span.last / x.span.first) ** rng.random()) for x, timed in ranges * 999
-            ]
-            fresh = dict.fromkeys(
-                x.span.at(x.problem, round(size)) for x, timed, size in drawn if round(size) not in timed
-            )
-            trials = [Trial(problem) for problem in fresh][: (UNTIMED - len(ratios)) // (len(plans) - number)]
+        for number, (plan, problems) in enumerate(drawn):
+            trials = [Trial(problem) for problem in problems[: (UNTIMED - len(ratios)) // (len(plans) - number)]]
             with LiveDevice(plan=loadable(plan).serialized) as planned:
-                times = zip(alone.time(trials, "cold"), planned.time(trials, "cold"), strict=True)
-                ratios += [ours.us / default.us for default, ours in times]
+                times = zip(trials, alone.time(trials, "cold"), planned.time(trials, "cold"), strict=True)
+                ratios |= {trial.problem.title: round(ours.us / default.us, 3) for trial, default, ours in times}
                 right += sum(check.status == "ok" for check in planned.verify(trials))
-    within = sum(ratio <= 1.03 for ratio in ratios)
-    return {"sizes": len(ratios), "right": right, "within_3_percent": within, "worst": round(max(ratios), 3)}
+    slower = {title: ratio for title, ratio in ratios.items() if ratio > 1.03}
+    return {"sizes": len(ratios), "right": right, "slower_by_over_3_percent": slower, "worst": max(ratios.values())}
 
 
 def main(folder: Path, *names: str) -> None:
-    for name in names or (*SWEEPS, "untimed"):
-        result = {name: untimed(folder) if name == "untimed" else cure(folder, name)}
+    for name in names or (*SWEEPS, "recorded", "untimed"):
+        result = {
+            name: cure(folder, name) if name in SWEEPS else {"recorded": recorded, "untimed": untimed}[name](folder)
+        }
         print(json.dumps(result), flush=True)
         earlier = json.loads(RESULT.read_text()) if RESULT.exists() else {}
         RESULT.write_text(json.dumps(earlier | result, indent=1) + "\n")

@@ -1,4 +1,5 @@
 from .api.again import sweep_again as sweep_again
+from .api.benchmark import bench_plan as bench_plan
 from .api.checking import check_plan as check_plan
 from .api.comparing import compare_runs as compare_runs
 from .api.doctor import doctor as doctor
@@ -15,6 +16,7 @@ from .api.reports import open_run as open_run
 from .api.reports import write_report as write_report
 from .api.running import PlannedRun as PlannedRun
 from .api.running import run_with_plan as run_with_plan
+from .api.speedup import speed_up as speed_up
 from .api.sweeps import list_specs as list_specs
 from .api.sweeps import measure_peaks as measure_peaks
 from .api.sweeps import sweep_algos as sweep_algos
@@ -25,6 +27,8 @@ from .api.sweeps import sweep_spec as sweep_spec
 from .api.tuning import tune_plan as tune_plan
 from .apply.plan import Plan as Plan
 from .apply.plan import load_plan as load_plan
+from .bench.result import Benchmark as Benchmark
+from .bench.result import Speedup as Speedup
 from .cliffs.analysis import Analysis as Analysis
 from .cliffs.compare.comparison import Comparison as Comparison
 from .model.axis import parse_axis as parse_axis

@@ -1,5 +1,6 @@
 import gc
 import os
+from itertools import count
 
 import pytest
 from hypothesis import settings
@@ -59,3 +60,10 @@ def fake(monkeypatch):
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _forget_results(monkeypatch, tmp_path_factory):
+    """Each tuning in this process begins with an empty cache of results. tests/tune/test_remembered.py undoes that."""
+    folders = (tmp_path_factory.mktemp("results") for _ in count())
+    monkeypatch.setattr("explorer.tune.remembered.cache_folder", lambda name: next(folders))

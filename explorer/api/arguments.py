@@ -19,11 +19,13 @@ from explorer.plans.values import Entry
 from explorer.runs.folder import BUNDLED, HEADER, read_header
 from explorer.sweep.options import check_convention
 from explorer.sweep.specs import MAX_PROBLEMS, grids_of, overridden
-from explorer.tune.axis.varying import Work, also_at, grouped, joined, problems_in, work_of_grid
+from explorer.tune.axis.varying import Work, along_tokens, also_at, grouped, joined, problems_in, work_of_grid
 
 Shape = str | Sequence[int]
 
 MAX_TOKENS_READ = 256
+REPLAYS = 100
+_REPLAYS = f"A call that was captured in a CUDA graph counts {REPLAYS} times, since its replays were not recorded."
 
 
 def rules_of(
@@ -94,7 +96,7 @@ def _costliest(work: Work, finished: Sequence[Entry]) -> Work:
     kept, note = costliest(items, MAX_PROBLEMS)
     uses = [*(use for use in work.uses if use.problem in done), *(x for x in kept if isinstance(x, Use))]
     more = f"{note} The same command goes on with those once these are tuned."
-    return Work(uses, [x for x in kept if isinstance(x, Varying)], [*work.notes, more])
+    return Work(uses, [x for x in kept if isinstance(x, Varying)], [*work.notes, more], work.is_a_program)
 
 
 def _work_of_files(
@@ -108,9 +110,15 @@ def _work_of_files(
         asked.append(("batch", parse_axis(batch, "--batch"), [use for use in uses if use.problem.batch > 1]))
         if not asked[-1][2]:
             raise InputError("--batch is for batched problems, and the files hold none")
-    own = Work(uses, [], []) if earlier is None else grouped(uses, earlier, fills=not read.follow_tokens)
+    notes = [*read.notes, *([_REPLAYS] if any(use.captured for use in uses) else [])]
+    uses = [replace(use, count=use.count + (REPLAYS - 1) * use.captured, captured=0) for use in uses]
+    if earlier is None:
+        own = Work(uses, [], [])
+    else:
+        own = along_tokens(uses) if read.follow_tokens else grouped(uses, earlier)
+    is_a_program = not read.follow_tokens and any(use.count > 1 for use in uses)
     further = [also_at(use, axis, sizes, earlier is not None) for axis, sizes, some in asked for use in some]
-    return joined([own._replace(notes=read.notes + own.notes), *further])
+    return joined([own._replace(notes=notes, is_a_program=is_a_program), *further])
 
 
 def _thinned(tokens: Sequence[int]) -> list[int]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from explorer.model.errors import InputError
 from explorer.native.collector import Collector
@@ -25,9 +26,16 @@ PASSED_ON = (
     signal.SIGUSR2,
     signal.SIGALRM,
 )
+STOPPING = PASSED_ON[:4]
 SETTLE_S = 0.05  # for a signal to reach every process that it was sent to
 LINGER_S = 1.0  # helpers such as Python's resource tracker end just after their parent
 _PR_SET_PDEATHSIG = 1
+
+
+class Ended(NamedTuple):
+    status: int  # or minus the signal that ended it
+    notes: list[str]  # on children that outlive it
+    at_ns: int  # by the monotonic clock
 
 
 def words_of(command: Sequence[str | PathLike[str]], example: str) -> list[str]:
@@ -49,28 +57,43 @@ def own_environment() -> dict[str, str]:
 
 
 def run_child(
-    command: Sequence[str], variables: Mapping[str, str | None], collector: Collector | None, afterwards: ExitStack
-) -> tuple[int, list[str]]:
+    command: Sequence[str],
+    variables: Mapping[str, str | None],
+    collector: Collector | None,
+    afterwards: ExitStack,
+    log: Path | None = None,
+) -> Ended:
     """Run the program with these variables set, or unset where they are None, until the collector has its counts.
 
-    Return its status, or minus the signal that ended it, and a note on children that outlive it. It inherits every
-    stream and open file. A signal after its end is held until `afterwards` closes, so that its counts get written.
+    It inherits every open file, and every stream unless its output is to go to a `log`.
+    A signal after its end is held until `afterwards` closes, so that its counts get written. With a `log` so is an
+    earlier one that asks for a stop: a program may answer it with status 0, and its short run must not be measured.
     """
     inherited = collector.environment(own_environment()) if collector else own_environment()
     environment = {name: value for name, value in {**inherited, **variables}.items() if value is not None}
     started: list[subprocess.Popen[bytes]] = []
-    with _passing_signals(started, afterwards):
+    streams: dict[str, Any] = {}
+    if log:
+        with InputError.on_os_error(f"cannot write {log}"):
+            streams = {
+                "stdin": subprocess.DEVNULL,
+                "stdout": afterwards.enter_context(log.open("wb")),
+                "stderr": subprocess.STDOUT,
+            }
+    with _passing_signals(started, afterwards, STOPPING if log else ()):
         try:
-            started.append(subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_ending_with_us()))
+            started.append(
+                subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_ending_with_us(), **streams)
+            )
         except OSError as error:
             hint = "; no shell is used, so give each word as an argument of its own" if " " in command[0] else ""
             raise InputError(f"cannot start {command[0]!r}: {error.strerror}{hint}") from error
-        status = started[0].wait()
+        status, at_ns = started[0].wait(), time.monotonic_ns()
     if collector is None:
-        return status, []
+        return Ended(status, [], at_ns)
     notes = _survivors_note(collector.address)
     collector.stop()
-    return status, notes
+    return Ended(status, notes, at_ns)
 
 
 def shell_status(status: int) -> int:
@@ -127,7 +150,9 @@ class _Witness:
 
 
 @contextmanager
-def _passing_signals(children: list[subprocess.Popen[bytes]], afterwards: ExitStack) -> Iterator[None]:
+def _passing_signals(
+    children: list[subprocess.Popen[bytes]], afterwards: ExitStack, also_ours: Sequence[int]
+) -> Iterator[None]:
     """Pass signals on to the program, each only once, since a second would break into its clean-up."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -144,8 +169,9 @@ def _passing_signals(children: list[subprocess.Popen[bytes]], afterwards: ExitSt
                     child.send_signal(number)
 
     def handle(number: int, _: object) -> None:
-        if not witnesses:
+        if not witnesses or number in also_ours:
             held.append(number)
+        if not witnesses:
             return
         timer = threading.Timer(SETTLE_S, pass_on, [number])
         timer.daemon = True

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -15,16 +14,17 @@ from explorer.api.child import own_environment, run_child, shell_status, words_o
 from explorer.api.devices import PathArg
 from explorer.api.recordings import SHAPES, UNREAD, RecordingFile, numbered_folder
 from explorer.api.shared_output import remove_if_empty
+from explorer.bench.window import Window, window_of
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import ExplorerError, InputError
 from explorer.model.workload import Use
 from explorer.native.collector import Collector
 from explorer.native.counters import chunk_files
 from explorer.native.library import library_file
-from explorer.native.preload import LOGS, PLAN, QUIET_LOGS, SITES, preloading
+from explorer.native.preload import LOGS, OBSERVE, PLAN, QUIET_LOGS, SITES, Observation, preloading
 from explorer.readers.counts import read_counts
 
-_GRAPHS = "Calls replayed from a CUDA graph are counted once, when they were captured."
+GRAPHS_NOTE = "Calls replayed from a CUDA graph are counted once, when they were captured."
 _NO_GEMM = (
     "No GEMM was seen. Check that the program reached its GPU work; that its GEMMs go to cuBLAS 11 or later, and not "
     "to kernels of Triton, CUTLASS or TensorRT; and that its environment variables reach it, which "
@@ -42,6 +42,8 @@ class Recording:
     path: Path  # of shapes.csv
     shapes: pd.DataFrame
     notes: list[str]
+    uses: list[Use]  # the rows of `shapes`
+    window: Window
 
 
 def record(
@@ -56,7 +58,19 @@ def record(
 
     Recordings into one folder that overlap in time are merged; this one counts from `began`, by time.time(), or now.
     """
-    words = words_of(command, "record")
+    return record_with(words_of(command, "record"), out, overwrite, keep_logs, began)
+
+
+def record_with(
+    words: Sequence[str],
+    out: PathArg | None,
+    overwrite: bool,
+    keep_logs: bool = False,
+    began: float | None = None,
+    observation: Observation = Observation.HOST,
+    log: Path | None = None,
+) -> Recording:
+    """Record a program. Its own output goes to `log`, if that is given."""
     if "%i" in str(Path(out or "").resolve()):
         raise InputError("the folder's path holds %i, which cuBLAS would replace by a process id: give another --out")
     file = RecordingFile((numbered_folder() if out is None else Path(out)) / SHAPES, overwrite, began or time.time())
@@ -68,21 +82,24 @@ def record(
         collector = stack.enter_context(Collector(logs))
         try:
             variables, notes = _variables(logs, keep_logs)
-            status, survivors = run_child(words, variables, collector, late)
+            status, survivors, ended_ns = run_child(
+                words, variables | {OBSERVE: f"{observation:d}"}, collector, late, log
+            )
         except InputError:
             shutil.rmtree(logs)
             raise
-        shapes = read_counts(chain(collector.rows(False), collector.rows(True)), collector.processes(), [logs])
+        rows = [*collector.rows(False), *collector.rows(True)]
+        shapes = read_counts(rows, collector.processes(), [logs])
         notes += [*survivors, *collector.notes(), *shapes.notes]
-        if shapes.uses:
-            notes.append(_GRAPHS)
-        elif not (collector.notes() or shapes.notes):
+        if any(use.captured for use in shapes.uses) or (shapes.uses and not rows):
+            notes.append(GRAPHS_NOTE)
+        elif not (shapes.uses or collector.notes() or shapes.notes):
             notes.append(_NO_GEMM if logs.exists() else _FOLDER_GONE)
         if not shapes.uses and file.holds_data():
             notes.append(f"{file.path} is left as it was.")
         path, uses = _write(file, shapes.uses, notes) if shapes.uses or not status else (file.path, [])
         _clear(logs, keep_logs, notes)
-    return Recording(shell_status(status), path, shapes_table(uses), notes)
+    return Recording(shell_status(status), path, shapes_table(uses), notes, uses, window_of(rows, ended_ns))
 
 
 def _write(file: RecordingFile, own: list[Use], notes: list[str]) -> tuple[Path, list[Use]]:

@@ -24,7 +24,15 @@ from explorer.model.files import replace_file
 from explorer.model.workload import Use
 from explorer.native.collector import Collector
 from explorer.native.library import library_file
-from explorer.native.preload import PLAN, SERVE_WITHOUT_WORKSPACE, SITES, plan_file, preloading, without_interposer
+from explorer.native.preload import (
+    OBSERVE,
+    PLAN,
+    SERVE_WITHOUT_WORKSPACE,
+    SITES,
+    plan_file,
+    preloading,
+    without_interposer,
+)
 from explorer.plans.file import read_plan
 from explorer.plans.values import StoredPlan
 from explorer.readers.counts import with_problems
@@ -72,17 +80,17 @@ def run_with_plan(
             from explorer.api.recordings import SHAPES, MissesFile  # imports pandas, which would delay other programs
 
             misses_file = stack.enter_context(MissesFile(Path(misses, SHAPES), overwrite, began).joined())
-        collector = stack.enter_context(Collector(_temporary_folder(stack)))
+        collector = stack.enter_context(Collector(temporary_folder(stack)))
         loaded = _load(stored, words[0], strict, tell or notes.append)
-        variables: dict[str, str | None] = {PLAN: None}
+        variables: dict[str, str | None] = {PLAN: None, OBSERVE: None}
         if loaded:
             variables |= preloading(library_file(), own_environment())
-            variables[PLAN] = _stored(plan_file(loaded.serialized), stack)
+            variables[PLAN] = stored_for_children(plan_file(loaded.serialized), stack)
             variables |= {} if stats is None and misses is None else {SITES: "1"}
             variables |= {SERVE_WITHOUT_WORKSPACE: "1"} if serve_without_workspace else {}
-        status, survivors = run_child(words, variables, collector if loaded else None, late)
+        status, survivors, _ = run_child(words, variables, collector if loaded else None, late)
         notes += survivors
-        done = _outcome(status, loaded, collector, notes) if loaded else PlannedRun(status, None, notes)
+        done = _outcome(status, stored, loaded, collector, notes) if loaded else PlannedRun(status, None, notes)
         if stats_file:
             _add(stats_file, done.stats, notes)
         if misses is not None and done.problems is not None:
@@ -93,7 +101,7 @@ def run_with_plan(
     return done
 
 
-def _temporary_folder(stack: ExitStack) -> Path | None:
+def temporary_folder(stack: ExitStack) -> Path | None:
     with suppress(OSError):  # the counts then lie in memory
         return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True)))
     return None
@@ -120,7 +128,7 @@ def _load(plan: StoredPlan, program: str, strict: bool, tell: Callable[[str], No
     return loaded
 
 
-def _stored(data: bytes, stack: ExitStack) -> str:
+def stored_for_children(data: bytes, stack: ExitStack) -> str:
     """Keep the plan in the cache and never remove it: a server may start new workers long after `run` has ended."""
     try:
         cache_folder("plans").mkdir(parents=True, exist_ok=True)
@@ -136,8 +144,9 @@ def _stored(data: bytes, stack: ExitStack) -> str:
         return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
 
-def _outcome(status: int, loaded: Loadable, collector: Collector, notes: list[str]) -> PlannedRun:
-    problems, missing = call_statistics(with_problems(collector.rows(nested=False)), loaded.served), collector.notes()
+def _outcome(status: int, plan: StoredPlan, loaded: Loadable, collector: Collector, notes: list[str]) -> PlannedRun:
+    problems = call_statistics(with_problems(collector.rows(nested=False)), loaded.served, plan.entries)
+    missing = collector.notes()
     if nested := sum(row.calls for row in collector.rows(nested=True)):
         missing.append(f"GEMM calls that ran under another explorer command, and not under this plan: {nested:,}.")
     notes += missing

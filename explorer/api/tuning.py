@@ -28,15 +28,18 @@ from explorer.model.workload import ReadOptions
 from explorer.plans.file import read_plan, write_plan
 from explorer.plans.lock import locked
 from explorer.plans.staleness import differences
-from explorer.plans.values import NOT_TUNED, Entry, StoredPlan
+from explorer.plans.values import LITTLE_GAIN, NOT_TUNED, Entry, StoredPlan, overlap
 from explorer.sweep.loop import Progress
+from explorer.tune import budget as clock
 from explorer.tune.attempts import Attempt
+from explorer.tune.budget import DEFAULT_BUDGET_S, DEFAULT_STOP_AT, Budget, expected_gain_us
 from explorer.tune.one_algo import axes_of, is_settled, one_algo, title_of
 from explorer.tune.ranges import narrowed
+from explorer.tune.remembered import Remembered
+from explorer.tune.task import Task, baselines, tunings
 from explorer.tune.tuner import Tuner
-from explorer.tune.work import baselines, tune_all, tunings
+from explorer.tune.work import Tuning
 
-DEFAULT_BUDGET_S = 300.0
 SAVE_EVERY_S = 2.0
 
 
@@ -52,6 +55,7 @@ def tune_plan(
     column: Columns = (),
     out: PathArg = "plan.json",
     budget: float = DEFAULT_BUDGET_S,
+    stop_at: float = DEFAULT_STOP_AT,
     min_gain: float | None = None,
     split_k: bool | None = None,
     emulation: bool | None = None,
@@ -61,6 +65,7 @@ def tune_plan(
     only: str | None = None,
     scratch: int | str | None = None,
     cache: str | None = None,
+    no_cache: bool = False,
     convention: str = "blas",
     cublas: PathArg | None = None,
     timeout: float = TIMEOUT_S,
@@ -68,17 +73,21 @@ def tune_plan(
     cluster: str | None = None,
     log: PathArg | None = None,
     progress: Progress | None = None,
+    began: float | None = None,
     **options: Any,
 ) -> Plan:
     """Find the fastest right candidate for each problem, and write the plan to `out`. `min_gain` is in percent.
 
     A plan that is already there is resumed: what it holds is kept, and new problems are added under its own rules.
     `files` may name a sweep's run folder. Without `ranges`, each size is tuned by itself and none between them.
-    `log` is a CSV file to which every candidate's time or failure is appended.
+    `log` is a CSV file to which every candidate's time or failure is appended. The budget counts from `began`, by
+    time.time(), or from now.
     """
     if not budget >= 0:
         raise InputError(f"the budget is {budget:g} s, but must be 0 or more")
-    path = Path(out)
+    if not 0 <= stop_at <= 100:
+        raise InputError(f"--stop-at is {stop_at:g}%, but must be from 0 to 100")
+    path, time_allowed = Path(out), Budget(budget, stop_at, began or clock.now())
     if log is not None and Path(log).resolve() == path.resolve():
         raise InputError(f"{log} is the plan itself: give --log another name")
     with locked(path):
@@ -88,7 +97,7 @@ def tune_plan(
         rules = rules_of(earlier.rules if earlier else Rules(), cache, min_gain, only, scratch, **switches)
         reading = ReadOptions(convention, (), tp, fused, as_run, columns_of(column))
         given = (files, shape, batch, tokens, reading, options)
-        uses, axes, notes = work_of(*given, entries, ranges and not rules.one_algo)
+        work = work_of(*given, entries, ranges and not rules.one_algo)
         if earlier and earlier.rules != rules:
             raise InputError(
                 f"{path} was tuned under other rules: leave those flags out to resume it, or give another --out"
@@ -98,20 +107,28 @@ def tune_plan(
             if earlier and (elsewhere := differences(earlier, search.environment)):
                 raise InputError(f"{path} was tuned elsewhere (this is {elsewhere}): give another --out")
             with _saving(earlier or StoredPlan(search.environment, rules), path) as draft:
-                for tuned in search.tune_all(uses, axes, entries, budget, progress or (lambda *_: None)):
+                # One algo for an axis is chosen among finalists, which are not remembered.
+                remembered = None if no_cache or rules.one_algo else Remembered(search.environment, rules)
+                gain = partial(expected_gain_us, rules=rules, target=search.environment.target)
+                asked = work._replace(is_a_program=work.is_a_program and not rules.one_algo)
+                tell = progress or (lambda *_: None)
+                for tuned in Tuning(search.baselines, search.tunings, gain, asked, time_allowed, remembered, tell).run(
+                    entries
+                ):
                     draft.add(tuned)
                     attempts.take(search.attempts)
                 if rules.one_algo:
                     _share_algos(search, draft)
                     attempts.take(search.attempts)
         plan = Plan(read_plan(path), path)
-    plan.notes += [*notes, *attempts.notes()]
+    plan.notes += [*work.notes, *attempts.notes()]
     return plan
 
 
 class _Search(NamedTuple):
     environment: Environment
-    tune_all: Callable[..., Iterator[list[Entry]]]
+    baselines: Callable[[list[Entry]], Iterator[Entry]]
+    tunings: Callable[[list[Task]], Iterator[list[Entry]]]
     one_algo: Callable[[list[Entry]], tuple[list[Entry], str]]
     attempts: list[Attempt]
 
@@ -125,7 +142,8 @@ def _open(
             tuner = Tuner(device, rules)
             yield _Search(
                 device.environment,
-                partial(tune_all, partial(baselines, tuner), partial(tunings, tuner)),
+                partial(baselines, tuner),
+                partial(tunings, tuner),
                 partial(one_algo, tuner),
                 tuner.attempts,
             )
@@ -134,9 +152,7 @@ def _open(
         from explorer.cluster.tuning import PooledTuner  # imports Dask
 
         pooled = PooledTuner(pool, rules)
-        yield _Search(
-            pool.environment, partial(tune_all, pooled.baselines, pooled.tunings), pooled.one_algo, pooled.attempts
-        )
+        yield _Search(pool.environment, pooled.baselines, pooled.tunings, pooled.one_algo, pooled.attempts)
 
 
 class _Draft:
@@ -155,8 +171,9 @@ class _Draft:
     def add(self, entries: list[Entry]) -> None:
         """Add entries. A tuned range replaces those that it overlaps, and an untuned one leaves their picks."""
         alike = [(x, self.entries.get(key)) for x in entries if x.line for key in self._ranges[x.line]]
-        overlapped = [old for entry, old in alike if old and _overlap(entry, old)]
-        if entries[0].verdict == NOT_TUNED and len(entries) == 1 and any(old.pick for old in overlapped):
+        overlapped = [old for entry, old in alike if old and overlap(entry, old)]
+        is_unsearched = entries[0].verdict == NOT_TUNED or entries[0].reason == LITTLE_GAIN
+        if is_unsearched and len(entries) == 1 and any(old.pick for old in overlapped):
             return
         for old in overlapped:
             self.entries.pop(old.key, None)
@@ -169,11 +186,6 @@ class _Draft:
         self.entries |= {entry.key: entry for entry in narrowed(list(self.entries.values()))}
         write_plan(replace(self._plan, entries=tuple(self.entries.values()), notes=self.notes), self._path)
         self._saved_at = time.monotonic()
-
-
-def _overlap(one: Entry, other: Entry) -> bool:
-    x, y = one.range, other.range
-    return bool(x and y and x.first <= y.last and y.first <= x.last)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from explorer.gpu.driver import has_driver
 from explorer.gpu.worker.live import LiveDevice
 from explorer.model.errors import ExplorerError
 from explorer.model.measurements import OK
+from explorer.model.steps import KernelSource
 from explorer.native.encoding import encode, kernels_of
 from explorer.plans.guards import Served, served_by, trials_to_test
 from explorer.plans.staleness import holds_on, remember_verified
@@ -19,17 +20,24 @@ class Loadable(NamedTuple):
     notes: list[str]  # on what was left out
 
 
-def loadable(plan: StoredPlan, *, is_measured: bool = False) -> Loadable:
+def loadable(plan: StoredPlan, *, is_measured: bool = False, also: KernelSource | None = None) -> Loadable:
+    """Serialize the plan. It `also` holds that kernel, which no pick launches."""
     served, notes = list(served_by(plan)), []
     faults = [fault_in(x.problem, x.pick.candidate, plan.environment) for x in plan.entries if x.pick]
     if faults := list(filter(None, faults)):
         notes.append(f"{_picks(len(faults))} not used, since in this cuBLAS {faults[0]}")
-    images, why = _images(plan, served)
+    images, why = _images(plan, [*kernels_of(each.guarded for each in served), *filter(None, [also])])
     compiled = [x for x in served if all(step.kernel.name in images for step in x.guarded.program.launches)]
     if len(compiled) < len(served):
         notes.append(f"{_picks(len(served) - len(compiled))} not used, since {why}")
     served, more = verified(plan, compiled)
-    words = encode([each.guarded for each in served], plan.environment, images, is_measured=is_measured)
+    words = encode(
+        [each.guarded for each in served],
+        plan.environment,
+        images,
+        is_measured=is_measured,
+        also=[also.name] if also else [],
+    )
     return Loadable(words.tobytes(), served, notes + more)
 
 
@@ -41,9 +49,9 @@ def verified(plan: StoredPlan, served: list[Served]) -> tuple[list[Served], list
     return [each for each in served if id(each) not in left_out], [note] if unverified else []
 
 
-def _images(plan: StoredPlan, served: list[Served]) -> tuple[dict[str, bytes], str]:
+def _images(plan: StoredPlan, kernels: list[KernelSource]) -> tuple[dict[str, bytes], str]:
     """Compile the picks' kernels for the plan's GPU. Return the cubins, and why one may be missing."""
-    if not (kernels := kernels_of(each.guarded for each in served)):
+    if not kernels:
         return {}, ""
     try:
         from explorer.gpu.compiler import compile_all  # needs the CUDA packages, which a plan of algos does not

@@ -26,9 +26,11 @@ class Pruner:
         default_us: float,
         floor_us: float = math.nan,
         allows: Callable[[Candidate], bool] = lambda _: True,
+        has_time: Callable[[], bool] = lambda: True,
     ) -> None:
         self.device, self.problem, self.rules, self._allows = device, problem, rules, allows
         self.default_us, self.floor_us = default_us, floor_us
+        self._has_time, self.was_cut_short = has_time, False
         whole = device.environment.target
         self.target = whole._replace(sm_count=problem.sm_count or whole.sm_count)  # of the SMs that the call may use
         self.times: dict[Candidate, float] = {}  # infinite if it failed to run
@@ -41,6 +43,9 @@ class Pruner:
         `on_a_part` times a long call on some of it.
         """
         fresh = [each for each in dict.fromkeys(candidates) if each not in self.times and self._allows(each)]
+        if fresh and not self._has_time():
+            self.was_cut_short = True
+            return
         problem = self.problem
         part = max(int(problem.batch * PART_US / self.default_us), MIN_PART_BATCH)
         if on_a_part and 2 * part <= problem.batch:

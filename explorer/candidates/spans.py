@@ -1,7 +1,8 @@
 """A candidate over a range of sizes, as a few guards.
 
 A kind knows only how to run one problem. In an interval of sizes where the kernels are the same and the launch
-parameters are linear in the size, one guard with per-size increments serves every size.
+parameters are linear in the size, one guard with per-size increments serves every size. They may be quadratic too, as
+the stride of a square matrix is.
 """
 
 import random
@@ -17,7 +18,7 @@ from explorer.model.errors import InputError
 from explorer.model.problem import Problem
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
-from explorer.native.encoding import DEFAULT, Along, Guarded, serialize_pick
+from explorer.native.encoding import DEFAULT, Along, Guarded, moved, serialize_pick
 
 PERIOD = 8  # sizes are rounded to words of at most so many elements, so every eighth size is rounded alike
 FEW_GUARDS, MAX_GUARDS = 4, 64
@@ -49,6 +50,7 @@ def sizes_to_test(guards: list[Guarded], span: Span, seed: object = None) -> lis
     if seed is not None:
         rng = random.Random(str(seed))
         drawn = [round(span.first * (span.last / span.first) ** rng.random()) | turn % 2 for turn in range(DRAWN)]
+        drawn = [span.within(span.first, size).last for size in drawn]
         sizes |= {size for size in drawn if any(size in part for part in parts)}
     return sorted(sizes)
 
@@ -71,7 +73,9 @@ class _Line:
 
     def guarded(self, sizes: range) -> Guarded | None:
         form = self._form(sizes[self._own_place(sizes)])
-        return form and form.guarded._replace(along=Along(self._span.axis, sizes, self._increments(sizes)))
+        increments, bends = self._differences(sizes)
+        own = tuple(by + self._own_place(sizes) * bend for by, bend in zip(increments, bends, strict=True))
+        return form and form.guarded._replace(along=Along(self._span.axis, sizes, own, bends))
 
     def _own_place(self, sizes: range) -> int:
         """Return the index of the size nearest to the problem's own, for which the guard is written."""
@@ -84,24 +88,28 @@ class _Line:
         return count if self._is_straight(sizes[:count]) else 3
 
     def _is_straight(self, sizes: range) -> bool:
-        """Return whether the steps are linear in the size. A threshold or a rounding shows in a few sizes."""
-        first, increments, count = self._form(sizes[0]), self._increments(sizes), len(sizes)
-        probes = {min(count - 1, each) for each in (1, 2, 3, count // 3, count // 2, max(count - 2, 0), count)}
+        """Return whether the steps are at most quadratic in the size. A threshold or a rounding shows at a few."""
+        first, (increments, bends), count = self._form(sizes[0]), self._differences(sizes), len(sizes)
+        probes = {min(count - 1, each) for each in (1, 2, 3, 4, count // 3, count // 2, max(count - 2, 0), count)}
         probes.add(self._own_place(sizes))
         if first is None:
             return not any(self._form(sizes[moves]) for moves in probes)
         return len(increments) == len(first.words) and all(
             (form := self._form(sizes[moves]))
             and form.kernels == first.kernels
-            and form.words == [word + moves * by for word, by in zip(first.words, increments, strict=True)]
+            and form.words == moved(first.words, increments, bends, moves)
             for moves in probes
         )
 
-    def _increments(self, sizes: range) -> tuple[int, ...]:
-        first, second = self._form(sizes[0]), self._form(sizes[min(1, len(sizes) - 1)])
-        if not (first and second and len(first.words) == len(second.words)):
-            return ()
-        return tuple(y - x for x, y in zip(first.words, second.words, strict=True))
+    def _differences(self, sizes: range) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return each word's first and second difference at the first size, or nothing if the steps are unlike."""
+        rows = [form.words if (form := self._form(size)) else [] for size in sizes[:3]]
+        if len({len(row) for row in rows}) > 1:
+            return (), ()
+        first, second, third = (rows[min(at, len(rows) - 1)] for at in range(3))
+        increments = tuple(y - x for x, y in zip(first, second, strict=True))
+        bends = (z - y - by if len(rows) > 2 else 0 for y, z, by in zip(second, third, increments, strict=True))
+        return increments, tuple(bends)
 
     def _form(self, size: int) -> _Form | None:
         if size not in self._forms:

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
-from explorer.cli import compare, export, inputs, machine, record, runs, sweep, tuning
+from explorer.cli import bench, compare, export, inputs, machine, record, runs, sweep, tuning
 from explorer.cli import run as running
 from explorer.cli.options import GroupedHelp
 from explorer.cli.streams import StreamError, guard_streams
@@ -23,7 +23,7 @@ from explorer.model.version import __version__
 from explorer.report.text import printable
 
 INTERRUPTED = 130
-_WITH_VALUES = ("--out", "--plan", "--stats", "--misses")
+_WITH_VALUES = ("--out", "--plan", "--stats", "--misses", "--runs", "--metric", "--format", "--budget")
 _UsageError: Any = typer.BadParameter.__base__  # typer does not export it
 
 # Plain help: typer's rich help imports a Markdown parser and a syntax highlighter, which triples the time it takes.
@@ -32,7 +32,7 @@ app.add_typer(sweep.app, name="sweep")
 _READERS = (runs.cliffs, runs.report, compare.compare, inputs.shapes, inputs.kernels)
 for _command in (*_READERS, tuning.explain, tuning.tune, tuning.check, export.export, machine.peaks, machine.doctor):
     app.command(cls=GroupedHelp)(_command)
-for _starter in (record.record, running.run):
+for _starter in (record.record, running.run, bench.bench, bench.speedup):
     # The flags after the program's name are the program's.
     app.command(cls=GroupedHelp, context_settings={"allow_interspersed_args": False})(_starter)
 # A summary that is not given is cut off at the end of its line; one that is given is wrapped.
@@ -51,9 +51,9 @@ def _explorer(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
     debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks. May stand anywhere.")] = False,
 ) -> None:
-    """Map where cuBLAS switches kernels, and what each switch costs.
+    """Make a program's GEMMs faster, and map where cuBLAS switches kernels.
 
-    Start with: explorer sweep batched --dim 5,10,20
+    Start with explorer speedup -- COMMAND, or with explorer sweep batched --dim 5,10,20
     """
 
 
@@ -83,17 +83,18 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{type(error).__name__}: {error} (--debug shows where)", 1)
     if status == INTERRUPTED:
         return _fail(
-            "interrupted" + ("; the same command resumes it" if {"sweep", "tune"} & {*ours} else ""), INTERRUPTED
+            "interrupted" + ("; the same command resumes it" if {"sweep", "tune", "speedup"} & {*ours} else ""),
+            INTERRUPTED,
         )
     return int(status)
 
 
 def _ours(arguments: Sequence[str]) -> Sequence[str]:
-    """Return the arguments before `--`, or before the program that `record` or `run` starts."""
+    """Return the arguments before `--`, or before the program that a command starts."""
     command = ""
     for index, word in enumerate(arguments):
         is_flag = word.startswith("-") or (index > 0 and arguments[index - 1] in _WITH_VALUES)
-        if word == "--" or (command in ("record", "run") and not is_flag):
+        if word == "--" or (command in ("record", "run", "bench", "speedup") and not is_flag):
             return arguments[:index]
         if not command and not is_flag:
             command = word

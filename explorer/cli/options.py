@@ -94,14 +94,17 @@ DEVICE: Flags = {
     "replay": _flag("Device", "RUN", "Answer from this recording, or from 'bundled', and use no GPU."),
 }
 SEARCH: Flags = {
-    "budget": _flag("Search", "SECONDS", "Spent first where most time is lost. Default: 300.", float),
+    "budget": _flag("Search", "SECONDS", "Spent first where most can be gained. Default: 300.", float),
+    "stop_at": _flag(
+        "Search", "PERCENT", "Stop when the rest could gain so little of a program's GEMM time. Default: 0.5.", float
+    ),
     "min_gain": _flag("Search", "PERCENT", "The least gain for which a pick is kept. Default: 2.", float),
     "only": _flag("Search", "cublas", "Try algos alone: no generated kernel, and no recipe."),
     "scratch": _flag("Search", "SIZE", "The most device memory that a pick may need. Default: 512MiB."),
     "split_k": _switch("Search", "Try candidates that split k (default)."),
     "emulation": _switch("Search", "Try f32 and c64 as sums of bf16 parts, on the tensor cores (default)."),
     "one_algo": _switch("Search", "One algo for a whole axis of tokens or batch counts."),
-    "ranges": _switch("Search", "Cover a long axis, and what lies between a file's sizes, with ranges (default)."),
+    "ranges": _switch("Search", "Cover a long axis, and a size that varies in a file, with ranges (default)."),
     "exhaustive": _switch("Search", "Try every configuration: minutes a problem."),
     "cache": _flag("Search", "cold|hot", "Whether operands come from memory (default) or stay in the L2."),
 }

@@ -1,6 +1,5 @@
 """The command that records an unchanged program."""
 
-import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,18 +22,18 @@ def record(
     """Run a program and write its GEMMs to DIR/shapes.csv."""
     began = time.time()  # before the slow imports
     from explorer.cli import output
-    from explorer.report.inputs import print_shapes
-    from explorer.report.text import printable, say
+    from explorer.report.inputs import print_recording
+    from explorer.report.text import say, shell_line
 
     recording = explorer.record(command, out, overwrite=overwrite, keep_logs=keep_logs, began=began)
     console = output.console(stderr=True)
     with suppress(OSError):  # the terminal may have hung up
         if not recording.shapes.empty:
-            print_shapes(output.console(stderr=True, table=True), recording.shapes)
+            print_recording(console, recording.uses)
         for note in recording.notes:
             say(console, note, "yellow")
         if not recording.shapes.empty:
-            path = shlex.quote(f"./{recording.path}" if str(recording.path).startswith("-") else str(recording.path))
-            console.print(printable(f"To time them: explorer sweep workload {path}"), soft_wrap=True)
-            console.print(printable(f"To tune them: explorer tune {path}"), soft_wrap=True)
+            path = shell_line([f"./{recording.path}" if str(recording.path).startswith("-") else str(recording.path)])
+            console.print(f"To time them: explorer sweep workload {path}", soft_wrap=True)
+            console.print(f"To tune them: explorer tune {path}", soft_wrap=True)
     raise ProgramEnded(recording.status)

@@ -1,6 +1,5 @@
 """The command that runs an unchanged program under a plan."""
 
-import shlex
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import explorer
-from explorer.model.workload import rough_us
-from explorer.report.text import counted, durations, printable
+from explorer.report.text import counted, durations, printable, shell_line
 
 if TYPE_CHECKING:
     from explorer.apply.outcome import CallStats
@@ -46,39 +44,46 @@ def run(
         overwrite=overwrite,
         strict=strict,
         serve_without_workspace=serve_without_workspace,
-        tell=_tell,
+        tell=tell,
     )
     problems = done.problems or []
     is_all_stale = done.was_stale and not any(each.served for each in problems)  # the interposer has said so
     lines = [] if done.problems is None or is_all_stale or not (problems or done.is_complete) else _summary(problems)
-    if not done.was_stale and any(each.missed and each.can_be_tuned for each in problems):
+    if not done.was_stale and any(each.unreached for each in problems):
+        lines.append("The same tune command with a larger --budget goes on with what it did not reach.")
+    if not done.was_stale and any(each.missed > each.unreached and each.can_be_tuned for each in problems):
         if misses is None:
-            lines.append("--misses DIR records those for explorer tune.")
+            lines.append("--misses DIR records what is not in the plan, for explorer tune.")
         else:
-            lines.append(f"To add them: {shlex.join(['explorer', 'tune', '--out', plan, '--', misses])}")
+            lines.append(f"To add them: {shell_line(['explorer', 'tune', '--out', plan, '--', misses])}")
     for line in (*lines, *done.notes):
-        _tell(line)
+        tell(line)
     raise ProgramEnded(done.status)
 
 
-def _tell(line: str) -> None:
+def tell(line: str) -> None:
     with suppress(OSError):  # the terminal may have hung up
         print(f"explorer: {printable(line)}", file=sys.stderr, flush=True)
 
 
 def _summary(problems: list["CallStats"]) -> list[str]:
-    calls, served, timed, missed = (
-        sum(getattr(x, name) for x in problems) for name in ("calls", "served", "timed", "missed")
+    calls, served, timed, missed, unreached = (
+        sum(getattr(x, name) for x in problems) for name in ("calls", "served", "timed", "missed", "unreached")
     )
     if not calls:
         return ["The program made no GEMM call to cuBLAS as a shared library."]
-    first = f"The plan served {served:,} of {counted(calls, 'GEMM call')}"
+    counts = {
+        "kept the default on purpose": calls - served - missed,
+        "not reached by the budget": unreached,
+        "not in the plan or not servable": missed - unreached,
+    }
+    others = "".join(f"; {count:,} {what}" for what, count in counts.items() if count)
+    lines = [f"The plan served {served:,} of {counted(calls, 'GEMM call')}{others}."]
     if timed:
         which = "they save" if timed == served else f"the {timed:,} at a batch count that was tuned save"
-        first += f"; as tuning measured, {which} {durations(sum(each.saved_us for each in problems))}"
-    if kept := calls - served - missed:
-        first += f". For {kept:,}, tuning kept the default"
-    lines, misses = [f"{first}."], sorted((each for each in problems if each.missed), key=_cost, reverse=True)
+        saved = durations(sum(each.saved_us for each in problems))
+        lines.append(f"Tuning predicts that {which} {saved} of GEMM time; explorer bench measures the program's gain.")
+    misses = sorted((each for each in problems if each.missed), key=lambda x: x.missed * x.default_us, reverse=True)
     for each in misses[:MAX_MISSES]:
         lines.append(f"  {counted(each.missed, 'call')} missed{_what(each)}: {each.reason}.")
     if rest := misses[MAX_MISSES:]:
@@ -86,10 +91,6 @@ def _summary(problems: list["CallStats"]) -> list[str]:
             f"  And {counted(sum(each.missed for each in rest), 'call')} of {counted(len(rest), 'other problem')}."
         )
     return lines
-
-
-def _cost(stats: "CallStats") -> float:
-    return stats.missed * (rough_us(stats.problem) if stats.problem else 2)
 
 
 def _what(stats: "CallStats") -> str:

@@ -1,5 +1,7 @@
 """The commands that find, explain and check picks."""
 
+import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +10,8 @@ import explorer
 from explorer.cli import options
 from explorer.cli.compare import REGRESSION
 from explorer.cli.options import CONVENTION, GPU, PROBLEM, SEARCH, Format, FormatFlag, axis, given, with_flags
+from explorer.cli.signals import stopping_on_sigterm
+from explorer.model.errors import ExplorerError
 
 PlanArgument = Annotated[str, typer.Argument(metavar="PLAN.json", show_default=False)]
 
@@ -21,32 +25,45 @@ def tune(
     batch: Annotated[str | None, axis("The batch counts of each --shape, or of a FILE's batched problems.")] = None,
     out: Annotated[str, typer.Option(metavar="PLAN.json", help="A plan that is there is resumed.")] = "plan.json",
     log: Annotated[str | None, typer.Option(metavar="FILE", help="List each candidate's time or failure.")] = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Search again what an earlier plan has found.")] = False,
     format: FormatFlag = Format.TABLE,
     **flags: Any,
 ) -> None:
     """Find the fastest right candidate for each problem, and write a plan.
 
     A FILE is anything that explorer shapes reads, or a sweep's run folder. --tokens takes the place of n. An axis
-    of more than 16 values is tuned as a whole, from its first size to its last.
+    of more than 16 values is tuned as a whole, from its first size to its last, and so is a size that varies in a FILE.
     """
-    from explorer.cli import output
+    began = time.time()  # before the slow imports
     from explorer.cli.screen import progress_bar
+
+    own: dict[str, Any] = {"shape": shape or (), "batch": batch, "out": out, "log": log, "no_cache": no_cache}
+    with stopping_on_sigterm():
+        try:
+            with progress_bar(logs=True) as progress:
+                plan = explorer.tune_plan(files or (), progress=progress, began=began, **own, **given(flags))
+        except KeyboardInterrupt:
+            with suppress(ExplorerError):  # there may be no plan yet
+                _print_tuned(explorer.load_plan(out), format, flags, was_stopped=True)
+            raise
+    _print_tuned(plan, format, flags)
+
+
+def _print_tuned(plan: "explorer.Plan", format: Format, flags: dict[str, Any], was_stopped: bool = False) -> None:
+    from explorer.cli import output
     from explorer.report import tuning
     from explorer.report.text import printable, say
 
-    with progress_bar() as progress:
-        plan = explorer.tune_plan(
-            files or (), shape=shape or (), batch=batch, out=out, log=log, progress=progress, **given(flags)
-        )
     notes = output.console(stderr=format != Format.TABLE)
     if format == Format.TABLE:
-        tuning.print_plan(output.console(table=True), plan.stored, plan.table)
+        tuning.print_plan(notes, plan.stored, plan.table)
     else:
         output.write_data(plan.table, format)
-    tuning.print_saving(notes, plan.stored, plan.table)
+    say(notes, _convention(flags), "dim")
     for note in plan.notes:
         say(notes, note, "yellow")
-    say(notes, _convention(flags), "dim")
+    tuning.print_remarks(notes, plan.stored, was_stopped)
+    tuning.print_saving(notes, plan.stored, plan.table)
     notes.print(printable(f"Plan: {plan.path}"), soft_wrap=True)
 
 

@@ -15,10 +15,10 @@ def shapes_table(uses: Sequence[Use]) -> pd.DataFrame:
     rows = [
         use.problem.as_dict()
         | {"count": use.count, "name": use.name, "kernel": use.kernel, "algo": use.algo.text if use.algo else ""}
-        | {"lends_algo": use.lends_algo}
+        | {"lends_algo": use.lends_algo, "captured": use.captured}
         for use in uses
     ]
-    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo", "lends_algo"]
+    columns = [*LEADING, "count", *OPTIONS, "name", "kernel", "algo", "lends_algo", "captured"]
     # By way of objects, since a column with gaps would pass through floats and round a huge stride.
     return pd.DataFrame(rows, columns=columns, dtype=object).astype(OPTIONAL_INTEGERS).infer_objects()
 

@@ -13,8 +13,8 @@ from explorer.model.trial import Candidate
 from explorer.plans.values import Entry
 from explorer.tune.attempts import Attempt
 from explorer.tune.one_algo import one_algo
+from explorer.tune.task import Task, baselines, tunings
 from explorer.tune.tuner import Tuner
-from explorer.tune.work import Task, baselines, tunings
 
 Finalists = dict[Problem, list[Candidate]]
 

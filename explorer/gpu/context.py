@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from importlib import resources
 from typing import Any
 
 import cupy
@@ -11,8 +10,8 @@ import cupy
 from explorer.gpu.cublas.calls import Call, Library
 from explorer.gpu.cublas.lt import Extras
 from explorer.gpu.environment import identify
+from explorer.gpu.observe import helper_kernels
 from explorer.gpu.picks import PickCall
-from explorer.model.dtypes import DTYPES
 from explorer.model.problem import Matrix, Problem
 from explorer.model.trial import Candidate, Trial
 
@@ -33,9 +32,7 @@ class Context:
 
     @cached_property
     def _module(self) -> Any:
-        source = resources.files("explorer.gpu").joinpath("kernels.cu").read_text(encoding="utf-8")
-        types = ", ".join(f"{name.upper()} = {dtype.cuda}" for name, dtype in DTYPES.items())
-        return cupy.RawModule(code=f"enum {{ {types} }};\n{source}", options=("--std=c++17",))
+        return cupy.RawModule(code=helper_kernels(), options=("--std=c++17",))
 
     @contextmanager
     def prepared(self, trial: Trial, extras: Extras) -> Iterator[Call]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from explorer.model.algo import Algo
 from explorer.model.problem import Problem
-from explorer.model.span import Line, Span, line_of
+from explorer.model.span import Line, Span
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Use:
     kernel: str = ""  # the signature that ran, if the file says
     algo: Algo | None = None  # the algo that ran, if the file says
     lends_algo: bool = False  # the program runs other sizes with this one's algo, so that their bits agree
+    captured: int = 0  # of its calls, those that went into a CUDA graph, whose replays are not counted
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,13 @@ class Varying:
 
     problem: Problem
     span: Span
-    counts: Mapping[int, int] = field(default_factory=dict)  # its calls by size, but for those that are a Use too
+    counts: Mapping[int, int] = field(default_factory=dict)  # its calls by size
     name: str = ""
+    is_recorded: bool = False  # a program made those calls; otherwise each size is as much wanted as any other
 
     @property
     def line(self) -> Line:
-        return line_of(self.problem, self.span.axis)
-
-    def has(self, problem: Problem) -> bool:
-        """Return whether it is this problem at some size, within the span or beyond."""
-        is_alike = (problem.m, problem.k) == (self.problem.m, self.problem.k)
-        return is_alike and problem.apart_from(self.span.axis) == self.problem.apart_from(self.span.axis)
-
-    def calls_in(self, span: Span) -> int:
-        return sum(count for size, count in self.counts.items() if span.first <= size <= span.last)
+        return self.span.line_of(self.problem)
 
 
 W = TypeVar("W", bound=Use | Varying)
@@ -81,7 +75,7 @@ class Kernels:
 
 def rough_us(problem: Problem) -> float:
     """Estimate one call's time from its bytes and operations alone. It is good only for ranking."""
-    launch_us, bytes_a_us, flops_a_us = 2, 3e6, 3e8
+    launch_us, bytes_a_us, flops_a_us = 2, 3e6, 5e7 if problem.ceiling in ("f32", "f64") else 6e8
     return launch_us + max(problem.bytes / bytes_a_us, problem.flops / flops_a_us)
 
 
@@ -103,6 +97,7 @@ def merged(uses: Iterable[Use]) -> list[Use]:
             found[use.problem] = replace(
                 first,
                 count=first.count + use.count,
+                captured=first.captured + use.captured,
                 name=", ".join(list(names)[:8]),
                 kernel=first.kernel or use.kernel,
                 algo=first.algo or use.algo,

@@ -12,6 +12,24 @@ from explorer.native.reasons import Miss
 SITE_BYTES = 178
 
 
+Samples = tuple[float, float, float, float, float, float, float, float, float, float, float, float]
+
+
+class Observed(NamedTuple):
+    """What was seen of a row's calls under `record` or `bench`. Times of day are in ns, monotonic, and 0 if unknown."""
+
+    captured: int  # the calls that went into a graph
+    first_ns: int  # when the host made the first,
+    last_ns: int  # and the last
+    finished_ns: int  # in a process's first row: when the GPU ended its last long GEMM,
+    exit_ns: int  # and when the process began to exit
+    checked: int  # the calls that were compared with the default's,
+    wrong: int  # and their outputs that lie beyond the rounding bound
+    difference: float  # the largest between the two, over the largest output
+    default_us: Samples  # 0 where there is no sample
+    pick_us: Samples
+
+
 class Row(NamedTuple):
     query: Query
     alpha: float  # of its first call; NaN where they lie on the device
@@ -22,6 +40,7 @@ class Row(NamedTuple):
     algo: int  # a digest of the one that its first call brought, or 0
     calls: int
     served: int
+    observed: Observed
     sites: Annotated[bytes, 4 * SITE_BYTES]
     groups: Annotated[bytes, 0]  # of a grouped call, its members' n. They are stored in the sites of the next rows
 

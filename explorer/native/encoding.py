@@ -7,15 +7,15 @@ from typing import NamedTuple
 from explorer.model.algo import Algo
 from explorer.model.environment import Environment
 from explorer.model.problem import Problem
-from explorer.model.span import AxisName
+from explorer.model.span import AXES, AxisName
 from explorer.model.steps import A, Count, Given, KernelSource, LaunchStep, MatmulStep, Place, Program
 from explorer.native.calls import Query, Shape, Trait, query_of, shape_of
 from explorer.native.layout import flat
 
-VERSION = 4
+VERSION = 5
 ANYWHERE = Environment("")  # for a candidate that is being tuned
 DEFAULT = Program(())  # tuning kept the default call, which no neighbour's pick is then to replace
-AXES, ARGUMENT_KINDS = ("batch", "n"), (Place, Count, Given)  # in the order of the runtime's codes
+ARGUMENT_KINDS = (Place, Count, Given)  # in the order of the runtime's codes
 
 
 class Sizes(NamedTuple):
@@ -64,7 +64,8 @@ class Along(NamedTuple):
 
     axis: AxisName
     sizes: range
-    increments: tuple[int, ...] = ()  # of each of `serialize_pick`
+    increments: tuple[int, ...] = ()  # of each of `serialize_pick`, from the guard's own size to the next
+    bends: tuple[int, ...] = ()  # how much each increment grows in its turn
 
 
 class Guarded(NamedTuple):
@@ -81,19 +82,32 @@ class Guarded(NamedTuple):
         return query_of(self.problem).alignment
 
 
+def moved(words: Sequence[int], increments: Sequence[int], bends: Sequence[int], moves: int) -> list[int]:
+    """Return the words so many sizes further on, as the runtime works them out."""
+    return [
+        x + moves * by + moves * (moves - 1) // 2 * bend for x, by, bend in zip(words, increments, bends, strict=True)
+    ]
+
+
 def kernels_of(picks: Iterable[Guarded]) -> list[KernelSource]:
     """Return each kernel once, in the order in which the serialized plan numbers them."""
     return list({step.kernel.name: step.kernel for pick in picks for step in pick.program.launches}.values())
 
 
 def encode(
-    picks: Sequence[Guarded], tuned_on: Environment, images: Mapping[str, bytes], *, is_measured: bool = False
+    picks: Sequence[Guarded],
+    tuned_on: Environment,
+    images: Mapping[str, bytes],
+    *,
+    is_measured: bool = False,
+    also: Sequence[str] = (),
 ) -> "array[int]":
     """Serialize a plan. `images` has the cubins by name; a kernel that it lacks must be part of the program.
 
     A plan that `is_measured` by the worker has no limit on its graphs' scratch, or a default call might be timed.
+    It `also` holds these kernels, which no pick launches.
     """
-    numbers = {kernel.name: number for number, kernel in enumerate(kernels_of(picks))}
+    numbers = {name: number for number, name in enumerate(dict.fromkeys([*(x.name for x in kernels_of(picks)), *also]))}
     words = array("q", [VERSION, *_text(tuned_on.gpu), tuned_on.sm_count, *_text(tuned_on.cublaslt_version)])
     words.extend([tuned_on.mps, *_text(tuned_on.variables), is_measured, len(numbers)])
     for name in numbers:
@@ -101,15 +115,16 @@ def encode(
     words.append(len(picks))
     for pick in picks:
         own = serialize_pick(pick, numbers)
-        increments = [(at, by) for at, by in enumerate(pick.along.increments if pick.along else ()) if by]
-        words.extend([len(own), *own, len(increments), *(word for pair in increments for word in pair)])
+        changes = zip(pick.along.increments, pick.along.bends, strict=True) if pick.along else ()
+        increments = [(at, *change) for at, change in enumerate(changes) if any(change)]
+        words.extend([len(own), *own, len(increments), *flat(increments)])
     return words
 
 
 def serialize_pick(pick: Guarded, numbers: Mapping[str, int]) -> list[int]:
     """Return one pick's guard and steps as words. `numbers` has each kernel's place in the plan."""
     program, query = pick.program, query_of(pick.problem)._replace(alignment=pick.alignment)
-    axis, sizes, _ = pick.along or Along("batch", range(pick.problem.batch, pick.problem.batch + 1))
+    axis, sizes, *_ = pick.along or Along("batch", range(pick.problem.batch, pick.problem.batch + 1))
     guard = Guard(tuned=query, sizes=Sizes(AXES.index(axis), sizes[0], sizes[-1], sizes.step), traits=_traits(pick))
     steps = [_launch(x, numbers) if isinstance(x, LaunchStep) else _matmul(x) for x in program.steps]
     return flat((guard, program.scratch, len(steps), *steps))

@@ -33,7 +33,8 @@ def flat(record: Iterable[Any]) -> list[Any]:
 
 def unpack(kind: Callable[..., R], data: bytes) -> R:
     def build(part: Any, values: Iterator[Any]) -> Any:
-        return part(*[build(x, values) if members_of(x) else next(values) for x in members_of(part)])
+        members = [build(x, values) if members_of(x) else next(values) for x in members_of(part)]
+        return part(*members) if hasattr(part, "_fields") else tuple(members)
 
     made: R = build(kind, iter(struct_of(kind).unpack(data)))
     return made

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from enum import IntEnum
 from pathlib import Path
 
 from explorer.model.errors import ExplorerError
@@ -13,6 +14,16 @@ COUNTERS = "EXPLORER_COUNTERS"  # a folder for the counts
 SITES = "EXPLORER_SITES"  # whether call sites are noted
 LOGS = "EXPLORER_LOGS"  # the folder in which `record` has the libraries write their logs
 QUIET_LOGS = "EXPLORER_QUIET_LOGS"  # whether those are switched off in a process that counts
+OBSERVE = "EXPLORER_OBSERVE"  # the number of an Observation
+
+
+class Observation(IntEnum):
+    """How closely the calls are watched. Each includes those before it."""
+
+    NONE = 0
+    HOST = 1  # when the host makes them, and whether they are captured
+    GPU = 2  # when the GPU ends the last long one
+    EACH = 3  # some calls are compared with the default, and some are timed
 
 
 def plan_file(words: bytes) -> bytes:
@@ -24,7 +35,7 @@ def without_interposer(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if name not in (PLAN, COLLECTORS, COUNTERS, SITES, QUIET_LOGS)
+        if name not in (PLAN, COLLECTORS, COUNTERS, SITES, QUIET_LOGS, OBSERVE)
     }
 
 

@@ -49,7 +49,7 @@ def write_plan(plan: StoredPlan, path: Path) -> None:
     head = {"plan_format": FORMAT, "explorer": __version__, "environment": asdict(plan.environment)}
     data = head | {"rules": asdict(plan.rules), "notes": plan.notes}
     # An entry a line, so that two plans can be compared with diff.
-    entries = ",\n".join(f"  {json.dumps(_entry_json(entry), allow_nan=False)}" for entry in plan.entries)
+    entries = ",\n".join(f"  {json.dumps(entry_json(entry), allow_nan=False)}" for entry in plan.entries)
     write_atomically(path, f'{json.dumps(data, indent=1)[:-2]},\n "entries": [\n{entries}\n ]\n}}\n')
 
 
@@ -61,10 +61,11 @@ def write_atomically(path: Path, text: str) -> None:
         raise ExplorerError(f"cannot write {path}: {error.strerror}. What it held before is kept") from error
 
 
-def _entry_json(entry: Entry) -> Json:
+def entry_json(entry: Entry) -> Json:
     data = {name: None if value != value else value for name, value in vars(entry).items()}
     data |= {"span": asdict(entry.span)} if entry.span else {}
     data = {name: value for name, value in data.items() if entry.span or name not in ("span", "times", "ranged")}
+    data = {name: value for name, value in data.items() if value or name not in ("calls", "advice")}
     return data | {"problem": entry.problem.as_dict()} | {name: _pick_json(getattr(entry, name)) for name in _PICKS}
 
 
@@ -86,13 +87,13 @@ def _plan(data: Json) -> StoredPlan:
     entries = []
     for number, entry in enumerate(msgspec.convert(data["entries"], list), 1):
         try:
-            entries.append(_entry(entry))
+            entries.append(entry_from(entry))
         except NONSENSE as error:
             raise ValueError(f"entry {number}: {cause_of(error)}") from error
     return replace(plan, entries=tuple(entries))
 
 
-def _entry(data: Json) -> Entry:
+def entry_from(data: Json) -> Entry:
     # A floor may round to 0, but the default's time is divided by.
     times = {"default_us": Time, "floor_us": Amount}
     apart: Json = {name: _time(name, data[name], kind) for name, kind in times.items()}
@@ -138,8 +139,12 @@ def _check(entry: Entry) -> None:
 def _check_range(entry: Entry, span: Span) -> None:
     sizes = [each.size for each in entry.times]
     last = 1 if (span.axis, entry.problem.api) == ("batch", "gemm") else MAX_SIZE
-    if not 1 <= span.first <= span.size_of(entry.problem) <= span.last <= last:
+    size = span.size_of(entry.problem)
+    is_valid = 1 <= span.first <= span.last <= (1 << 62 if "stride" in span.axis else last) and span.step >= 1
+    if not (is_valid and size in span.sizes and span.last in span.sizes and span.has(entry.problem, entry.problem)):
         raise ValueError("its range does not hold its problem")
+    if not all(count > 0 for _, count in entry.calls):
+        raise ValueError("a size of its range has no calls")
     if entry.ranged and (entry.best_cublas or entry.verdict == ONE_ALGO):
         raise ValueError("a range has one pick at most")
     if not (entry.ranged or (entry.best and entry.best.kind.serves_batch_ranges and span.axis == "batch")):

@@ -11,13 +11,13 @@ from explorer.plans.values import WORDING, Entry, StoredPlan
 
 _TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
 _PICK = ("default_kernel", "kernel", "candidate", "label", *ALGO_COLUMNS, "workspace_needed")
-_ENDS = ("batch_from", "batch_to", "n_from", "n_to")
+_ENDS = tuple(f"{name}_{end}" for name in ("batch", "n", "m", "k") for end in ("from", "to"))
 _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Return a row for each entry. Where the default is kept, `tried_speedup` is the best candidate's."""
-    columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", *_SEARCH, *OPTIONS, "name", "reason"]
+    columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", "range", *_SEARCH, *OPTIONS, "name", "reason", "advice"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", *_ENDS), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(
@@ -33,6 +33,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "saved_us": entry.count * (entry.default_us - best_us),
         "kernel": entry.default_kernel,
         "candidate": "default",
+        "range": entry.range.text if entry.range else "",
         "reason": WORDING.get(entry.reason, entry.reason),
         "label": pick.label(entry.problem) if pick else short_label(entry.default_kernel),
     }
@@ -40,8 +41,9 @@ def _row(entry: Entry) -> dict[str, Any]:
         row |= {"tried_speedup": entry.best.speedup, "noise": entry.best.noise}
     if pick or entry.span:
         problem, span = entry.problem, entry.span_of(pick)
-        row |= dict(zip(_ENDS, (problem.batch, problem.batch, problem.n, problem.n), strict=True))
-        row |= {f"{span.axis}_from": span.first, f"{span.axis}_to": span.last}
+        row |= {name: getattr(problem, name.partition("_")[0]) for name in _ENDS}
+        for name, factor in span.factors.items():
+            row |= {f"{name}_from": factor * span.first, f"{name}_to": factor * span.last}
     if pick:
         row |= {"kernel": pick.kernel, "workspace_needed": pick.workspace}
         row |= dict(zip(ALGO_COLUMNS, pick.algo, strict=True)) if pick.algo else {}

@@ -4,7 +4,7 @@ import math
 import statistics
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -19,16 +19,20 @@ from explorer.model.kernels import kernels_of, short_label
 from explorer.model.measurements import TRANSIENT, noise
 from explorer.model.problem import Problem
 from explorer.model.rules import Rules
-from explorer.model.span import Line, Span, line_of
+from explorer.model.span import Line, Span
 from explorer.model.trial import Candidate
 
 FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED = "faster", "keep default", "one algo", "not tuned"
 # The reasons that decide what tuning does next are stored as codes. Any other is stored as its text.
 AT_IDEAL, LENDS_ALGO, CUT_SHORT, NO_ONE_ALGO = "at_ideal", "lends_algo", "cut_short", "no_one_algo"
+LITTLE_GAIN, WRONG_IN_PROGRAM, SLOWER_IN_PROGRAM = "little_gain", "wrong_in_program", "slower_in_program"
 WORDING = {
     AT_IDEAL: "the default call is at the ideal",
     LENDS_ALGO: "the program runs other sizes with its algo, and their bits must agree",
-    CUT_SHORT: "the budget ended the search along its axis",
+    CUT_SHORT: "the budget ended its search",
+    LITTLE_GAIN: "it could gain too little to be worth a search",
+    WRONG_IN_PROGRAM: "its pick was wrong on a program's own data",
+    SLOWER_IN_PROGRAM: "its pick was slower inside the program",
     NO_ONE_ALGO: "no one algo serves its whole axis",
 }
 GAIN_SIGMAS = 2
@@ -95,11 +99,15 @@ class Timed(NamedTuple):
     us: Time  # of the pick, or else the default's again
 
 
-def mean_over(times: Sequence[Timed], span: Span) -> tuple[float, float]:
-    """Return the default's and the pick's mean time over the span, interpolated between timed sizes."""
+Calls = tuple[tuple[Natural, Natural], ...]  # sizes, each with its count
+
+
+def mean_over(times: Sequence[Timed], span: Span, calls: Calls = ()) -> tuple[float, float]:
+    """Return the default's and the pick's mean time over the calls, or else the span, interpolating between sizes."""
     sizes, *both = zip(*times, strict=True)
-    every = np.linspace(span.first, span.last, min(len(span.sizes), 4096))
-    default_us, us = (round(float(np.interp(every, sizes, each).mean()), 3) for each in both)
+    evenly = np.linspace(span.first, span.last, min(len(span.sizes), 4096)), None
+    every, weights = zip(*calls, strict=True) if calls else evenly
+    default_us, us = (round(float(np.average(np.interp(every, sizes, each), weights=weights)), 3) for each in both)
     return default_us, us
 
 
@@ -122,10 +130,16 @@ class Entry:
     span: Span | None = None  # the sizes that `best` serves, if more than the problem's own
     times: tuple[Timed, ...] = ()  # at some of those sizes
     ranged: bool = False
+    calls: Calls = ()  # of a range, those that were recorded. They weight its means
+    advice: str = ""  # what would make it faster still
 
     @property
     def range(self) -> Span | None:
         return self.span if self.ranged else None
+
+    @property
+    def title(self) -> str:
+        return self.range.title(self.problem) if self.range else self.problem.title
 
     @property
     def key(self) -> tuple[Problem, Span | None]:
@@ -134,25 +148,29 @@ class Entry:
     @property
     def line(self) -> Line | None:
         """The line that a range lies on."""
-        return line_of(self.problem, self.range.axis) if self.range else None
+        return self.range.line_of(self.problem) if self.range else None
 
     @property
     def best_us(self) -> float:
         if self.pick is None:
             return self.default_us
-        return mean_over(self.times, self.range)[1] if self.range else self.pick.us
+        return mean_over(self.times, self.range, self.calls)[1] if self.range else self.pick.us
 
-    @property
-    def lost_us(self) -> float:
-        """What its calls take beyond the floor today."""
-        return self.count * (self.default_us - (0 if math.isnan(self.floor_us) else self.floor_us))
+    def averaged(self) -> "Entry":
+        """Return a range with its times averaged over its calls. The floor keeps its share of the default's time."""
+        assert self.span
+        default_us = mean_over(self.times, self.span, self.calls)[0]
+        return replace(self, default_us=default_us, floor_us=round(self.floor_us * default_us / self.default_us, 3))
 
-    def saving_us(self, pick: Pick, n: int, batch: int) -> float | None:
+    def untuned(self) -> "Entry":
+        return replace(self, verdict=NOT_TUNED, reason="", best=None, best_cublas=None, span=self.range, times=())
+
+    def saving_us(self, pick: Pick, problem: Problem) -> float | None:
         """Return what the pick saves on one call, if tuning has measured that."""
         if self.span and self.times and pick is self.best:
             sizes, saved = [x.size for x in self.times], [x.default_us - x.us for x in self.times]
-            return float(np.interp(n if self.span.axis == "n" else batch, sizes, saved))
-        return pick.default_us - pick.us if batch == self.problem.batch else None
+            return float(np.interp(self.span.size_of(problem), sizes, saved))
+        return pick.default_us - pick.us if problem.batch == self.problem.batch else None
 
     @property
     def pick(self) -> Pick | None:
@@ -175,13 +193,23 @@ class Entry:
         return self.span if self.span and (self.ranged or pick is self.best) else own
 
     @property
+    def awaits_budget(self) -> bool:
+        """Whether the budget ended before its search, or during it."""
+        return self.reason == CUT_SHORT or (self.verdict == NOT_TUNED and not self.reason)
+
+    @property
     def is_finished(self) -> bool:
         """Whether tuning it again would be idle. Format 1 stored a failed search as a kept default."""
-        has_no_evidence = (
-            self.verdict == KEEP_DEFAULT and self.best is None and self.reason not in (AT_IDEAL, LENDS_ALGO)
-        )
-        is_open = self.reason == CUT_SHORT if self.ranged else has_no_evidence
+        is_explained = self.reason in WORDING
+        has_no_evidence = self.verdict == KEEP_DEFAULT and self.best is None and not (is_explained or self.ranged)
+        is_open = self.reason == CUT_SHORT or has_no_evidence
         return self.verdict not in (NOT_TUNED, *TRANSIENT) and not is_open
+
+
+def overlap(one: Entry, other: Entry) -> bool:
+    """Return whether two ranges of one line share a size."""
+    x, y = one.range, other.range
+    return bool(x and y and x.first <= y.last and y.first <= x.last)
 
 
 @dataclass(frozen=True)

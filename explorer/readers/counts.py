@@ -51,7 +51,9 @@ def shapes_of(rows: Iterable[Row]) -> Shapes:
         elif row.query.beta == Beta.ON_DEVICE:
             remarks.assumed[_ON_DEVICE] += row.calls
         lends_algo = row.algo in borrowed and not row.query.forbidden & Trait.REPLACES_ALGO
-        uses.append(Use(problem, row.calls, ", ".join(row.site_names), lends_algo=lends_algo))
+        uses.append(
+            Use(problem, row.calls, ", ".join(row.site_names), lends_algo=lends_algo, captured=row.observed.captured)
+        )
     return Shapes(merged(uses), remarks.notes())
 
 

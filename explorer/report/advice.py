@@ -5,11 +5,11 @@ from typing import NamedTuple
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.points import furthest_from_ideal
 from explorer.model.run import Key, Run
-from explorer.model.span import AXES
 from explorer.report import sentences
 from explorer.report.commands import cure_commands, explain_command
 
 MAX_TO_TUNE = 1000  # lines along n or the batch; more would take hours, and soon outgrow a plan
+AXES = ("n", "batch")  # along which every kind can serve a range
 
 
 class Advice(NamedTuple):

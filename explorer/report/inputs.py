@@ -1,18 +1,22 @@
 """Shapes, kernels and a ranked workload on the terminal."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 from rich.console import Console
 
 from explorer.cliffs.analysis import Analysis
 from explorer.cliffs.points import LEADING, x_ideal
+from explorer.model.families import families
 from explorer.model.kernels import short_label, signature_labels
 from explorer.model.measurements import LAUNCH_US, OK
 from explorer.model.problem import FIELDS, Problem
+from explorer.model.workload import Use, rough_us
 from explorer.report.commands import options
 from explorer.report.tables import print_table, without_blank_columns
-from explorer.report.text import counted, durations, multiple, say
+from explorer.report.text import counted, durations, multiple, say, shortened
 
-MAX_ROWS = 20
+MAX_ROWS, MAX_NAME = 20, 28
 
 
 def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
@@ -20,6 +24,30 @@ def print_shapes(console: Console, shapes: pd.DataFrame) -> None:
     print_table(console, without_blank_columns(shown))
     calls = counted(int(shapes["count"].sum()), "call")
     say(console, f"{counted(len(shapes), 'distinct problem')} in {calls}, shown in the blas convention.", "dim")
+
+
+def print_recording(console: Console, uses: Sequence[Use]) -> None:
+    """Print the GEMMs that seem to cost the most, each size that varies as one row."""
+    found = families(uses)
+    folded = {use.problem for family in found for use in family.uses}
+    groups = [(x.span.title(x.uses[0].problem), x.uses) for x in found]
+    groups += [(use.problem.title, [use]) for use in uses if use.problem not in folded]
+    costs = [sum(use.count * rough_us(use.problem) for use in own) for _, own in groups]
+    rows = [
+        {
+            "GEMM": title + " pointer-array" * (own[0].problem.api == "pointer-array"),
+            "sizes": len(own) if len(own) > 1 else "",
+            "calls": sum(use.count for use in own),
+            "rough share": f"{cost / (sum(costs) or 1):.1%}",
+            "options": _options_of(own[0].problem, also=("workspace",)),
+            "name": shortened(own[0].name.split(", ")[0], MAX_NAME),
+        }
+        for cost, (title, own) in sorted(zip(costs, groups, strict=True), key=lambda each: -each[0])[:MAX_ROWS]
+    ]
+    print_table(console, without_blank_columns(pd.DataFrame(rows)))
+    calls = counted(sum(use.count for use in uses), "call")
+    rest = f" {counted(len(groups) - len(rows), 'cheaper row')} are not shown." if len(groups) > len(rows) else ""
+    say(console, f"{counted(len(uses), 'distinct problem')} in {calls}, shown in the blas convention.{rest}", "dim")
 
 
 def print_kernels(console: Console, kernels: pd.DataFrame) -> None:
@@ -76,6 +104,9 @@ def _print_totals(console: Console, ranked: pd.DataFrame) -> None:
 def _options(shapes: pd.DataFrame) -> list[str]:
     """Describe every option that is not at its default, but for the kind of call."""
     rows = shapes[list(FIELDS)].astype(object).where(shapes.notna(), None).to_dict("records")
-    given = (options(Problem(**{str(name): x for name, x in row.items()})) for row in rows)
-    shown = ("dtype", "layout", "api")
-    return [" ".join(f"{name}={x}" for name, x in each.items() if name not in shown) for each in given]
+    return [_options_of(Problem(**{str(name): x for name, x in row.items()})) for row in rows]
+
+
+def _options_of(problem: Problem, also: tuple[str, ...] = ()) -> str:
+    left_out = ("dtype", "layout", "api", *also)
+    return " ".join(f"{name}={x}" for name, x in options(problem).items() if name not in left_out)

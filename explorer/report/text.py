@@ -1,7 +1,9 @@
 """Numbers and users' text as they are shown. Sizes have no separators, so they can be pasted into an AXIS."""
 
 import math
+import os
 import re
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,15 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def printable(text: object) -> str:
     """Spell out control characters, so that a name cannot drive the terminal."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def shell_line(words: Sequence[str]) -> str:
+    """Return a command to paste into a shell. A word with a control character, such as a script, is written $'so'."""
+
+    def escaped(word: str) -> str:
+        return "$'" + os.fsencode(word).decode("latin-1").encode("unicode_escape").decode().replace("'", r"\'") + "'"
+
+    return " ".join(escaped(word) if _CONTROL.search(word) else shlex.quote(word) for word in words)
 
 
 def say(console: "Console", text: str, style: str = "") -> None:
@@ -53,6 +64,11 @@ def multiple(value: float) -> str:
 def slow_over_fast(ratio: float) -> str:
     """Format a ratio of two times as the slower over the faster, or as nothing if it is not known."""
     return "" if math.isnan(ratio) else multiple(max(ratio, 1 / ratio))
+
+
+def shortened(text: str, most: int) -> str:
+    """Return the end of a long name, which tells more than its beginning."""
+    return text if len(text) <= most else "…" + text[1 - most :]
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

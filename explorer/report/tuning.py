@@ -10,15 +10,15 @@ from explorer.cliffs.points import LEADING, OPTIONS
 from explorer.model.groups import groups_label
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.measurements import LAUNCH_US
-from explorer.model.problem import Problem
-from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, NOT_TUNED, WORDING, StoredPlan
+from explorer.model.problem import SIZES, Problem
+from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, LITTLE_GAIN, NOT_TUNED, WORDING, StoredPlan
 from explorer.report.axes import axis_sentences
 from explorer.report.commands import options
 from explorer.report.summary import explained
 from explorer.report.tables import print_table, without_blank_columns
-from explorer.report.text import counted, durations, listed, multiple, number, say
+from explorer.report.text import counted, durations, listed, multiple, number, say, shortened
 
-MAX_ROWS = 30
+MAX_ROWS, MAX_REMARKS, MAX_NAME = 20, 5, 16
 STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "bold red", "not tuned": "dim"}
 
 
@@ -28,40 +28,48 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     shown = _problem_columns(top) | {
         "count": top["count"],
         "default µs": top["default_us"],
-        "best µs": top["best_us"],
-        "floor µs": top["floor_us"],
         "speedup": _speedups(top["speedup"]),
-        "verdict": top["verdict"],
-        "runs": top["label"],
-        "name": top["name"].str.split(", ").str[0],
+        "× ideal": [multiple(x) if x == x else "–" for x in top["best_us"] / (top["floor_us"] + LAUNCH_US)],
+        "runs": top["label"].str.partition(", then ")[0].where(top["candidate"] != "default", top["verdict"]),
+        "name": [shortened(name.split(", ")[0], MAX_NAME) for name in top["name"]],
     }
     print_table(console, without_blank_columns(pd.DataFrame(shown)), STYLES)
     if len(table) > len(top):
         say(console, f"And {len(table) - len(top):,} problems that take less time; --format csv gives all.", "dim")
 
 
-def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
-    before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
-    picks = int((table["candidate"] != "default").sum())
-    if before:
-        change = f"{durations(before, before - saved)} ({-saved / before:+z.1%})"
-        weighted = f"Weighted by count, {plan.rules.cache}: {change}."
-        say(console, f"Picks for {picks:,} of {counted(len(table), 'problem')}. {weighted}")
+def print_remarks(console: Console, plan: StoredPlan, was_stopped: bool = False) -> None:
+    """Say what was done along the axes, what was not done, and what the user could do."""
     for text in axis_sentences(plan):
         say(console, text)
-    if (table["verdict"] == KEEP_DEFAULT).any():
+    entries = sorted(plan.entries, key=lambda x: -x.count * x.default_us if x.default_us > 0 else 0)
+    if any(entry.verdict == KEEP_DEFAULT for entry in entries):
         least = f"{plan.rules.min_gain:.1%}"
         say(console, f"The default is kept where nothing gained more than {least} and the noise.", "dim")
-    untuned = table.loc[table["verdict"] == NOT_TUNED, "reason"]
-    if failed := int((untuned != "").sum()):
+    if little := [entry for entry in entries if entry.reason == LITTLE_GAIN]:
+        rest = counted(len(little), "problem")
+        say(console, f"The search stopped before {rest} that could gain too little; --stop-at 0 goes on.", "dim")
+    if failed := sum(entry.verdict == NOT_TUNED and not entry.awaits_budget for entry in entries):
         say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
-    if waiting := int((untuned == "").sum()):
-        say(console, f"The budget ran out before {counted(waiting, 'problem')}; a larger --budget resumes.", "yellow")
-    if any(entry.reason == CUT_SHORT for entry in plan.entries):
-        say(console, "The budget ended the search along an axis; a larger --budget goes on with it.", "yellow")
-    for entry in [x for x in plan.entries if x.reason not in ("", AT_IDEAL, CUT_SHORT)][:5]:
+    if waiting := len({entry.line or entry.problem for entry in entries if entry.awaits_budget}):
+        cause, remedy = (
+            ("Tuning was stopped", "the same command") if was_stopped else ("The budget ran out", "a larger --budget")
+        )
+        say(console, f"{cause} before the end of {counted(waiting, 'problem')}; {remedy} resumes.", "yellow")
+    for entry in [x for x in entries if x.reason not in ("", AT_IDEAL, CUT_SHORT, LITTLE_GAIN)][:MAX_REMARKS]:
         x, reason = entry.problem, WORDING.get(entry.reason, entry.reason)
         say(console, f"{x.shape} {x.dtype} {x.layout}, batch {x.batch}: {reason}.", "yellow")
+    for entry in [x for x in entries if x.advice][:MAX_REMARKS]:
+        say(console, f"{entry.problem.title}: {entry.advice}.", "yellow")
+
+
+def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
+    before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
+    if before:
+        picks = f"Picks for {(table['candidate'] != 'default').sum():,} of {counted(len(table), 'problem')}"
+        change = f"{durations(before, before - saved)} ({-saved / before:+z.1%})"
+        say(console, f"{picks}. Predicted GEMM time, weighted by count, {plan.rules.cache}: {change}.", "bold")
+        say(console, "A program gains less than its GEMMs do; explorer bench measures how much.", "dim")
 
 
 def print_check(console: Console, table: pd.DataFrame) -> None:
@@ -141,12 +149,15 @@ def _decoded(signature: str) -> str:
 
 
 def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
-    widths, batches = (_sizes(table, name) for name in ("n", "batch"))
-    shapes = table["m"].astype(str) + "×" + widths + "×" + table["k"].astype(str)
+    m, n, k, batches = (_sizes(table, name) for name in SIZES)
+    types = (table["dtype"] + " " + table["layout"]).mask(
+        table["api"] == "pointer-array", lambda x: x + " pointer-array"
+    )
     # Only where rows would otherwise look alike, since the table is wide as it is.
     alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
     differing = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
-    return {"m×n×k": shapes, "batch": batches, "type": table["dtype"] + " " + table["layout"]} | differing
+    batch = {"batch": batches} if (batches != "1").any() else {}
+    return {"m×n×k": m + "×" + n + "×" + k, **batch, "type": types} | differing
 
 
 def _sizes(table: pd.DataFrame, name: str) -> "pd.Series[Any]":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -88,9 +89,7 @@ def overridden(uses: Sequence[Use], options: Mapping[str, Any], convention: str 
         kept |= {"scaling": problem.scalings[1]} if convention == "torch" and "scaling_b" in given else {}
         return problem.with_options(**to_blas(kept | given, convention))
 
-    return merged(
-        Use(changed(use.problem), use.count, use.name, lends_algo=use.lends_algo) if given else use for use in uses
-    )
+    return merged(replace(use, problem=changed(use.problem), kernel="", algo=None) if given else use for use in uses)
 
 
 def size_label(grid: Grid) -> str:

@@ -54,7 +54,7 @@ def explain(tuner: Tuner, problem: Problem) -> Findings:
     if problem.groups:
         return _of_a_group(tuner, entry)
     lines = {name: _line(tuner, problem, name) for name in REACH}
-    options = [*_best_of_each_kind(tuner, entry), *_nearest_larger(tuner, entry, lines)]
+    options = [*user_options(tuner, entry), *_nearest_larger(tuner, entry, lines)]
     # Before tuning times it again, since the remedies were held against this time.
     default = Option("default", entry.default_kernel, entry.default_us, 1.0, by="")
     entry = tuner.tune(entry, widens=False)
@@ -73,7 +73,7 @@ def _picks(entry: Entry) -> Iterator[Option]:
 
 def _of_a_group(tuner: Tuner, entry: Entry) -> Findings:
     """Explain a grouped call, in which no size can vary by itself."""
-    options, tuned = _best_of_each_kind(tuner, entry), tuner.tune(entry, widens=False)
+    options, tuned = user_options(tuner, entry), tuner.tune(entry, widens=False)
     (((_, selection),),) = tuner.device.probe(Grid(entry.problem.as_dict()), 0, 1)  # last, since it takes a trace
     default = Option("default", selection.signature, entry.default_us, 1.0, by="")
     return Findings(tuned, None, [], [default, *sorted([*options, *_picks(tuned)], key=lambda x: -x.speedup)])
@@ -119,7 +119,8 @@ def _nearest_larger(tuner: Tuner, entry: Entry, lines: dict[str, dict[int, str]]
                 break
 
 
-def _best_of_each_kind(tuner: Tuner, entry: Entry) -> list[Option]:
+def user_options(tuner: Tuner, entry: Entry) -> list[Option]:
+    """Measure the changes that the user could make, and return the best of each kind."""
     best: dict[str, Option] = {}
     for remedy in remedies(entry.problem):
         kind, option = remedy.kind or remedy.option, _measured(tuner, entry, remedy)

@@ -60,4 +60,4 @@ def _widest(problem: Problem, holds: Callable[[int], bool]) -> Span:
                 break
             end = batch
         ends.append(end)
-    return Span("batch", *ends)
+    return Span("batch", ends[0], ends[1])

@@ -1,7 +1,6 @@
 """Tunes a workload, the problems that take the most time first."""
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any, cast
 
 from explorer.candidates.groups.members import MAY_LIE_ANYWHERE, is_aligned
 from explorer.candidates.kind import ALGO, GENERATED, Kind
-from explorer.candidates.kinds import KINDS, MisfitError, fault_in, program_of
+from explorer.candidates.kinds import KINDS, MisfitError, fault_in, kind_of, program_of
 from explorer.candidates.pruner import DryRun, Pruner
 from explorer.cliffs.points import floor
 from explorer.model.device import TuningDevice
@@ -18,10 +17,13 @@ from explorer.model.problem import Problem
 from explorer.model.rules import Rules
 from explorer.model.trial import Candidate, Trial
 from explorer.model.workload import Use
-from explorer.plans.values import AT_IDEAL, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
+from explorer.plans.values import AT_IDEAL, CUT_SHORT, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick
+from explorer.tune import budget
 from explorer.tune.attempts import EXCLUDED, OVER_LIMIT, Attempt, LoggingDevice
 from explorer.tune.choose import WITHIN, choose, finalists
 from explorer.tune.ranges import widened
+
+WORTH_MORE_SCRATCH = 1.15
 
 
 class Tuner:
@@ -30,6 +32,7 @@ class Tuner:
         self.device = cast("TuningDevice", LoggingDevice(device, self.attempts))
         self.rules, self.target = rules, device.environment.target
         self.finalists: dict[Problem, list[Candidate]] = {}  # of each problem tuned here, the algos
+        self._over_limit: dict[Candidate, int] = {}  # of the last search, with the scratch that each needs
         self._peaks: dict[str, Peak] = {}
         self._kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
 
@@ -58,8 +61,10 @@ class Tuner:
         """Have an entry's first kernels compiled while another is tuned."""
         self.device.expect(self._first_kernels(entry))
 
-    def tune(self, entry: Entry, widens: bool = True) -> Entry:
-        began, problem, rules, pruner = time.perf_counter(), entry.problem, self.rules, self._pruner(entry)
+    def tune(self, entry: Entry, widens: bool = True, until: float = math.inf) -> Entry:
+        """Search for the entry's pick. From `until` on, only what has been found is verified."""
+        began, problem, rules, pruner = budget.now(), entry.problem, self.rules, self._pruner(entry, until)
+        self._over_limit.clear()
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
         if self._is_unbeatable(pruner) and not rules.one_algo:
@@ -72,6 +77,7 @@ class Tuner:
             FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if pruner.transient_failures else KEEP_DEFAULT
         )
         reasons[:0] = [f"a part of the search failed ({x.status}: {x.reason})" for x in pruner.transient_failures[:1]]
+        reasons = [CUT_SHORT] if pruner.was_cut_short else reasons
         tuned = replace(
             entry,
             verdict=verdict,
@@ -80,9 +86,10 @@ class Tuner:
             best=best,
             best_cublas=algo if algo is not best else None,
             candidates=len(pruner.times),
+            advice=self._limit_advice(pruner),
         )
-        tuned = widened(self.device, tuned, rules) if widens else tuned
-        return replace(tuned, seconds=round(time.perf_counter() - began, 3))
+        tuned = widened(self.device, tuned, rules) if widens and budget.now() < until else tuned
+        return replace(tuned, seconds=round(budget.now() - began, 3))
 
     def allows(self, problem: Problem, candidate: Candidate) -> bool:
         if obstacle := self._obstacle(problem, candidate):
@@ -97,9 +104,23 @@ class Tuner:
         if program.splits_k and not self.rules.split_k:
             return Answer(status=EXCLUDED, reason="it splits k, which --no-split-k rules out")
         if program.scratch > self.rules.scratch:
-            return Answer(status=OVER_LIMIT, reason=f"it needs --scratch {math.ceil(program.scratch / 2**20)}MiB")
+            self._over_limit[candidate] = program.scratch
+            return Answer(status=OVER_LIMIT, reason=f"it needs {_scratch_flag(program.scratch)}")
         fault = fault_in(problem, candidate, self.device.environment)
         return Answer(status=EXCLUDED, reason=f"in this library, {fault}") if fault else None
+
+    def _limit_advice(self, pruner: Pruner) -> str:
+        """Time the first candidates of each kind that --scratch kept out, and say if one is clearly the fastest."""
+        if pruner.is_at_ideal(WORTH_MORE_SCRATCH) or pruner.was_cut_short:
+            return ""
+        over = [[x for x in self._over_limit if type(x) is kind.settings][:2] for kind in self._kinds]
+        unlimited = Pruner(self.device, pruner.problem, self.rules, pruner.default_us)
+        unlimited.measure(x for some in over for x in some if not fault_in(pruner.problem, x, self.device.environment))
+        if not WORTH_MORE_SCRATCH * unlimited.leader_us < pruner.leader_us:
+            return ""
+        best = min(unlimited.times, key=unlimited.times.__getitem__)
+        label, gain = kind_of(best).label(pruner.problem, best), pruner.leader_us / unlimited.leader_us
+        return f"{_scratch_flag(self._over_limit[best])} would admit a candidate {gain:.1f} times as fast ({label})"
 
     def _is_unbeatable(self, pruner: Pruner) -> bool:
         hopes = (x.hoped_us(pruner.problem, self.rules, pruner.floor_us) for x in self._kinds_for(pruner.problem))
@@ -108,9 +129,17 @@ class Tuner:
     def _kinds_for(self, problem: Problem) -> list[Kind[Any]]:
         return [x for x in self._kinds if x.takes_groups == bool(problem.groups) and x.runs_on(self.target)]
 
-    def _pruner(self, entry: Entry) -> Pruner:
+    def _pruner(self, entry: Entry, until: float = math.inf) -> Pruner:
         allows = partial(self.allows, entry.problem)
-        return Pruner(self.device, entry.problem, self.rules, entry.default_us, entry.floor_us, allows)
+        return Pruner(
+            self.device,
+            entry.problem,
+            self.rules,
+            entry.default_us,
+            entry.floor_us,
+            allows,
+            lambda: budget.now() < until,
+        )
 
     def _first_kernels(self, entry: Entry) -> Iterator[Trial]:
         dry_run = DryRun(self._pruner(entry))
@@ -134,6 +163,10 @@ class Tuner:
             if pick and pick.gains(self.rules.min_gain):
                 to_beat_us = min(to_beat_us, pruner.times[pick.candidate])
         return picks, reasons
+
+
+def _scratch_flag(size: int) -> str:
+    return f"--scratch {math.ceil(size / 2**20)}MiB"
 
 
 def _best(picks: list[Pick], min_gain: float) -> Pick | None:

@@ -17,7 +17,7 @@ from explorer.candidates.tiled.kinds import Deep, Medium, Tall
 from explorer.model.errors import InputError
 from explorer.model.span import Span
 from explorer.native.calls import Operands, query_of
-from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of, serialize_pick
+from explorer.native.encoding import ANYWHERE, Guarded, encode, kernels_of, moved, serialize_pick
 from explorer.native.reasons import FIELDS
 from explorer.native.runtime import Route, Runtime
 from explorer.plans.guards import served_by
@@ -27,6 +27,7 @@ from tests.fakes.libraries import FakeLibraries
 from tests.fakes.worker import QUICK, TARGET
 
 TOKENS, BATCHES = Span("n", 40, 1500), Span("batch", 2, 700)
+SQUARE = Span("n", 40, 300, ties=(("m", 1),))
 SHARED = Problem(96, 3, 640, 50, layout="TN", stride_a=0)
 DEEP = Deep((32, 32, 32), (2, 2, 1), True, 3, 4)
 # With the guards that each needs.
@@ -48,6 +49,11 @@ RANGES = [
     (Problem(301, 50, 64, 1, "bf16", "TN", ldc=304), Rim("m"), TOKENS, 1),
     (Problem(16, 50, 1000, layout="TN"), Parts(192), TOKENS, 1),
     (Problem(64, 50, 32, dtype="bf16", epilogue="bias"), Unfuse(True), TOKENS, 1),
+    (Problem(64, 32, 50, 1, "bf16", "NT"), QUICK, Span("k", 40, 1500), 1),
+    (Problem(101, 32, 50, 1, "bf16", "NT"), Pad("m"), Span("k", 40, 1500), 8),
+    (Problem(50, 50, 16, 3, "bf16", "TN"), QUICK, SQUARE, 1),
+    (Problem(16, 50, 50, 3, "bf16", stride_a=1600), QUICK, Span("n", 40, 300, ties=(("k", 1), ("stride_a", 32))), 1),
+    (Problem(64, 3, 32, ldb=50, layout="TN"), QUICK, Span("ldb", 40, 1500), 1),
 ]
 NAMES = [f"{type(candidate).__name__}-{span.axis}" for _, candidate, span, _ in RANGES]
 
@@ -56,12 +62,12 @@ def assert_straight(problem, candidate, span):
     guards = guards_over(TARGET, problem, candidate, span)
     for guard in guards:
         numbers = {kernel.name: number for number, kernel in enumerate(kernels_of([guard]))}
-        words, sizes = np.array(serialize_pick(guard, numbers)), guard.along.sizes
+        words, sizes = serialize_pick(guard, numbers), guard.along.sizes
         for size in sizes:
             other = span.at(problem, size)
             wanted = serialize_pick(Guarded(other, program_of(TARGET, other, candidate), guard.along), numbers)
             moves = (size - span.size_of(guard.problem)) // sizes.step
-            assert (words + moves * np.array(guard.along.increments)).tolist() == wanted, (problem, candidate, size)
+            assert moved(words, guard.along.increments, guard.along.bends, moves) == wanted, (problem, candidate, size)
     return guards
 
 
@@ -76,7 +82,7 @@ def test_a_few_guards_serve_every_size(problem, candidate, span, most):
 def test_no_guard_of_a_random_problem_leaves_its_line(kind):
     served = 0
     for number, (problem, candidate) in enumerate(random_trials(kind, 8, seed=3)):
-        axis = ("n", "batch")[number % 2]
+        axis = ("n", "batch", "k", "m")[number % 4]
         size = getattr(problem, axis)
         served += len(assert_straight(problem, candidate, Span(axis, max(size - 70, 1), size + 70)))
     assert served >= 8
@@ -127,7 +133,8 @@ def test_the_runtime_runs_a_range_as_it_runs_one_size(memory, problem, candidate
         alone = [Guarded(other, program_of(TARGET, other, candidate))]
         assert launched(fake, routed(fake, guards, other), memory) == launched(fake, routed(fake, alone, other), memory)
     beyond = routed(fake, guards, span.at(problem, span.last + 1))
-    assert (beyond.pick, FIELDS[beyond.miss.field]) == (None, span.axis)
+    assert beyond.pick is None
+    assert span.ties or FIELDS[beyond.miss.field] == span.axis
 
 
 def test_a_range_does_not_serve_other_storage():

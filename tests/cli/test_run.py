@@ -31,7 +31,8 @@ def test_the_summary_tells_what_was_served_and_the_costliest_misses(monkeypatch)
     site = stats[0]["sites"][0]
     assert (done.stdout, site.partition(":")[0]) == ("", "client.py")
     assert done.stderr.splitlines() == [
-        "explorer: The plan served 3 of 6 GEMM calls; as tuning measured, they save 3.00 µs.",
+        "explorer: The plan served 3 of 6 GEMM calls; 3 not in the plan or not servable.",
+        "explorer: Tuning predicts that they save 3.00 µs of GEMM time; explorer bench measures the program's gain.",
         f"explorer:   2 calls missed, 8×5×16 f32 NN at {site}: n is 5; the plan has 4.",
         f"explorer:   1 call missed, 8×900×16 f32 NN at {site}: n is 900; the plan has 4.",
         "explorer: To add them: explorer tune --out plan.json -- 'my misses'",

@@ -33,12 +33,14 @@ class FakeTuningDevice:
         self.interrupt_at = None  # the n at which Ctrl-C is pressed
         self.expected = []
         self.searched, self.launched, self.clock = [], set(), 0.0
+        self._searching = False  # its second passes when its winner is inspected
 
     def install(self, monkeypatch):
+        began = 1000.0
         monkeypatch.setattr("explorer.api.devices.has_driver", lambda: True)
         monkeypatch.setattr("explorer.api.devices.LiveDevice", lambda *_, **__: nullcontext(self))
-        for module in ("tuner", "axis.tuner"):
-            monkeypatch.setattr(f"explorer.tune.{module}.time", SimpleNamespace(perf_counter=lambda: self.clock))
+        monkeypatch.setattr("explorer.tune.budget.time", SimpleNamespace(time=lambda: began + self.clock))
+        monkeypatch.setattr("explorer.cli.tuning.time", SimpleNamespace(time=lambda: began + self.clock))
         monkeypatch.setattr("explorer.candidates.pruner.LAUNCH_US", 0)  # or calls of 1 and 2 µs would be at the ideal
         return self
 
@@ -46,7 +48,7 @@ class FakeTuningDevice:
         if problem.n == self.interrupt_at:
             raise KeyboardInterrupt
         self.searched.append(problem)
-        self.clock += 1
+        self._searching = True
         return Offer(suggested=tuple(self.shares))
 
     def accepts(self, problem, algos):
@@ -74,6 +76,7 @@ class FakeTuningDevice:
             yield Check(status="wrong", reason="a fake fault") if self.is_wrong(problem, way) else Check(error=0.25)
 
     def inspect(self, trials):
+        self.clock, self._searching = self.clock + self._searching, False
         for problem, way in trials:
             if isinstance(way, Small):
                 yield Inspection("explorer_small_f32_m5n5k5_t5x5_g64_h00000000")

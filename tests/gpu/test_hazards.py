@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 import explorer
+from explorer.candidates.kinds import KINDS
 from tests import cxx
+from tests.candidates.random_trials import PIPELINED
 from tests.native.programs import EXPLORER, start, under_plan
 
 pytestmark = [pytest.mark.gpu, pytest.mark.exclusive]
@@ -30,19 +32,27 @@ def programs(folder):
 
 
 @pytest.fixture(scope="module")
-def plan(programs):
+def recordings(programs):
     def record(name, variant):
         command = [*programs[name], "--variant", variant, "--once"]
         assert start(*EXPLORER, "record", "--out", f"{name}{variant}", "--", *command, fake=False).returncode == 0
         return f"{name}{variant}"
 
     with ThreadPoolExecutor(6) as pool:
-        recordings = list(pool.map(lambda x: record(*x), [(name, x) for name in programs for x in VARIANTS]))
-    return explorer.tune_plan(recordings, ranges=False)
+        return list(pool.map(lambda x: record(*x), [(name, x) for name in programs for x in VARIANTS]))
 
 
-def test_the_plan_has_the_kinds_that_once_did_harm(plan):
-    assert {"pad", "columns"} <= {entry.pick.kind.name for entry in plan.stored.entries if entry.pick}
+@pytest.fixture(scope="module", params=["all kinds", "older kinds"])
+def plan(recordings, request):
+    """Without the pipelined kernel, the picks are of the kinds that once did harm."""
+    Path("plan.json").unlink(missing_ok=True)
+    kinds = [kind for kind in KINDS if request.param == "all kinds" or kind.name not in PIPELINED]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("explorer.tune.tuner.KINDS", kinds)
+        tuned = explorer.tune_plan(recordings, ranges=False, stop_at=0, no_cache=True)
+    picked = {entry.pick.kind.name for entry in tuned.stored.entries if entry.pick}
+    print(picked)
+    assert picked >= ({"unaligned"} if kinds == KINDS else {"pad", "columns"})
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

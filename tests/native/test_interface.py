@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from explorer import InputError, Problem
+from explorer.gpu.observe import observe_kernel
 from explorer.model.dtypes import COMPUTES, DTYPES
 from explorer.model.environment import NO_VARIABLES, VARIABLES, variables_of
 from explorer.model.groups import MAX_MEMBERS
@@ -27,6 +28,7 @@ from tests.fakes.worker import FAKE
 
 STRUCTS = {
     **{each.__name__: each for each in (calls.Shape, calls.Query, calls.Operands, reasons.Miss, counters.Row)},
+    "Observed": counters.Observed,
     **{each.__name__: each for each in (Place, Count, encoding.Sizes, encoding.Guard, encoding.Argument)},
     **{each.__name__: each for each in (runtime.RouteFacts, runtime.StalenessFacts)},
     "MatmulStep": encoding.EncodedMatmul,
@@ -72,6 +74,11 @@ def codes():
         [f"along_{name}" for name in encoding.AXES],
         [f"Argument::{ {Place: 'pointer', Count: 'integer', Given: 'scalars'}[x] }" for x in encoding.ARGUMENT_KINDS],
         [{"N": "as_stored", "T": "transposed", "C": "conjugated"}[letter] for letter in OPERATIONS],
+        [f"Observation::{each.name.lower()}" for each in preload.Observation],
+        [
+            f"Look::{name.lower()}"
+            for name in re.search(r"enum { (HOLD.*) }", observe_kernel().definition)[1].split(", ")
+        ],
         ["unscaled", *(f"by_{name}" for name in SCALINGS[1:])],
     ]
     values = {name: number for names in numbered for number, name in enumerate(names)}

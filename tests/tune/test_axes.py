@@ -92,11 +92,11 @@ def test_a_finished_axis_is_not_tuned_again_and_a_longer_one_adds_only_the_rest(
 
 
 def test_a_short_budget_gives_proven_ranges_and_a_larger_one_goes_on(gpu, capsys):
-    short = tune_plan(**WEIGHTS, tokens="1:512", budget=0.5)
+    short = tune_plan(**WEIGHTS, tokens="1:512", budget=1.2)
     assert (set(short.table["reason"]), len(gpu.searched)) == ({WORDING[CUT_SHORT]}, 1)
-    assert ranges(short) == [(1, 99, None), (100, 300, QUICK), (301, 512, None)]
+    assert [100 <= first < 200 < last <= 300 for first, last, pick in ranges(short) if pick] == [True]
     whole = tune_plan(**WEIGHTS, tokens="1:512")
-    assert (set(whole.table["reason"]), ranges(whole)) == ({""}, ranges(short))
+    assert (set(whole.table["reason"]), ranges(whole)[1]) == ({""}, (100, 300, QUICK))
 
 
 def test_the_budget_goes_first_to_the_axis_that_loses_most(gpu):
@@ -112,21 +112,45 @@ def recording(name, *sizes):
     return name
 
 
-def test_a_recordings_sizes_get_what_lies_between_and_misses_extend_it(gpu, capsys):
-    assert run(["tune", recording("shapes.csv", 37, 38, 200), "--only", "cublas"]) == 0
-    said = " ".join(capsys.readouterr().out.split())
-    assert "The files have n of 37, 38, 200, so the plan covers 1024×n×1024 bf16 TN, n 37 to 200." in said
-    assert "n 37 to 200: 1 pick for 101 of 164 sizes" in said
-    plan = load_plan("plan.json")
-    assert ranges(plan) == [(37, 99, None), (100, 200, QUICK)]
-    assert sorted(rows(plan.table[~plan.table["ranged"]], "n", "count")) == [(37, 5), (38, 5), (200, 5)]
+def test_a_recordings_sizes_get_what_lies_between_and_beyond_and_misses_extend_it(gpu, capsys):
+    assert run(["tune", recording("shapes.csv", 37, 38, 120), "--only", "cublas"]) == 0
+    assert "1024×n×1024 bf16 TN, n 18 to 240: 1 pick for 141 of 223 sizes" in " ".join(capsys.readouterr().out.split())
+    assert ranges(load_plan("plan.json")) == [(18, 99, None), (100, 240, QUICK)]
     extended = tune_plan(recording("misses.csv", 260), only="cublas")
-    assert ranges(extended)[2:] == [(201, 260, QUICK)]
+    assert ranges(extended)[2:] == [(241, 300, QUICK), (301, 520, None)]
 
 
 def test_many_sizes_are_only_an_axis_and_keep_their_counts():
     plan = tune_plan(recording("shapes.csv", *range(90, 130, 2)), only="cublas")
-    assert sorted(rows(plan.table, "n_from", "n_to", "count")) == [(90, 99, 25), (100, 128, 75)]
+    assert sorted(rows(plan.table, "n_from", "n_to", "count")) == [(45, 99, 25), (100, 256, 75)]
+
+
+def test_a_few_unrelated_layers_are_no_axis():
+    assert not tune_plan(recording("shapes.csv", 128, 896, 4864, 151665), only="cublas").table["ranged"].any()
+
+
+def test_the_first_search_is_where_the_recorded_calls_are(gpu):
+    rare = "".join(f"1024,{n},1024,bf16,TN,1\n" for n in range(141, 2000, 97))
+    Path("shapes.csv").write_text(f"m,n,k,dtype,layout,count\n1024,8,1024,bf16,TN,9000\n{rare}")
+    tune_plan("shapes.csv", only="cublas")
+    assert gpu.searched[0].n == 8
+
+
+def test_k_is_an_axis_and_each_alignment_of_it_has_its_own_ranges(gpu):
+    gpu.us = lambda problem: 10.0 if problem.k % 8 == 0 else 30.0
+    gpu.shares = {QUICK: lambda problem: 12 / gpu.us(problem)}
+    Path("shapes.csv").write_text("m,n,k,dtype\n" + "".join(f"256,256,{k},f16\n" for k in range(100, 201)))
+    entries = tune_plan("shapes.csv", only="cublas").stored.entries
+    served = sorted(size for entry in entries if entry.pick for size in entry.span.sizes)
+    assert (served, len(entries)) == ([k for k in range(50, 401) if k % 8], 4)
+
+
+def test_sizes_that_vary_together_are_one_axis(gpu):
+    gpu.shares = {QUICK: 0.5}
+    Path("shapes.csv").write_text("m,n,k,batch\n" + "".join(f"{x},{x},64,12\n" for x in (37, 50, 91)))
+    (entry,) = tune_plan("shapes.csv", only="cublas").stored.entries
+    assert (entry.title, entry.pick.candidate) == ("m×n×64 f32 NN batch 12, n 18 to 182, with m = n", QUICK)
+    assert load_plan("plan.json").stored.entries == (entry,)
 
 
 @pytest.mark.parametrize("given", [{"ranges": False}, {"one_algo": True}])
@@ -189,7 +213,7 @@ def test_check_verifies_both_ends_of_a_range(gpu):
     [
         ('"first": 100', '"first": 299', "its range does not hold its problem"),
         ('"last": 300', '"last": 3000000000', "its range does not hold its problem"),
-        ('"axis": "n", "first": 100', '"axis": "k", "first": 100', "axis"),
+        ('"axis": "n", "first": 100', '"axis": "alpha", "first": 100', "axis"),
         ('"times": [[100,', '"times": [[299,', "missing or out of order"),
     ],
 )

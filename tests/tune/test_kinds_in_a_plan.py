@@ -40,6 +40,7 @@ def gpu(tmp_path, monkeypatch):
 )
 def test_a_pick_of_each_kind_is_stored_whole(gpu, kind, given):
     gpu.pipelined = 0.1 if kind in PIPELINED else 4
+    gpu.others = lambda problem, candidate: 0.2 if kind_of(candidate).name == kind else 0.3
     (tuned,) = tune_plan(**given).stored.entries
     assert kind_of(tuned.pick.candidate).name == kind
     assert load_plan("plan.json").stored.entries[0].pick == tuned.pick

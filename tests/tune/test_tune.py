@@ -243,14 +243,14 @@ def test_csv_and_json_hold_the_data_alone(capsys):
     _, text, notes = command(capsys, f"tune --shape {LARGE} --format csv")
     (row,) = csv.DictReader(io.StringIO(text))
     assert ",".join(row[name] for name in TUNE_COLUMNS.split(",")) == "128,100,128,1,f32,NN,1,100,50,0.056,2,faster"
-    assert "Picks for 1 of 1 problem. Weighted by count, cold: 100 → 50.0 µs (-50.0%)." in notes
+    assert "Picks for 1 of 1 problem. Predicted GEMM time, weighted by count, cold: 100 → 50.0 µs (-50.0%)." in notes
     assert json.loads(command(capsys, f"tune --shape {LARGE} --format json")[1])[0]["speedup"] == 2
 
 
 def test_problems_of_one_shape_can_be_told_apart(gpu, capsys):
     gpu.shares = {SLOW: 3}
     text = command(capsys, f"tune --shape {LARGE} --beta 0,1")[1]
-    assert text.splitlines()[1].split()[:5] == ["m×n×k", "batch", "type", "beta", "count"]
+    assert text.splitlines()[1].split()[:4] == ["m×n×k", "type", "beta", "count"]
     assert "100 → 100" not in text
     assert "200 → 200 µs (+0.0%)" in text
 

@@ -73,7 +73,7 @@ std::size_t Counters::copy(char *into, std::size_t room) const {
             const Row &row = chunk.rows[at];
             const Word calls = count_in(row.calls), served = count_in(row.served);
             const Row whole{row.query, row.alpha, row.beta, row.is_unsupported, row.pick, row.miss,
-                            row.algo,  calls,     served,   row.sites};
+                            row.algo,  calls,     served,   row.observed,       row.sites};
             std::memcpy(into + bytes, &whole, sizeof whole);
         }
     return used_ * sizeof(Row);

@@ -8,6 +8,17 @@
 
 namespace explorer_runtime {
 
+// What an Observer has seen of one row's calls. Times of day are in ns of CLOCK_MONOTONIC, and 0 if unknown.
+struct Observed {
+    Word captured;           // the calls that went into a graph
+    Word first_ns, last_ns;  // when the host made them
+    Word finished_ns,
+        exit_ns;          // in a process's first row: when the GPU ended its last long GEMM, and when it began to exit
+    Word checked, wrong;  // calls that were compared with the default's, and their outputs beyond the rounding bound
+    double difference;    // the largest between the two, over the largest output
+    std::array<double, 12> default_us, pick_us;  // 0 where there is no sample yet
+};
+
 struct Row {
     Query query;
     double alpha, beta;  // of its first call; NaN where they lie on the device
@@ -16,9 +27,10 @@ struct Row {
     Miss miss;
     Word algo;  // a digest of the one that its first call brought, or 0
     Word calls, served;
+    Observed observed;
     std::array<std::array<char, 178>, 4> sites;
 };
-static_assert(sizeof(Row) == 1024);
+static_assert(sizeof(Row) == 1280);
 
 // Threads count without a lock. Gives the new count.
 inline Word add_to(Word &count, Word more) { return __atomic_add_fetch(&count, more, __ATOMIC_RELAXED); }

@@ -37,9 +37,12 @@ int intercept(int major, const void *caller, Describe describe, Forward original
         verdict = {};
     }
     if (verdict.was_served) return verdict.status;
-    if (!verdict.is_to_be_logged) return original();
-    const LoggedCall logged(major);
-    return original();
+    if (!verdict.is_to_be_logged && !verdict.afterwards) return original();
+    std::optional<LoggedCall> logged;
+    if (verdict.is_to_be_logged) logged.emplace(major);
+    const int status = original();
+    if (verdict.afterwards) verdict.afterwards(status);
+    return status;
 }
 
 }  // namespace explorer_runtime

@@ -15,6 +15,7 @@ namespace {
 const char *plan_file = nullptr, *counters_folder = nullptr, *log_folder = nullptr;
 std::string_view first_plan;
 bool is_collected = false, wants_sites = false, quiets_logs = false, serves_without_workspace = false;
+Observation observation = Observation::none;
 
 // The file that standard error is; zeros if it is closed.
 std::pair<dev_t, ino_t> error_stream() {
@@ -53,6 +54,7 @@ __attribute__((constructor)) void read_environment() {
     wants_sites = std::getenv(variable::sites) != nullptr;
     quiets_logs = std::getenv(variable::quiet_logs) != nullptr;
     serves_without_workspace = std::getenv(variable::serve_without_workspace) != nullptr;
+    if (const char *level = std::getenv(variable::observe)) observation = static_cast<Observation>(*level - '0');
     first_error_stream = error_stream();
     errno = error;
 }
@@ -95,7 +97,7 @@ Session *open_session() {
     if (!runtime && !is_collected) return nullptr;
     const Reason why_no_plan = plan_file != nullptr ? Reason::unreadable_plan : Reason::no_plan;
     return new Session(std::move(runtime), {is_collected, counters_folder, why_no_plan, true, wants_sites, quiets_logs,
-                                            serves_without_workspace});
+                                            serves_without_workspace, is_collected ? observation : Observation::none});
 }
 
 }  // namespace

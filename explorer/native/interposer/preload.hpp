@@ -9,7 +9,7 @@ namespace explorer_runtime {
 namespace variable {
 constexpr const char *plan = "EXPLORER_PLAN", *serve_without_workspace = "EXPLORER_SERVE_WITHOUT_WORKSPACE",
                      *collectors = "EXPLORER_COLLECTORS", *counters = "EXPLORER_COUNTERS", *sites = "EXPLORER_SITES",
-                     *logs = "EXPLORER_LOGS", *quiet_logs = "EXPLORER_QUIET_LOGS";
+                     *logs = "EXPLORER_LOGS", *quiet_logs = "EXPLORER_QUIET_LOGS", *observe = "EXPLORER_OBSERVE";
 }
 
 // Null if the environment asks for nothing.

@@ -70,8 +70,16 @@ std::uint64_t context_of(int major) {
 
 Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
     : runtime_(std::move(runtime)), options_(options), counters_(options.is_collected, options.counters_folder) {
+    if (options.observation != Observation::none)
+        observer_ = std::make_unique<Observer>(options.observation, runtime_ ? runtime_->plan.get() : nullptr);
     if (!runtime_) return;
     for (const Pick &pick : runtime_->plan->picks) groups_.insert(pick.guard.tuned.shape.groups);
+}
+
+void Session::load(Device &device, Handle lt_handle) {
+    const auto work = [&] { runtime_->load(device, lt_handle); };
+    if (observer_) observer_->count_as_gemm_time(work);
+    else work();
 }
 
 void Session::limit_groups(Call &call) {
@@ -108,11 +116,22 @@ Session::Verdict Session::serve(int major, Call &call, const void *caller) {
     // Finding a site is slow, so it is done for the first calls, and then ever more seldom.
     constexpr Word first_calls = 32;
     if (options_.notes_sites && (calls <= first_calls || (calls & (calls - 1)) == 0)) note_site(row, caller);
-    if (!dispatch->route) return {false, success, calls == 1 && quiets_logs()};
-    const Outcome outcome = dispatch->route->launch_in(call.context, call.handle, call.operands);
+    return observer_ ? serve_observed(call, *dispatch, calls) : launch(call, *dispatch, calls);
+}
+
+Session::Verdict Session::launch(const Call &call, const Dispatch &dispatch, Word calls) {
+    if (!dispatch.route) return {false, success, calls == 1 && quiets_logs()};
+    const Outcome outcome = dispatch.route->launch_in(call.context, call.handle, call.operands);
     if (outcome.declined == Reason::none) return {true, static_cast<int>(outcome.status)};
-    note_decline(row, outcome.declined);
+    note_decline(*dispatch.row, outcome.declined);
     return {};
+}
+
+Session::Verdict Session::serve_observed(const Call &call, const Dispatch &dispatch, Word calls) {
+    Verdict verdict;
+    const auto run_pick = [&] { return (verdict = launch(call, dispatch, calls)).was_served; };
+    auto [runs_default, afterwards] = observer_->observe(call, *dispatch.row, dispatch.route != nullptr, run_pick);
+    return runs_default ? Verdict{false, success, verdict.is_to_be_logged, std::move(afterwards)} : verdict;
 }
 
 const Session::Dispatch &Session::find(const Call &call, std::optional<Dispatch> &spare) {

@@ -5,6 +5,7 @@
 #include "counters.hpp"
 #include "cublas.hpp"
 #include "memo.hpp"
+#include "observer.hpp"
 
 #include <unordered_set>
 
@@ -17,12 +18,14 @@ class Session {
         const char *counters_folder = nullptr;
         Reason why_no_plan = Reason::no_plan;
         bool tells_staleness = false, notes_sites = false, quiets_logs = false, serves_without_workspace = false;
+        Observation observation = Observation::none;
     };
 
     struct Verdict {
         bool was_served = false;
         int status = success;
         bool is_to_be_logged = false;
+        Afterwards afterwards{};  // of the default call
     };
 
     // Without a runtime it only counts.
@@ -31,7 +34,7 @@ class Session {
     [[nodiscard]] bool has_plan() const { return runtime_ != nullptr; }
     [[nodiscard]] bool quiets_logs() const { return options_.quiets_logs; }
 
-    void load(Device &device, Handle lt_handle) { runtime_->load(device, lt_handle); }
+    void load(Device &device, Handle lt_handle);
     Verdict serve(int major, Call &call, const void *caller);
     std::size_t copy_rows(char *into, std::size_t room);
 
@@ -56,11 +59,14 @@ class Session {
     const Dispatch &find(const Call &call, std::optional<Dispatch> &spare);
     Decision decide(const Call &call);
     Dispatch add_row(const Call &call, const Decision &decision);
+    [[gnu::cold]] Verdict serve_observed(const Call &call, const Dispatch &dispatch, Word calls);
+    Verdict launch(const Call &call, const Dispatch &dispatch, Word calls);
     [[gnu::cold]] void note_site(Row &row, const void *caller);
     [[gnu::cold]] void note_decline(Row &row, Reason why);
 
     std::shared_ptr<Runtime> runtime_;
     Options options_;
+    std::unique_ptr<Observer> observer_;
     Memo<Dispatch> dispatches_{std::size_t{1} << 16};
     std::mutex lock_;  // of what follows, but for the rows' counts
     std::unordered_set<Word> groups_;

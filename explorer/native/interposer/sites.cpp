@@ -4,6 +4,7 @@
 
 #include <cxxabi.h>
 #include <dlfcn.h>
+#include <sys/prctl.h>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -30,10 +31,17 @@ std::string symbol_at(const void *caller) {
     return base_name(found.dli_fname) + offset.data();
 }
 
+// PyTorch runs it on threads of its own, which have no Python frames.
+bool is_in_a_backward_pass() {
+    std::array<char, 16> name{};
+    return prctl(PR_GET_NAME, name.data()) == 0 && std::string_view(name.data()).rfind("pt_autograd", 0) == 0;
+}
+
 }  // namespace
 
 std::string site_of(const void *caller) {
     if (std::string line = python_line(); !line.empty()) return line;
+    if (is_in_a_backward_pass()) return "backward pass";
     // dladdr reads all of a file's symbols, which takes milliseconds in PyTorch's.
     struct Known {
         std::mutex lock;

@@ -139,6 +139,15 @@ struct alignas(16) Scalars {
     const void *alpha_at = nullptr, *beta_at = nullptr;
 };
 
+inline Scalars scalars_of(const Query &query, const Operands &x) {
+    Scalars made;
+    if (query.beta == beta_on_device) return {{}, {}, x.alpha, x.beta};
+    const auto bytes = static_cast<std::size_t>(size_of(query.shape.scale_type()));
+    std::memcpy(made.alpha.data(), x.alpha, bytes);
+    std::memcpy(made.beta.data(), x.beta, bytes);
+    return made;
+}
+
 inline Scalars one_and_zero(Word type) {
     Scalars made;
     const auto store = [&](auto one) { std::memcpy(made.alpha.data(), &one, sizeof one); };

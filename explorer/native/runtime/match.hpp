@@ -72,8 +72,8 @@ inline double distance(Word one, Word other) {
 inline std::vector<const Pick *> admitting(const Plan &plan, const Query &call) {
     std::vector<const Pick *> found;
     if (!call.shape.is_valid() || call.needs_default_bits()) return found;
-    for (const Word n : {call.shape.n, any_n}) {
-        const auto alike = plan.by_size[0].equal_range({call.shape.m, n, call.shape.k});
+    for (const std::array<Word, 3> &key : Plan::keys_for(call.shape)) {
+        const auto alike = plan.by_size[0].equal_range(key);
         for (auto each = alike.first; each != alike.second; ++each) {
             const Pick &pick = *each->second;
             const Word size = pick.guard.sizes.of(call.shape);
@@ -99,9 +99,9 @@ inline std::vector<const Pick *> neighbours(const Plan &plan, const Shape &call)
     constexpr int max_each_way = 64;
     std::vector<const Pick *> found;
     for (std::size_t order = 0; order < plan.by_size.size(); ++order)
-        for (const Word n : {call.n, any_n}) {
+        for (const std::array<Word, 3> &sizes : Plan::keys_for(call)) {
             const Plan::Index &index = plan.by_size[order];
-            const std::array<Word, 3> key = Plan::key({call.m, n, call.k}, order);
+            const std::array<Word, 3> key = Plan::key(sizes, order);
             const auto take = [&](auto each, const auto &end) {
                 for (int left = max_each_way; left > 0 && each != end; --left, ++each) {
                     if (each->first[0] != key[0] || each->first[1] != key[1]) break;

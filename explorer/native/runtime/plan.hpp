@@ -12,7 +12,7 @@
 
 namespace explorer_runtime {
 
-inline constexpr Word encoding_version = 4;
+inline constexpr Word encoding_version = 5;
 inline constexpr std::size_t max_arguments = 24;
 
 enum Slot : Word { slot_a, slot_b, slot_c, slot_d, slot_bias, slot_scratch, slot_count };
@@ -72,14 +72,30 @@ struct Step {
     }
 };
 
-enum Axis : Word { along_batch, along_n };
-inline constexpr Word any_n = 0;
+enum Axis : Word {
+    along_batch,
+    along_n,
+    along_m,
+    along_k,
+    along_lda,
+    along_ldb,
+    along_ldc,
+    along_stride_a,
+    along_stride_b,
+    along_stride_c,
+    axis_count
+};
+inline constexpr Word any_size = 0;
 
 // Every `step`-th size from the first to the last.
 struct Sizes {
     Word axis, first, last, step;
 
-    [[nodiscard]] Word of(const Shape &shape) const { return axis == along_n ? shape.n : shape.batch; }
+    [[nodiscard]] Word of(const Shape &shape) const {
+        constexpr std::array fields{&Shape::batch, &Shape::n,   &Shape::m,        &Shape::k,        &Shape::lda,
+                                    &Shape::ldb,   &Shape::ldd, &Shape::stride_a, &Shape::stride_b, &Shape::stride_d};
+        return shape.*fields[static_cast<std::size_t>(axis)];
+    }
     [[nodiscard]] Word nearest(Word size) const {
         return first + (std::clamp(size, first, last) - first) / step * step;
     }
@@ -92,8 +108,9 @@ struct Guard {
 };
 
 // A per-size increment: one word of a serialized pick grows by so much from each of its sizes to the next.
+// That step itself grows by `bend` each time.
 struct Increment {
-    Word word, by;
+    Word word, by, bend;
 };
 
 // Without steps, it says that tuning kept the default call.
@@ -109,7 +126,18 @@ struct Pick {
     void move_to(Word size, Word *some, std::size_t count) const {
         const Word moves = (size - guard.sizes.of(guard.tuned.shape)) / guard.sizes.step;
         for (const Increment &increment : increments)
-            if (static_cast<std::size_t>(increment.word) < count) some[increment.word] += moves * increment.by;
+            if (static_cast<std::size_t>(increment.word) < count)
+                some[increment.word] += moves * increment.by + moves * (moves - 1) / 2 * increment.bend;
+    }
+
+    // Its m, n and k, which are its first three words, with `any_size` for each that varies.
+    [[nodiscard]] std::array<Word, 3> fixed_sizes() const {
+        const Shape &shape = guard.tuned.shape;
+        std::array<Word, 3> sizes{shape.m, shape.n, shape.k};
+        for (const Increment &increment : increments)
+            if (static_cast<std::size_t>(increment.word) < sizes.size())
+                sizes[static_cast<std::size_t>(increment.word)] = any_size;
+        return sizes;
     }
 
     // At that of its sizes which is nearest to the call's.
@@ -139,12 +167,21 @@ struct Plan {
     bool is_being_measured = false;  // by explorer's worker, whose graphs must all get their scratch
     std::vector<Kernel> kernels;
     std::vector<Pick> picks;
-    // Three orders of the picks: by m, n and k, by n, k and m, and by k, m and n. A range along n has `any_n`.
+    // Three orders of the picks: by m, n and k, by n, k and m, and by k, m and n.
     using Index = std::multimap<std::array<Word, 3>, const Pick *>;
     std::array<Index, 3> by_size;
 
     static std::array<Word, 3> key(std::array<Word, 3> sizes, std::size_t order) {
         return {sizes[order], sizes[(order + 1) % 3], sizes[(order + 2) % 3]};
+    }
+
+    // The keys under which a pick for this call may lie.
+    static std::array<std::array<Word, 3>, 8> keys_for(const Shape &call) {
+        std::array<std::array<Word, 3>, 8> keys{};
+        for (std::size_t any = 0; any < keys.size(); ++any)
+            keys[any] = {(any & 1U) != 0 ? any_size : call.m, (any & 2U) != 0 ? any_size : call.n,
+                         (any & 4U) != 0 ? any_size : call.k};
+        return keys;
     }
 
     [[nodiscard]] Word number_of(const Pick &pick) const { return &pick - picks.data(); }
@@ -220,7 +257,8 @@ inline std::optional<Pick> decode_pick(const std::vector<Word> &given, std::size
     Decoder words(given.data(), given.size() * sizeof(Word));
     Pick pick;
     const Sizes sizes = (pick.guard = words.next<Guard>()).sizes;
-    words.require(0 < sizes.first && sizes.first <= sizes.last && sizes.step > 0);
+    words.require(0 < sizes.first && sizes.first <= sizes.last && sizes.step > 0 && 0 <= sizes.axis &&
+                  sizes.axis < axis_count);
     pick.scratch = words.next();
     pick.steps.resize(words.length());
     for (Step &step : pick.steps) step = decode_step(words, kernels);
@@ -252,10 +290,8 @@ inline std::shared_ptr<const Plan> decode(const void *data, std::size_t bytes) {
         pick = std::move(*read);
         pick.increments = words.list<Increment>();
         if (!pick.increments.empty()) pick.words = std::move(own);
-        const Shape &shape = pick.guard.tuned.shape;
-        const Word n = pick.guard.sizes.axis == along_n ? any_n : shape.n;
         for (std::size_t order = 0; order < plan->by_size.size(); ++order)
-            plan->by_size[order].emplace(Plan::key({shape.m, n, shape.k}, order), &pick);
+            plan->by_size[order].emplace(Plan::key(pick.fixed_sizes(), order), &pick);
     }
     return words.is_finished() ? plan : nullptr;
 }

@@ -107,7 +107,7 @@ class Route {
         const bool reads_d = query_.beta != beta_zero && (x.c == x.d || query_.shape.indirect != 0);
         bool has_written = false;
         for (const Prepared &each : steps_) {
-            const int status = each.launch ? each.launch->run(x, scalars_of(x)) : multiply(handle, each, x);
+            const int status = each.launch ? each.launch->run(x, scalars_of(query_, x)) : multiply(handle, each, x);
             const bool was_refused =
                 each.matmul ? status == not_supported || status == invalid_value : status != success;
             has_written = has_written || (!was_refused && each.writes_d);
@@ -203,15 +203,6 @@ class Route {
             own.beta = prepared.plain.beta.data();
         }
         return prepared.matmul->run(handle, own);
-    }
-
-    [[nodiscard]] Scalars scalars_of(const Operands &x) const {
-        Scalars made;
-        if (query_.beta == beta_on_device) return {{}, {}, x.alpha, x.beta};
-        const auto bytes = static_cast<std::size_t>(size_of(query_.shape.scale_type()));
-        std::memcpy(made.alpha.data(), x.alpha, bytes);
-        std::memcpy(made.beta.data(), x.beta, bytes);
-        return made;
     }
 
     std::shared_ptr<Runtime> runtime_;

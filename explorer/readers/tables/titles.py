@@ -30,7 +30,7 @@ class Claim(NamedTuple):
 
 
 # Patterns for a title in lower case, without its spaces, punctuation, brackets and "per step".
-_NAMES = {name: name.replace("_", "") for name in (*FIELDS, "algo", "lends_algo")} | {
+_NAMES = {name: name.replace("_", "") for name in (*FIELDS, "algo", "lends_algo", "captured")} | {
     "batch": "bs|batch(es|count)?",
     "dtype": "d(ata)?type|precision",
     "compute": "compute(type)?",

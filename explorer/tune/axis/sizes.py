@@ -18,7 +18,10 @@ FALL = 1.06  # a size that takes so much more than a larger one can do better
 RIVAL, MAX_RIVALS = 1.12, 3
 FULL_GPU_US = 100  # a call this long fills the GPU, and is still quick to search
 UNKNOWN_BEYOND = 4  # a search tells nothing of sizes so many times larger or smaller
-APART = {"n": 1.1, "batch": 3.0}  # searches are at least this far apart; tiles follow n, and hardly the batch
+APART, APART_BY_AXIS = (
+    3.0,
+    {"m": 1.1, "n": 1.1, "k": 1.5},
+)  # between two searches; tiles follow m and n
 WORTH_SHARE, WORTH_US = 0.04, 0.4  # the least that a search must promise
 
 
@@ -40,11 +43,12 @@ def switch_sides(times: AxisTimes) -> list[int]:
 
 
 def sizes_to_time(times: AxisTimes, min_gain: float) -> list[int]:
-    """Return sizes inside the uncertain cells, or else the first size of each pick's range. Coarse ones come first."""
+    """Return sizes inside the uncertain cells, wide and busy ones first, or else the start of each pick's range."""
     cells = assigned(times, min_gain)
     wide = [(before, cell) for before, cell in pairwise(cells) if cell.first < cell.last]
     uncertain = [cell for before, cell in wide if _is_uncertain(times, before.choice, cell, min_gain)]
-    sizes = [size for cell in sorted(uncertain, key=lambda x: x.first / x.last) for size in _inside(times, cell)]
+    uncertain.sort(key=lambda x: (x.first / x.last - 1) * (times.weight(x.last) if times.calls else 1))
+    sizes = [size for cell in uncertain for size in _inside(times, cell)]
     sizes = sizes or [cell.first for before, cell in wide if cell.choice is not None and cell.choice != before.choice]
     return [size for size in sizes if size not in times.us][: max(MAX_TIMED - len(times.us), 0)]
 
@@ -64,6 +68,8 @@ def rivals_at(times: AxisTimes, size: int, min_gain: float) -> list[Candidate]:
 def size_to_search(times: AxisTimes) -> int | None:
     """Return the size where earlier winners lose the most time, if a search there is worth it."""
     sizes = [size for size in times.sizes if times.us[size][None] < math.inf]
+    if times.calls and not times.searched:
+        return max(sizes, key=lambda x: times.weight(x) * (times.us[x][None] - times.ideal_us[x]), default=None)
     if not times.searched:
         return next((size for size in sizes if times.us[size][None] >= FULL_GPU_US), sizes[-1]) if sizes else None
     return max([*_losses(times, sizes), *_falls(times, sizes)], default=(0, None))[1]
@@ -106,8 +112,8 @@ def _losses(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
             max(ideal_us, times.us[size][None] * float(np.interp(place, places, over_default))),
         )
         lost_us = times.best_us(size) - hoped_us
-        if apart >= APART[times.span.axis] and lost_us > max(WORTH_SHARE * hoped_us, WORTH_US):
-            yield lost_us * min(apart - 1, 1) * math.sqrt(size), size
+        if apart >= APART_BY_AXIS.get(times.span.axis, APART) and lost_us > max(WORTH_SHARE * hoped_us, WORTH_US):
+            yield lost_us * min(apart - 1, 1) * times.weight(size), size
 
 
 def _falls(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
@@ -120,4 +126,6 @@ def _falls(times: AxisTimes, sizes: list[int]) -> Iterator[tuple[float, int]]:
         elif lost_us > max((FALL - 1) * times.best_us(fastest), WORTH_US):
             is_the_defaults = times.us[fastest][None] <= CLOSE * times.best_us(fastest)
             wanted = [each for each in ((fastest, size) if is_the_defaults else (size,)) if each not in times.searched]
-            yield from ((lost_us * size * UNKNOWN_BEYOND, each) for each in wanted[:1])
+            yield from (
+                (lost_us * UNKNOWN_BEYOND * (times.weight(size) if times.calls else size), each) for each in wanted[:1]
+            )

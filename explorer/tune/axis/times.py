@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from explorer.model.span import Span
 from explorer.model.trial import Candidate
 
+UNSEEN_SHARE = 0.005
+
 Choice = Candidate | None  # None is the default call
 
 
@@ -19,6 +21,14 @@ class AxisTimes:
     ideal_us: dict[int, float] = field(default_factory=dict)
     refused: dict[Choice, list[int]] = field(default_factory=dict)  # the sizes that it may not serve, ascending
     searched: set[int] = field(default_factory=set)
+    calls: dict[int, int] = field(default_factory=dict)  # by size, where a program was recorded
+
+    def weight(self, size: int) -> float:
+        """Return how much the sizes around this one matter. Where nothing was recorded, a program may yet come."""
+        if not self.calls:
+            return math.sqrt(size)
+        near = (count * max(1 - abs(math.log2(each / size)), 0) for each, count in self.calls.items())
+        return math.fsum(near) + UNSEEN_SHARE * sum(self.calls.values())
 
     @property
     def sizes(self) -> list[int]:

@@ -2,151 +2,189 @@
 
 import math
 import statistics
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import groupby, takewhile
 
 from explorer.candidates.kinds import program_of
 from explorer.candidates.spans import guards_over, left_out, sizes_to_test
 from explorer.model.grid import Axis, Grid
 from explorer.model.measurements import LAUNCH_US, OK, Answer
-from explorer.model.problem import Problem
+from explorer.model.problem import SIZES, Problem
 from explorer.model.span import Span
 from explorer.model.trial import Candidate, Trial
 from explorer.model.workload import Use
 from explorer.plans.values import CUT_SHORT, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick, Timed, mean_over
+from explorer.tune import budget
 from explorer.tune.axis.ranges import Range, ranges_of
 from explorer.tune.axis.sizes import RIVAL, lattice, rivals_at, size_to_search, sizes_to_time, switch_sides
 from explorer.tune.axis.times import AxisTimes
+from explorer.tune.budget import Effort
 from explorer.tune.choose import remeasure
 from explorer.tune.tuner import Tuner
 
 Seed = tuple[int, Candidate]  # a size that has been searched, and a winner there
 
-MAX_PROBED = 1 << 16  # from the first size on. Beyond them no algo is checked, so only generated kernels serve
-MAX_SEARCHES, MAX_SEARCHES_BETWEEN = 24, 5  # the latter where no size of the span has been asked for or met
-MAX_REMEASUREMENTS = 12
-ROUNDS = 3
+MAX_PROBED, PROBED_AT_ONCE = 1 << 16, 1024  # beyond those that were probed, only generated kernels serve
+MAX_SEARCHES, MAX_REMEASUREMENTS = 24, 12
+BUSIEST = 16  # so many of a recording's sizes are timed themselves
+LARGE_GAIN = 1.3
+ROUNDS, COMPILED_AHEAD = 3, 16
+UNLIMITED = Effort()
 LOSSES_IN_A_ROW = 2  # after which a winner is carried no further
+PROBING, SEARCHING, REFINING = 0.2, 0.5, 0.8  # each ends at this share of the axis's seconds
 
 
 def axis_baseline(tuner: Tuner, entry: Entry) -> Entry:
     """Time the default call at a few sizes of the entry's span, to tell how much time is lost there."""
-    span = entry.span
-    assert span
-    sizes = sorted({round(span.first + (span.last - span.first) * share) for share in (0, 0.03, 0.25, 1)})
-    found = {size: tuner.baseline(Use(span.at(entry.problem, size))) for size in sizes}
+    assert entry.span
+    every = [size for size, _ in entry.calls] or entry.span.sizes
+    sizes = sorted({every[round((len(every) - 1) * share)] for share in (0, 0.03, 0.25, 1)})
+    found = {size: tuner.baseline(Use(entry.span.at(entry.problem, size))) for size in sizes}
     ran = {size: each for size, each in found.items() if each.verdict == NOT_TUNED}
     if not ran:
-        return replace(entry, verdict=found[span.first].verdict, reason=found[span.first].reason)
-    default_us, floor_us = mean_over([Timed(size, x.default_us, x.floor_us) for size, x in ran.items()], span)
+        return replace(entry, verdict=found[sizes[0]].verdict, reason=found[sizes[0]].reason)
+    times = [Timed(size, x.default_us, x.floor_us) for size, x in ran.items()]
+    default_us, floor_us = mean_over(times, entry.span, entry.calls)
     return replace(entry, default_us=default_us, floor_us=floor_us, default_kernel=ran[max(ran)].default_kernel)
 
 
 class AxisTuner:
-    def __init__(self, tuner: Tuner, entry: Entry, searches: int | None = None) -> None:
+    """Its times count a span's sizes in steps, so that neighbours differ by 1: with a step of 8, size 24 is place 3."""
+
+    def __init__(self, tuner: Tuner, entry: Entry, effort: Effort = UNLIMITED, searches: int = MAX_SEARCHES) -> None:
         assert entry.span
         self._tuner, self._device, self._rules = tuner, tuner.device, tuner.rules
-        self._entry, self._span, self._began = entry, entry.span, time.perf_counter()
-        self._checked = replace(self._span, last=min(self._span.last, self._span.first + MAX_PROBED - 1))
-        self._candidates, self._transient_failures = 0, list[str]()
-        usual = MAX_SEARCHES if entry.count else MAX_SEARCHES_BETWEEN
-        self._searches_left = usual if searches is None else searches
+        self._entry, self._span, self._effort, self._began = entry, entry.span, effort, budget.now()
+        self._seconds, self._ran_out = min(effort.seconds, effort.until - self._began), False
+        self._candidates, self._transient_failures, self._advice = 0, list[str](), ""
+        self._searches_left = searches
         self._remeasured: dict[Range, Entry | None] = {}
-        self.times = AxisTimes(self._span, *self._regions())
+        places = Span(self._span.axis, self._place(self._span.first), self._place(self._span.last))
+        self._last_probed = places.first - 1
+        self.times = AxisTimes(places, *self._regions(places), calls={self._place(x): n for x, n in entry.calls})
 
-    def tune(self, seeds: Sequence[Seed] = (), seconds: float = math.inf) -> list[Entry]:
-        """Return entries that cover the span. After `seconds` the search ends, but picks are still verified."""
-        times = self.times
-        for size in sorted({*lattice(self._span), *(size for size, _ in seeds if size in self._span.sizes)}):
-            self._time(size, [])
-        for size, candidate in seeds:
-            times.searched |= {size} & times.us.keys()
-            self._carry(candidate, size)
-        is_whole = self._search(seconds)
-        for size in switch_sides(times):
-            self._time(size, rivals_at(times, size, self._rules.min_gain) if size not in times.us else [])
+    def tune(self, seeds: Sequence[Seed] = ()) -> list[Entry]:
+        """Return entries that cover the span. Where the time runs out before a pick is verified, the default stays."""
+        times, sown = self.times, [(self._place(size), candidate) for size, candidate in seeds]
+        busiest = sorted(times.calls, key=lambda place: -times.calls[place])[:BUSIEST]
+        for place in sorted({*lattice(times.span), *busiest, *(x for x, _ in sown if x in times.span.sizes)}):
+            self._time(place, [])
+        for place, candidate in sown:
+            times.searched |= {place} & times.us.keys()
+            self._carry(candidate, place)
+        self._search()
+        sides = sorted(switch_sides(times), key=lambda place: -times.weight(place) if times.calls else place)
+        for place in self._while_refining(sides):
+            self._time(place, rivals_at(times, place, self._rules.min_gain) if place not in times.us else [])
         self._refine()
-        is_whole = self._search(seconds) and is_whole
+        self._search()
         entries = self._confirmed()
+        is_worth_more = self._seconds < self._effort.seconds or not self._effort.is_enough
         if self._transient_failures:
             entries = [
                 x if x.pick else replace(x, verdict=NOT_TUNED, reason=self._transient_failures[0]) for x in entries
             ]
-        elif not is_whole:
+        elif self._ran_out and is_worth_more:
             entries = [replace(each, reason=CUT_SHORT) for each in entries]
-        spent = {"candidates": self._candidates, "seconds": round(time.perf_counter() - self._began, 3)}
-        return [replace(entries[0], **spent), *entries[1:]]  # type: ignore[arg-type]
+        seconds = round(budget.now() - self._began, 3)
+        return [replace(entries[0], candidates=self._candidates, seconds=seconds, advice=self._advice), *entries[1:]]
 
-    def _at(self, size: int) -> Problem:
-        return self._span.at(self._entry.problem, size)
+    def _place(self, size: int) -> int:
+        return -(-size // self._span.step)
 
-    def _regions(self) -> tuple[list[int], list[str]]:
-        span, fields = self._checked, self._entry.problem.as_dict()
-        del fields[span.axis]
-        grid = Grid(fields, (Axis(span.axis, tuple(span.sizes)),))
-        stretches = [stretch for some in self._device.probe(grid, 0, grid.size) for stretch in some]
-        starts = accumulate((length for length, _ in stretches), initial=span.first)
-        regions: list[tuple[int, str]] = []
-        for start, kernel in zip(starts, [*(selection.signature for _, selection in stretches), ""], strict=True):
-            if start <= self._span.last and (not regions or kernel != regions[-1][1]):
-                regions.append((start, kernel))
+    def _size(self, place: int) -> int:
+        return self._span.first + (place - self._place(self._span.first)) * self._span.step
+
+    def _at(self, place: int) -> Problem:
+        return self._span.at(self._entry.problem, self._size(place))
+
+    def _has_time(self, share: float) -> bool:
+        has_time = budget.now() - self._began < share * self._seconds
+        self._ran_out |= not has_time
+        return has_time
+
+    def _while_refining(self, places: Iterable[int]) -> Iterator[int]:
+        return takewhile(lambda _: self._has_time(REFINING), places)
+
+    def _regions(self, places: Span) -> tuple[list[int], list[str]]:
+        """Probe from the first size on, for as long as the time allows, and return where each kernel begins."""
+        kernels: list[str] = []
+        for start in places.sizes[:MAX_PROBED:PROBED_AT_ONCE]:
+            if not kernels or self._has_time(PROBING):
+                kernels += self._probe(range(start, min(start + PROBED_AT_ONCE, places.last + 1)))
+        self._last_probed += len(kernels)
+        numbered = enumerate([*kernels, ""][: len(places.sizes)], places.first)
+        regions = [next(same) for _, same in groupby(numbered, key=lambda each: each[1])]
         return [start for start, _ in regions], [kernel for _, kernel in regions]
 
-    def _search(self, seconds: float) -> bool:
-        """Search at the most promising sizes, and return whether the time lasted."""
-        while self._searches_left and (size := size_to_search(self.times)):
-            if self.times.searched and time.perf_counter() - self._began > seconds:
-                return False
-            self.times.searched.add(size)
+    def _probe(self, places: range) -> list[str]:
+        if self._span.ties or self._span.axis not in SIZES:
+            return [each.signature for each in self._device.inspect([Trial(self._at(place)) for place in places])]
+        fields = {name: x for name, x in self._entry.problem.as_dict().items() if name != self._span.axis}
+        grid = Grid(fields, (Axis(self._span.axis, tuple(map(self._size, places))),))
+        stretches = (stretch for some in self._device.probe(grid, 0, grid.size) for stretch in some)
+        return [selection.signature for length, selection in stretches for _ in range(length)]
+
+    def _search(self) -> None:
+        """Search at the most promising sizes."""
+        while self._searches_left and (place := size_to_search(self.times)):
+            if self.times.searched and not self._has_time(SEARCHING):
+                return
+            self.times.searched.add(place)
             self._searches_left -= 1
-            baseline = self._tuner.baseline(Use(self._at(size)))
-            found = self._tuner.tune(baseline, widens=False) if baseline.verdict == NOT_TUNED else baseline
+            baseline = self._tuner.baseline(Use(self._at(place)))
+            until = self._began + REFINING * (self._effort.until - self._began)
+            found = self._tuner.tune(baseline, False, until) if baseline.verdict == NOT_TUNED else baseline
             self._candidates += found.candidates
             self._transient_failures += [found.reason] if found.verdict == NOT_TUNED else []
+            self._ran_out |= found.reason == CUT_SHORT
+            if found.advice and not self._advice:
+                self._advice = f"at {self._span.axis} {self._size(place)}, {found.advice}"
             for pick in filter(None, (found.best, found.best_cublas)):
-                self._carry(pick.candidate, size)
-        return True
+                self._carry(pick.candidate, place)
 
-    def _carry(self, candidate: Candidate, size: int) -> None:
+    def _carry(self, candidate: Candidate, place: int) -> None:
         """Time a candidate outward from a size in both directions, for as long as it stays close to the best."""
-        times, sizes = self.times, self.times.sizes
-        self._device.expect((Trial(self._at(each), candidate) for each in sizes), at_once=True)
-        for direction in ([each for each in reversed(sizes) if each <= size], [each for each in sizes if each > size]):
+        times, places = self.times, self.times.sizes
+        for direction in ([each for each in reversed(places) if each <= place], [x for x in places if x > place]):
             losses = 0
-            for each in direction:
+            for number, each in enumerate(takewhile(lambda _: budget.now() < self._effort.until, direction)):
+                if number % COMPILED_AHEAD == 0:
+                    ahead = direction[number : number + COMPILED_AHEAD]
+                    self._device.expect((Trial(self._at(x), candidate) for x in ahead), at_once=True)
                 self._time(each, [candidate])
                 losses = 0 if times.us[each][candidate] <= RIVAL * times.best_us(each) else losses + 1
                 if losses >= LOSSES_IN_A_ROW:
                     break
 
     def _refine(self) -> None:
-        while sizes := sizes_to_time(self.times, self._rules.min_gain):
-            for size in sizes:
-                self._time(size, rivals_at(self.times, size, self._rules.min_gain))
+        while (places := sizes_to_time(self.times, self._rules.min_gain)) and self._has_time(REFINING):
+            for place in self._while_refining(places):
+                self._time(place, rivals_at(self.times, place, self._rules.min_gain))
 
-    def _time(self, size: int, candidates: Iterable[Candidate]) -> None:
-        problem, known = self._at(size), self.times.us.setdefault(size, {})
+    def _time(self, place: int, candidates: Iterable[Candidate]) -> None:
+        problem, known = self._at(place), self.times.us.setdefault(place, {})
         fresh = [each for each in candidates if each not in known]
         known |= dict.fromkeys(fresh, math.inf)
-        fresh = [each for each in fresh if self._may_run(problem, each) and known.get(None) != math.inf]
+        fresh = [each for each in fresh if self._may_run(place, each) and known.get(None) != math.inf]
         self._device.expect((Trial(problem, each) for each in fresh), at_once=True)
-        if fresh and not self._interleave(size, fresh) and len(fresh) > 1:  # one that fails takes the others with it
+        if fresh and not self._interleave(place, fresh) and len(fresh) > 1:  # one that fails takes the others with it
             for each in fresh:
-                self._interleave(size, [each])
-        if None not in known and not self._interleave(size, []):
+                self._interleave(place, [each])
+        if None not in known and not self._interleave(place, []):
             known[None] = math.inf
-        self.times.ideal_us[size] = self._tuner.floor(problem) + LAUNCH_US
+        self.times.ideal_us[place] = self._tuner.floor(problem) + LAUNCH_US
 
-    def _interleave(self, size: int, candidates: list[Candidate]) -> bool:
+    def _interleave(self, place: int, candidates: list[Candidate]) -> bool:
         """Time candidates in turns with the default. Later rounds are scaled to the first, so drift cancels."""
         default, *timings = self._device.time_interleaved(
-            self._at(size), [None, *candidates], self._rules.cache, ROUNDS
+            self._at(place), [None, *candidates], self._rules.cache, ROUNDS
         )
         if self._noted(default).status == OK:
-            scale = self.times.us[size].setdefault(None, default.us) / default.us
-            self.times.us[size] |= {each: round(scale * x.us, 3) for each, x in zip(candidates, timings, strict=True)}
+            own = self.times.us[place]
+            scale = own.setdefault(None, default.us) / default.us
+            own |= {each: round(scale * x.us, 3) for each, x in zip(candidates, timings, strict=True)}
         return default.status == OK
 
     def _noted(self, answer: Answer) -> Answer:
@@ -154,35 +192,54 @@ class AxisTuner:
             self._transient_failures.append(f"a part of the search failed ({answer.status}: {answer.reason})")
         return answer
 
-    def _may_run(self, problem: Problem, candidate: Candidate) -> bool:
-        is_checked = self._span.size_of(problem) <= self._checked.last
-        return self._tuner.allows(problem, candidate) and (is_checked or not self._calls_library(problem, candidate))
+    def _may_run(self, place: int, candidate: Candidate) -> bool:
+        problem = self._at(place)
+        if not self._tuner.allows(problem, candidate):
+            return False
+        return place <= self._last_probed or not self._calls_library(problem, candidate)
 
     def _calls_library(self, problem: Problem, candidate: Candidate) -> bool:
         return bool(program_of(self._tuner.target, problem, candidate).matmuls)
 
     def _confirmed(self) -> list[Entry]:
-        """Re-measure the ranges' picks. What that finds goes into the times, and the ranges are chosen again."""
+        """Re-measure the ranges' picks, the most useful first. After a failure the ranges are chosen again."""
         for _ in range(MAX_REMEASUREMENTS):
             self._refine()
             ranges = ranges_of(self.times, self._rules.min_gain)
-            for each in ranges:
-                if each not in self._remeasured:
+            picked = sorted((each for each in ranges if each.choice is not None), key=self._saving, reverse=True)
+            for each in picked:
+                if each not in self._remeasured and self._may_confirm(each):
                     self._remeasured[each] = self._remeasure(each)
-            if all(self._remeasured[each] for each in ranges):
+            if all(self._remeasured.get(each, True) for each in picked):
                 break
-        return [self._remeasured[each] or self._entry_of(each._replace(choice=None)) for each in ranges]
+        entries: list[Entry] = []
+        for entry, same in groupby(ranges, key=self._remeasured.get):
+            own = list(same)
+            entries.append(entry or self._entry_of(Range(own[0].first, own[-1].last, None)))
+        return entries
+
+    def _saving(self, chosen: Range) -> float:
+        """Return what a range saves on the recorded calls, and a little for all its sizes."""
+        entry = self._entry_of(chosen)
+        assert entry.span
+        default_us, us = mean_over(entry.times, entry.span, entry.calls)
+        return (default_us - us) * (entry.count + len(entry.span.sizes) / len(self._span.sizes))
+
+    def _may_confirm(self, chosen: Range) -> bool:
+        """Return whether there is time. A large gain may take more than the axis's share, but not than the budget."""
+        default_us, us = (self.times.us[chosen.last][choice] for choice in (None, chosen.choice))
+        return (default_us > LARGE_GAIN * us and budget.now() < self._effort.until) or self._has_time(1)
 
     def _remeasure(self, chosen: Range) -> Entry | None:
         entry, candidate = self._entry_of(chosen), chosen.choice
-        if candidate is None:
-            return entry
-        span = replace(self._span, first=chosen.first, last=chosen.last)
+        assert entry.span
+        assert candidate is not None
+        span = entry.span
         guards = guards_over(self._tuner.target, entry.problem, candidate, span)
         if refused := left_out(guards, span) or self._refusals(entry.problem, candidate, span):
-            self.times.refuse(candidate, refused)
+            self.times.refuse(candidate, list(map(self._place, refused)))
             return None
-        trials = [Trial(self._at(size), candidate) for size in sizes_to_test(guards, span, seed=span)]
+        trials = [Trial(span.at(entry.problem, size), candidate) for size in sizes_to_test(guards, span, seed=span)]
         self._device.expect(trials, at_once=True)
         failed = next((check for check in self._device.verify(trials) if check.status != OK), None)
         pick = failed or remeasure(self._device, entry.problem, candidate, self._rules.cache)
@@ -199,26 +256,27 @@ class AxisTuner:
         answer = self._device.refusals(problem, candidate, span)
         if self._noted(answer).status != OK:
             return list(span.sizes)
-        return [*answer.values, *(size for size in span.sizes if not self._may_run(self._at(size), candidate))]
+        return [*answer.values, *(size for size in span.sizes if not self._may_run(self._place(size), candidate))]
 
     def _entry_of(self, chosen: Range) -> Entry:
-        span = replace(self._span, first=chosen.first, last=chosen.last)
-        own = {size: us for size, us in sorted(self.times.us.items()) if size in span.sizes and us[None] < math.inf}
-        times = tuple(Timed(size, us[None], us[chosen.choice]) for size, us in own.items())
+        span = replace(self._span, first=self._size(chosen.first), last=self._size(chosen.last))
+        timed = sorted(place for place in self.times.us if chosen.first <= place <= chosen.last)
+        own = {place: self.times.us[place] for place in timed if self.times.us[place][None] < math.inf}
+        times = tuple(Timed(self._size(place), us[None], us[chosen.choice]) for place, us in own.items())
         # A problem forgets a leading dimension or stride that happens to be the packed one, so such a size is avoided.
-        family = self._entry.problem.apart_from(span.axis)
-        sizes = [size for size in own if self._at(size).apart_from(span.axis) == family] or [span.last]
-        problem = self._at(statistics.median_high(sizes))
-        floors = [Timed(size, 1, self.times.ideal_us[size] - LAUNCH_US) for size in own]
+        places = [place for place in own if span.line_of(self._at(place)) == self._entry.line] or [chosen.last]
+        floors = [Timed(self._size(place), 1, self.times.ideal_us[place] - LAUNCH_US) for place in own]
+        calls = tuple(each for each in self._entry.calls if each[0] in span.sizes)
         return Entry(
-            problem,
-            0,
+            self._at(place := statistics.median_high(places)),
+            sum(count for _, count in calls),
             self._entry.name,
             KEEP_DEFAULT,
-            default_kernel=self.times.kernel_at(span.size_of(problem)),
-            default_us=mean_over(times, span)[0] if times else math.nan,
-            floor_us=mean_over(floors, span)[1] if times else math.nan,
+            default_kernel=self.times.kernel_at(place),
+            default_us=mean_over(times, span, calls)[0] if times else math.nan,
+            floor_us=mean_over(floors, span, calls)[1] if times else math.nan,
             span=span,
             ranged=True,
             times=times,
+            calls=calls,
         )

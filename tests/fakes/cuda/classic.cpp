@@ -51,6 +51,7 @@ cublasStatus_t gemm(cublasHandle_t handle, const char *name, int op_a, int op_b,
                               handle->stream,
                               handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE};
     fake_enqueue(&product);
+    fake_take_time("classic_us");
     fake_log((std::string("classic name=") + name).c_str());
     return CUBLAS_STATUS_SUCCESS;
 }

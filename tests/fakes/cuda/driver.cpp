@@ -4,7 +4,9 @@
 #include "fake.hpp"
 
 #include <cuda.h>
+#include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -27,6 +29,29 @@ struct Driver {
 Driver &driver() {
     static auto *const all = new Driver;
     return *all;
+}
+
+// What gpu/observe.cu does to a packed f32 result, with any difference at all taken for wrong. With `differs` set, the
+// pick's first output is 1 too large.
+void observe(void **arguments) {
+    const auto mode = *static_cast<std::int64_t *>(arguments[0]);
+    const auto *sizes = static_cast<std::int64_t *>(arguments[2]);
+    auto *const memory = *static_cast<char **>(arguments[1]);
+    if (mode == 0) return;
+    const auto count = static_cast<std::size_t>(sizes[0] * sizes[1] * sizes[3]);
+    auto *const picks = reinterpret_cast<float *>(memory + 256), *const old = picks + count;
+    auto *const c = *static_cast<float **>(arguments[5]), *const d = *static_cast<float **>(arguments[6]);
+    if (mode == 1) std::copy_n(c, count, old);
+    if (mode == 2) {
+        std::copy_n(d, count, picks)[-static_cast<std::ptrdiff_t>(count)] += static_cast<float>(fake_get("differs"));
+        if (*static_cast<std::int64_t *>(arguments[10]) != 0 && c == d) std::copy_n(old, count, d);
+    }
+    for (std::size_t i = 0; i < count && mode == 3; ++i) {
+        auto *const sizes_found = reinterpret_cast<double *>(memory + 8);
+        *reinterpret_cast<std::int64_t *>(memory) += picks[i] != d[i] ? 1 : 0;
+        sizes_found[0] = std::max<double>(sizes_found[0], std::abs(picks[i] - d[i]));
+        sizes_found[1] = std::max<double>(sizes_found[1], std::abs(d[i]));
+    }
 }
 
 }  // namespace
@@ -93,6 +118,7 @@ CUresult cuDriverGetVersion(int *version) {
 // The log has the first word of each argument. The runtime's array of them ends in a null pointer.
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **) {
     if (fake_get("launch_fails") != 0) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+    if (function->name.rfind("explorer_observe", 0) == 0) return observe(arguments), CUDA_SUCCESS;
     fake_enqueue_kernel(config->hStream, arguments);
     const bool uses_pdl = config->numAttrs == 1 &&
                           config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&

@@ -40,6 +40,8 @@ extern "C" {
 void fake_multiply(const FakeProduct *product);
 // On its stream. False if it only loads its kernel, as a launch on a new stream's uninitialised memory does.
 bool fake_enqueue(const FakeProduct *product);
+// Takes as many µs as the knob says, on the GPU's clock and on the host's.
+void fake_take_time(const char *knob);
 void fake_enqueue_kernel(void *stream, void **arguments);
 // Counts a `load` of each kernel's first use, which on a GPU waits for all its work. It blocks while `gpu_is_busy`.
 void fake_load(const char *kernel);

@@ -262,6 +262,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t how, const 
     product.workspace_bytes = workspace_of(algo);
     if (id != 0) fake_load(("algo " + std::to_string(id)).c_str());
     if (!fake_enqueue(&product)) return CUBLAS_STATUS_SUCCESS;
+    fake_take_time("lt_us");
     stall_if("matmul_stalls");
     if (fake_get("log_is_off") == 0) write_log();
     std::string line = "lt";

@@ -72,6 +72,12 @@ CUresult cuMemFreeAsync(CUdeviceptr place, CUstream) {
     return std::free(pointer(place)), CUDA_SUCCESS;
 }
 
+CUresult cuMemFree(CUdeviceptr place) { return cuMemFreeAsync(place, {}); }
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream) {
+    return std::memcpy(to, pointer(from), bytes), CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) {
     return std::memcpy(pointer(to), from, bytes), CUDA_SUCCESS;
 }

@@ -15,6 +15,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -77,6 +78,7 @@ struct Streams {
     std::vector<std::vector<Range>> writes;  // of each pending launch
     Launches awaited;                        // by the host
     Objects in_flight;
+    std::map<CUevent, std::int64_t> event_us;
     cuuint64_t captures = 0, generations = 0;
 };
 
@@ -145,6 +147,11 @@ bool fake_capture_forbids() {
     const auto is_capturing = [](const auto &each) { return each.second.capture != nullptr; };
     return capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
            std::any_of(all().known.begin(), all().known.end(), is_capturing);
+}
+
+void fake_take_time(const char *knob) {
+    fake_add("gpu_us", fake_get(knob));
+    std::this_thread::sleep_for(std::chrono::microseconds(fake_get(knob)));
 }
 
 bool fake_enqueue(const FakeProduct *product) {
@@ -237,7 +244,15 @@ CUresult cuEventDestroy(CUevent event) { return delete event, CUDA_SUCCESS; }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     const Lock held(all().lock);
+    all().event_us[event] = fake_get("gpu_us");
     return *event = all().known[stream], CUDA_SUCCESS;
+}
+
+// The GPU's clock moves only with `gpu_us`. The newer headers rename this function, and the driver has both.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent stop) {
+    const Lock held(all().lock);
+    return *ms = static_cast<float>(all().event_us[stop] - all().event_us[start]) / 1000, CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned) {

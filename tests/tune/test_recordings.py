@@ -1,0 +1,91 @@
+"""Ranges, and the reasons for misses, on recordings of PyTorch programs on an H200.
+
+finetune.csv and generate.csv are of a small language model whose lengths vary from step to step. zoo.csv is of the 15
+programs of analysis/zoo.py, whose sizes are fixed.
+"""
+
+from dataclasses import replace
+
+import pytest
+
+from explorer import tune_plan
+from explorer.api.inputs import gather
+from explorer.apply.outcome import NOT_REACHED, call_statistics
+from explorer.cli.screen import console
+from explorer.model.workload import ReadOptions
+from explorer.native.calls import query_of
+from explorer.native.counters import Row
+from explorer.native.encoding import ANYWHERE, encode
+from explorer.native.runtime import Route, Runtime
+from explorer.plans.guards import served_by
+from explorer.report.inputs import print_recording
+from explorer.tune.axis.varying import grouped
+from tests.fakes.libraries import FakeLibraries
+from tests.fakes.tuning import FakeTuningDevice
+from tests.fakes.worker import QUICK
+from tests.paths import ROOT
+
+RECORDINGS = ROOT / "tests" / "data" / "recordings"
+VOCABULARY = 151665
+
+
+def uses_of(name):
+    return gather(RECORDINGS / f"{name}.csv", None, ReadOptions()).uses
+
+
+def outcomes(plan, problems):
+    """What `run` would say of one call of each problem."""
+    served, fake = list(served_by(plan.stored)), FakeLibraries()
+    runtime, rows = Runtime(encode([each.guarded for each in served], ANYWHERE, {}).tobytes()), []
+    for problem in problems:
+        route = Route(runtime, fake.api, query := query_of(problem))
+        pick = -1 if route.pick is None else route.pick
+        rows.append((Row(query, 1, 0, 0, pick, route.miss, 0, 1, int(pick >= 0), None, b"", b""), problem))
+    found = call_statistics(rows, served, plan.stored.entries)
+    return ["served" if x.served else "default" if x.keeps_default else x.reason for x in found]
+
+
+def test_the_layers_of_programs_with_fixed_sizes_are_no_range():
+    work = grouped(uses := uses_of("zoo"), ())
+    assert (work.axes, work.uses) == ([], uses)
+
+
+def test_in_training_the_tokens_are_n_of_two_gemms_of_a_layer_and_k_of_its_weight_gradient():
+    work = grouped(uses := uses_of("finetune"), ())
+    assert (len(uses), len(work.axes), work.uses) == (391, 17, [])
+    assert sum(sum(axis.counts.values()) for axis in work.axes) == sum(use.count for use in uses)
+    with_vocabulary = [x for x in work.axes if VOCABULARY in (x.problem.m, x.problem.n, x.problem.k)]
+    assert sorted((x.problem.layout, x.span.axis) for x in with_vocabulary) == [("NN", "n"), ("NT", "k"), ("TN", "n")]
+    assert all((x.span.first, x.span.last) == (min(x.counts) // 2, 2 * max(x.counts)) for x in work.axes)
+
+
+def test_in_generation_decoding_and_prefill_are_on_one_axis():
+    work = grouped(uses_of("generate"), ())
+    layers = [x for x in work.axes if x.problem.dtype == "bf16" and x.problem.m != VOCABULARY]
+    assert sorted({(x.problem.m, x.problem.k) for x in layers}) == [(128, 896), (896, 896), (896, 4864), (4864, 896)]
+    assert all(x.span.axis == "n" and x.span.first == 1 and x.span.last > 10_000 for x in layers)
+
+
+def test_record_shows_a_range_in_one_row(capsys):
+    print_recording(console(), uses_of("finetune"))
+    lines = capsys.readouterr().out.splitlines()
+    assert (len(lines) <= 21, max(map(len, lines)) <= 120) == (True, True)
+
+
+@pytest.fixture
+def gpu(in_tmp_path, monkeypatch):
+    """A GEMM with the vocabulary takes most of the time, and only from 16 tokens on is there a faster algo."""
+    device = FakeTuningDevice().install(monkeypatch)
+    device.us = lambda x: 5 + x.flops / 1e7 + 1000 * (x.m == VOCABULARY)
+    device.shares = {QUICK: lambda x: 0.5 if x.n >= 16 else 1.5}
+    return device
+
+
+def test_a_call_is_served_keeps_the_default_was_not_reached_or_is_not_in_the_plan(gpu):
+    uses = uses_of("generate")
+    head, small = (next(x.problem for x in uses if x.problem.m == m and not x.problem.ldb) for m in (VOCABULARY, 128))
+    calls = [replace(head, n=29), replace(head, n=5), replace(small, n=77), replace(head, n=33)]
+    short = tune_plan(RECORDINGS / "generate.csv", only="cublas", budget=0)
+    assert outcomes(short, calls[:3]) == [NOT_REACHED] * 3
+    whole = tune_plan(RECORDINGS / "generate.csv", only="cublas")
+    assert outcomes(whole, calls) == ["served", "default", "served", "n is 33; the plan has 32"]
