@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,14 +16,14 @@ from explorer.api.shared_output import SharedOutput
 from explorer.cliffs.workload import shapes_table
 from explorer.model.errors import NONSENSE, InputError, cause_of
 from explorer.model.workload import ReadOptions, Shapes, Use, merged
-from explorer.native.counters import chunk_files, process_of, read_rows
+from explorer.native.counters import chunk_files, migrated, process_of, read_rows
 from explorer.readers import counts
 from explorer.readers.formats import read_shapes
 from explorer.report.tables import write_csv
 
 SHAPES = "shapes.csv"
 # In a folder of counts until they are in shapes.csv. docs/formats.md describes it.
-UNREAD, COUNTS_FORMAT = "unread.json", 1
+UNREAD, COUNTS_FORMAT = "unread.json", 2
 
 
 class ShapesFile(SharedOutput[Use]):
@@ -77,12 +78,17 @@ class RecordingFile(ShapesFile):
         return folder
 
 
+class _Mark(NamedTuple):
+    format: int
+    since: float  # from when on a shapes.csv belongs to these counts
+
+
 def read_unfinished(folder: Path) -> Shapes | None:
     """Read the calls of a recording whose command was killed or still runs. Return None if there is none."""
     if not (unread := dict(_unread_folders(folder))):
         return None
     chunks = [path for each in unread for path in chunk_files(each)]
-    rows = (row for path in chunks for row in read_rows(path.read_bytes()))
+    rows = (row for path in chunks for row in read_rows(migrated(path.read_bytes(), unread[path.parent].format)))
     try:
         shapes = counts.read_counts(rows, {process_of(path.name) for path in chunks}, list(unread))
     except NONSENSE as error:
@@ -91,15 +97,15 @@ def read_unfinished(folder: Path) -> Shapes | None:
         return None
     shapes.notes.insert(0, "The recording was killed or is still running; these are the calls that it has counted.")
     with suppress(InputError, FileNotFoundError):
-        if (path := folder / SHAPES).stat().st_mtime > min(unread.values()):
+        if (path := folder / SHAPES).stat().st_mtime > min(mark.since for mark in unread.values()):
             shapes.uses = merged([*read_shapes(path, ReadOptions()).uses, *shapes.uses])
         else:
             shapes.notes.append(f"{path} is the earlier recording that it was to replace, and is left out.")
     return shapes
 
 
-def _unread_folders(folder: Path) -> Iterator[tuple[Path, float]]:
-    """Yield each that holds any count or log, with the time from which on a shapes.csv belongs to it."""
+def _unread_folders(folder: Path) -> Iterator[tuple[Path, _Mark]]:
+    """Yield each that holds any count or log."""
     for mark in sorted(folder.glob(f"logs-*/{UNREAD}")):
         try:
             facts = json.loads(mark.read_bytes())
@@ -110,7 +116,7 @@ def _unread_folders(folder: Path) -> Iterator[tuple[Path, float]]:
         if is_later:
             raise InputError(f"{mark.parent} holds the counts of a later release of explorer: read them with that one")
         if holds_any:
-            yield mark.parent, since
+            yield mark.parent, _Mark(facts["format"], since)
 
 
 def numbered_folder() -> Path:

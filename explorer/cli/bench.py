@@ -71,7 +71,10 @@ def speedup(
     with _watched() as watchers:
         found = explorer.speed_up(command, out=out, budget=budget, **flags, **watchers)
     if found.benchmark is None:
-        advice = ["That is too little to be worth tuning, so run the program as it is."]
+        advice = [
+            "That is too little to be worth tuning, so run the program as it is.",
+            "If only a part of it matters, --metric takes that part's time from its output.",
+        ]
     else:
         opening = (
             "From now on, run it as:"

@@ -45,6 +45,10 @@ class Span:
         follows = all(value_of(other, name) == factor * size for name, factor in self.ties)
         return follows and (size - self.first) % self.step == 0 and self.line_of(other) == self.line_of(own)
 
+    def sets_alignment(self, problem: Problem) -> bool:
+        """Return whether the operands' alignment changes from size to size."""
+        return self.step == 1 and len({self.at(problem, size).alignment for size in self.sizes[:8]}) > 1
+
     def within(self, first: int, last: int) -> "Span":
         """Return its line's sizes between these two. There may be none."""
         return replace(

@@ -59,6 +59,16 @@ def process_of(chunk_name: str) -> str:
     return chunk_name.split("_")[1]
 
 
+def migrated(data: bytes, format: int) -> bytes:
+    """Return stored rows in today's layout. Those of format 1 lack `observed`."""
+    if format > 1:
+        return data
+    added = struct_of(Observed).size
+    size = struct_of(Row).size - added
+    rows, before = (data[at : at + size] for at in range(0, len(data), size)), size - 4 * SITE_BYTES
+    return b"".join(row[:before] + bytes(added) + row[before:] for row in rows)
+
+
 def read_rows(data: bytes) -> Iterator[Row]:
     """Yield the rows that have counted a call."""
     size = struct_of(Row).size

@@ -45,17 +45,6 @@ def test_right_picks_pass_and_the_program_goes_on_with_the_defaults_bits(device,
         checks = zip(own, device.verify([Trial(problem, each) for each in own]), strict=True)
         entries.append(entry(problem, next(each for each, check in checks if check.status == "ok")))
     look, notes = _look(stored_of(*entries, environment=device.environment), Program(LAYERS, Path(), None, False))
-    for each in look.picks:
-        print(
-            each.entry.title,
-            each.entry.problem.epilogue,
-            each.entry.pick.candidate.text,
-            each.checked,
-            each.wrong,
-            each.difference,
-            each.speedup,
-            each.default_us / max(each.timed, 1),
-        )
     assert (notes, len(look.picks), len(entries) >= 20) == ([], len(entries), True)
     assert {(each.checked, each.wrong) for each in look.picks} == {(3, 0)}
     assert 0 < max(each.difference for each in look.picks) < 0.02

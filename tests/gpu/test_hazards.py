@@ -51,7 +51,6 @@ def plan(recordings, request):
         patch.setattr("explorer.tune.tuner.KINDS", kinds)
         tuned = explorer.tune_plan(recordings, ranges=False, stop_at=0, no_cache=True)
     picked = {entry.pick.kind.name for entry in tuned.stored.entries if entry.pick}
-    print(picked)
     assert picked >= ({"unaligned"} if kinds == KINDS else {"pad", "columns"})
 
 

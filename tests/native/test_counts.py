@@ -73,6 +73,7 @@ def test_a_killed_recording_is_read_and_tuned_and_not_replaced_unasked(monkeypat
 def test_stored_counts_of_format_1_are_read_and_those_of_a_later_one_refused():
     shutil.copytree(DATA / "counts-1", "rec")
     assert rows(explorer.read_shapes("rec"), "m", "n", "k", "dtype", "count") == [(8, 5, 16, "f32", 1)]
+    assert explorer.read_shapes("rec")["name"][0].startswith("client.py:")
     next(Path("rec").glob("*/unread.json")).write_text('{"format": 99, "since": 0}')
     with pytest.raises(explorer.InputError, match="later release"):
         explorer.read_shapes("rec")
@@ -269,9 +270,9 @@ def test_a_recording_is_read_whatever_the_limits_on_a_table(monkeypatch):
 def test_of_too_many_problems_the_costliest_are_tuned_first_and_the_same_command_goes_on(monkeypatch):
     monkeypatch.setattr("explorer.api.arguments.MAX_PROBLEMS", 2)
     FakeTuningDevice().install(monkeypatch)
-    Path("shapes.csv").write_text("m,n,k,count\n128,100,128,5\n136,100,128,50\n144,100,128,1\n152,100,128,20\n")
+    Path("shapes.csv").write_text("m,n,k,count\n128,100,128,5\n160,100,128,50\n192,100,128,1\n224,100,128,20\n")
     first = explorer.tune_plan("shapes.csv", out="tuned.json")
-    assert (sorted(first.table["m"]), "2 costliest of 4" in first.notes[-1]) == ([136, 152], True)
+    assert (sorted(first.table["m"]), "2 costliest of 4" in first.notes[-1]) == ([160, 224], True)
     assert len(explorer.tune_plan("shapes.csv", out="tuned.json").table) == 4
 
 

@@ -288,7 +288,7 @@ assert client.blas.cublasSgemm_v2(client.handle, 0, 1, 4, 4, 4, one, a, 4, c, 4,
 def test_a_kept_default_is_no_miss():
     plan(entry(PLAIN, verdict=KEEP_DEFAULT))
     done, _ = under_plan(client_of(f"{SGEMM})"), "--misses", "missed")
-    assert done.stderr == "explorer: The plan served 0 of 1 GEMM call. For 1, tuning kept the default.\n"
+    assert done.stderr == "explorer: The plan served 0 of 1 GEMM call; 1 kept the default on purpose.\n"
     assert len(Path("missed/shapes.csv").read_text().splitlines()) == 1
 
 

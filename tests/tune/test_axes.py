@@ -145,6 +145,15 @@ def test_k_is_an_axis_and_each_alignment_of_it_has_its_own_ranges(gpu):
     assert (served, len(entries)) == ([k for k in range(50, 401) if k % 8], 4)
 
 
+def test_a_pick_that_loses_at_odd_sizes_does_not_serve_them(gpu):
+    gpu.us, gpu.kernel = lambda problem: 100.0, lambda problem: TILED
+    gpu.shares = {QUICK: lambda problem: 1.2 if problem.n % 2 and problem.n > 130 else 0.9}
+    plan = tune_plan(shape="512x1x512", layout="NT", tokens="100:300", only="cublas")
+    served = {size for first, last, pick in ranges(plan) if pick for size in range(first, last + 1)}
+    assert served >= set(range(100, 129))
+    assert served.isdisjoint(range(131, 300, 2))
+
+
 def test_sizes_that_vary_together_are_one_axis(gpu):
     gpu.shares = {QUICK: 0.5}
     Path("shapes.csv").write_text("m,n,k,batch\n" + "".join(f"{x},{x},64,12\n" for x in (37, 50, 91)))

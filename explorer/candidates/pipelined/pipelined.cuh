@@ -198,8 +198,7 @@ template <typename P> __device__ void consume(const Call &call, const Scalars &s
             else if (terms > 32) multiply<P, 3>(sums, fragments, image, write_some);
             else if (terms > 16) multiply<P, 2>(sums, fragments, image, write_some);
             else multiply<P, 1>(sums, fragments, image, write_some);
-            __syncwarp();
-            if (thread % 32 == 0) ring.empty().arrive();
+            ring.empty().arrive();  // each thread, since racecheck does not let one lane speak for its warp
             ring.advance();
             // Only here is the running sum rounded, and to nearest.
 #pragma unroll
@@ -245,7 +244,7 @@ __device__ void run(const void *x, const void *y, const void *c, const void *bia
     if (threadIdx.x < P::stages) {
         const Ring<P::stages> ring{shared_address(stages + Layout<P>::barriers_at), threadIdx.x};
         ring.full().start(warpgroup_threads + (P::is_packed ? 1 : Layout<P>::converts ? warpgroup_threads : 0));
-        ring.empty().start(4 * P::consumers);
+        ring.empty().start(warpgroup_threads * P::consumers);
         if constexpr (P::is_packed) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     __syncthreads();

@@ -11,7 +11,7 @@ namespace explorer_runtime {
 namespace {
 
 constexpr Word checks_a_pick = 3, was_wrong = -1;
-constexpr std::size_t findings_bytes = 256;
+constexpr std::size_t findings_bytes = 256, max_watches = 4096;
 
 Observer *exiting = nullptr;
 
@@ -132,7 +132,7 @@ void Observer::at_exit() {
     if (self.is_busy_.exchange(true) || self.first_event_ns_ == 0 || self.api_->context() != self.context_) return;
     const double us = self.driver_->us_between(self.first_event_, self.last_event_);
     seen.finished_ns = us < 0 ? seen.exit_ns : self.first_event_ns_ + static_cast<Word>(1e3 * us);
-    for (auto &each : self.watches_) self.read(each.second);
+    for (const Stopwatch &each : self.watches_) self.read(each);
 }
 
 Observer::Next Observer::in_depth(const Call &call, Row &row, bool has_pick, const RunPick &run_pick) {
@@ -176,35 +176,47 @@ Observer::Next Observer::check(const Call &call, Row &row, const RunPick &run_pi
 
 // Ever fewer calls are timed, the pick's and the default's in turns. Later samples replace the first.
 Observer::Next Observer::time(const Call &call, Row &row, bool has_pick, const RunPick &run_pick) {
-    Stopwatch &watch = watches_[&row];
-    read(watch);
+    Schedule &schedule = schedules_[&row];
     const Word calls = count_in(row.calls);
     Handle stream = call.operands.stream;
-    if (calls < watch.next_call || watch.pending != nullptr) return {!run_pick()};
-    if (watch.stop == nullptr &&
-        (driver_->create_event(&watch.start, 0) != 0 || driver_->create_event(&watch.stop, 0) != 0))
-        return {!run_pick()};
+    if (calls < schedule.next_call || !take_watch()) return {!run_pick()};
+    Stopwatch &watch = watches_.back();
     // A kernel holds the stream while the host makes the call, so that the events see only the GPU's time.
     const auto start = [&] { return look(Look::hold, call, nullptr) && driver_->record(watch.start, stream) == 0; };
     if (events_us_ < 0 && start() && driver_->record(watch.stop, stream) == 0 && api_->synchronize_stream(stream) == 0)
         events_us_ = driver_->us_between(watch.start, watch.stop);
     if (!start()) return {!run_pick()};
-    watch.next_call = calls + 1 + calls / 8;
-    const std::size_t turn = watch.samples++;
+    schedule.next_call = calls + 1 + calls / 8;
+    const std::size_t turn = schedule.samples++;
     const bool was_served = has_pick && turn % 2 == 1 && run_pick();
     auto &samples = was_served ? row.observed.pick_us : row.observed.default_us;
     double *const sample = &samples[turn / (has_pick ? 2 : 1) % samples.size()];
     return {!was_served, [this, &watch, stream, sample](int status) {
-                if (status == success && driver_->record(watch.stop, stream) == 0) watch.pending = sample;
+                if (status == success && driver_->record(watch.stop, stream) == 0) watch.sample = sample;
             }};
 }
 
-void Observer::read(Stopwatch &watch) const {
+// Returns whether the stopwatch is done with.
+bool Observer::read(const Stopwatch &watch) const {
     constexpr double min_us = 0.001;  // since 0 is no sample
-    const double us = watch.pending != nullptr ? driver_->us_between(watch.start, watch.stop) : -1;
-    if (us < 0) return;
-    *watch.pending = std::max(us - std::max(events_us_, 0.0), min_us);
-    watch.pending = nullptr;
+    if (watch.sample == nullptr) return true;
+    const double us = driver_->us_between(watch.start, watch.stop);
+    if (us >= 0) *watch.sample = std::max(us - std::max(events_us_, 0.0), min_us);
+    return us >= 0;
+}
+
+// Puts a stopwatch at the end of the queue: the oldest if it is done with, since the host may be far ahead of the GPU.
+bool Observer::take_watch() {
+    Stopwatch watch;
+    if (!watches_.empty() && read(watches_.front())) {
+        watch = {watches_.front().start, watches_.front().stop};
+        watches_.pop_front();
+    } else if (watches_.size() >= max_watches || driver_->create_event(&watch.start, 0) != 0 ||
+               driver_->create_event(&watch.stop, 0) != 0) {
+        return false;
+    }
+    watches_.push_back(watch);
+    return true;
 }
 
 bool Observer::look(Look mode, const Call &call, void *memory) const {

@@ -6,6 +6,7 @@
 #include "counters.hpp"
 #include "cublas.hpp"
 
+#include <deque>
 #include <functional>
 #include <unordered_map>
 
@@ -43,7 +44,9 @@ class Observer {
     // A pair of events around one call. They are read at a later call, so that the program does not wait.
     struct Stopwatch {
         Handle start = nullptr, stop = nullptr;
-        double *pending = nullptr;
+        double *sample = nullptr;
+    };
+    struct Schedule {
         Word next_call = 2;  // a row's first call may load kernels
         std::size_t samples = 0;
     };
@@ -53,7 +56,8 @@ class Observer {
     Next in_depth(const Call &call, Row &row, bool has_pick, const RunPick &run_pick);
     Next check(const Call &call, Row &row, const RunPick &run_pick);
     Next time(const Call &call, Row &row, bool has_pick, const RunPick &run_pick);
-    void read(Stopwatch &watch) const;
+    bool read(const Stopwatch &watch) const;
+    bool take_watch();
     bool look(Look mode, const Call &call, void *memory) const;
 
     Observation level_;
@@ -69,8 +73,9 @@ class Observer {
     std::uint64_t context_ = 0;
     Handle function_ = nullptr, first_event_ = nullptr, last_event_ = nullptr;
     Word first_event_ns_ = 0;
-    double events_us_ = -1;  // that two events take with nothing between them
-    std::unordered_map<Row *, Stopwatch> watches_;
+    double events_us_ = -1;          // that two events take with nothing between them
+    std::deque<Stopwatch> watches_;  // the oldest first
+    std::unordered_map<Row *, Schedule> schedules_;
     std::unordered_map<Word, Word> checks_;  // by pick; -1 for one that was wrong
 };
 

@@ -62,6 +62,7 @@ class AxisTuner:
         self._remeasured: dict[Range, Entry | None] = {}
         places = Span(self._span.axis, self._place(self._span.first), self._place(self._span.last))
         self._last_probed = places.first - 1
+        self._sets_alignment = self._span.sets_alignment(entry.problem)
         self.times = AxisTimes(places, *self._regions(places), calls={self._place(x): n for x, n in entry.calls})
 
     def tune(self, seeds: Sequence[Seed] = ()) -> list[Entry]:
@@ -163,7 +164,10 @@ class AxisTuner:
             for place in self._while_refining(places):
                 self._time(place, rivals_at(self.times, place, self._rules.min_gain))
 
-    def _time(self, place: int, candidates: Iterable[Candidate]) -> None:
+    def _time(self, place: int, candidates: Sequence[Candidate]) -> None:
+        """Time a size. Where it sets the alignment, time the odd one below too: that bounds the sizes before it."""
+        if self._sets_alignment and place % 2 == 0 and place > self.times.span.first:
+            self._time(place - 1, candidates)
         problem, known = self._at(place), self.times.us.setdefault(place, {})
         fresh = [each for each in candidates if each not in known]
         known |= dict.fromkeys(fresh, math.inf)

@@ -58,8 +58,7 @@ def _by_alignment(axis: Varying) -> list[Varying]:
     On the tensor cores each has other kernels and other times, so along the whole axis no pick would be safe.
     """
     span, problem = axis.span, axis.problem
-    alignments = {span.at(problem, size).alignment for size in span.sizes[:8]}
-    if problem.ceiling in ("f32", "f64") or len(alignments) == 1 or span.step > 1:
+    if problem.ceiling in ("f32", "f64") or not span.sets_alignment(problem):
         return [axis]
     spans = (replace(span, first=rest, step=step).within(span.first, span.last) for step, rest in ALIGNMENT_CLASSES)
     return [
