@@ -9,6 +9,7 @@ from explorer.candidates.groups.batch import BatchKind
 from explorer.candidates.groups.loop import LoopKind
 from explorer.candidates.kind import Kind
 from explorer.candidates.outer.kind import OuterKind
+from explorer.candidates.outer.shallow import SlabKind
 from explorer.candidates.pipelined.kinds import EmulatedKind, UnalignedKind
 from explorer.candidates.recipes.fold import FoldKind
 from explorer.candidates.recipes.pad import PadKind
@@ -27,7 +28,7 @@ from explorer.model.trial import Candidate
 # In the order in which they are searched. The likeliest to be far ahead come first, since whatever is far behind the
 # leader is abandoned after one call.
 KINDS: list[Kind[Any]] = [
-    *(SmallKind(), ColumnsKind(), OuterKind(), EmulatedKind(), UnalignedKind()),
+    *(SmallKind(), ColumnsKind(), OuterKind(), SlabKind(), EmulatedKind(), UnalignedKind()),
     *(TallKind(), DeepKind(), MediumKind(), ShallowKind()),
     *(FoldKind(), StaggerKind(), PadKind(), RimKind(), PartsKind()),
     AlgoKind(),

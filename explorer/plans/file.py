@@ -19,7 +19,7 @@ from explorer.model.version import __version__
 from explorer.plans.migrations import MIGRATIONS, Json
 from explorer.plans.values import FASTER, KEEP_DEFAULT, NOT_TUNED, ONE_ALGO, Amount, Entry, Pick, StoredPlan, Time
 
-FORMAT = 3
+FORMAT = 4
 MAX_BYTES = 256 << 20
 _VERDICTS = (FASTER, KEEP_DEFAULT, ONE_ALGO, NOT_TUNED, REFUSED, SKIPPED, FAILED, LOST, WRONG)
 _PICKS = ("best", "best_cublas")

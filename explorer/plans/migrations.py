@@ -39,4 +39,5 @@ def _from_2(plan: Json) -> Json:
     return plan | {"notes": {title[1]: note for title, note in zip(titles, plan.get("notes", []), strict=True)}}
 
 
-MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2}
+# Format 4 only adds fields. A reader of format 3 would overlook a span's `step` and `ties`, and serve other sizes.
+MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_1, 2: _from_2, 3: lambda plan: plan}

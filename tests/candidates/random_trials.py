@@ -20,7 +20,7 @@ from explorer.model.trial import Trial
 from tests.fakes.worker import TARGET
 
 PIPELINED = ("emulated", "unaligned")
-GENERATED = ("tall", "outer", "shallow", "deep", "medium", "columns", *PIPELINED)
+GENERATED = ("tall", "outer", "shallow", "slab", "deep", "medium", "columns", *PIPELINED)
 RECIPES = ("pad", "stagger", "fold", "rim", "parts")
 SM_COUNT = 132
 # Each with whether its unfused product is wide.
@@ -78,6 +78,8 @@ def _sizes(rng, kind):
         return side(700), side(700), side(900), rng.choice([1, 1, 3, rng.randint(1, 60)])
     if kind == "outer":
         return rng.choice([side(900), 8 * side(200)]), side(900), side(24), rng.choice([1, 1, 5])
+    if kind == "slab":
+        return side(900), side(900), side(128), rng.choice([1, 1, 5])
     if kind == "shallow":
         return rng.randint(17, 900), rng.randint(17, 900), side(64), rng.choice([1, 1, 5])
     if kind == "tall" and rng.random() < 0.5:
@@ -143,7 +145,7 @@ def _settings(rng, kind, problem):
         return [_pipelined(rng, kind) for _ in range(8)]
     if kind == "columns":
         return list(starmap(Columns, product((1, 3, 8, 16), (32, 96, 512), (False, True), (3, 8, 16))))
-    if kind == "outer":
+    if kind in ("outer", "slab"):
         return kind_named(kind).choices(problem)
     if kind in GENERATED:
         return kind_named(kind).choices(problem, SM_COUNT)

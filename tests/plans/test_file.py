@@ -84,7 +84,7 @@ def test_a_plan_that_is_cut_off_anywhere_is_damaged(path):
 @pytest.mark.parametrize(
     ("where", "value", "why"),
     [
-        ("plan_format", 4, "has plan format 4, and this release reads up to 3: upgrade explorer"),
+        ("plan_format", 5, "has plan format 5, and this release reads up to 4: upgrade explorer"),
         ("plan_format", "1", "Expected `int`, got `str`"),
         ("plan_format", 0, "Expected `int` >= 1"),
         ("entries", {}, "Expected `array`"),

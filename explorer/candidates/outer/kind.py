@@ -7,16 +7,15 @@ from itertools import product
 
 from explorer.candidates import templates
 from explorer.candidates.kind import GENERATED, Kind
+from explorer.candidates.outer.launch import MAX_STATIC_BYTES, blocks_of, can_launch, is_large, launch
 from explorer.candidates.pruner import Pruner
 from explorer.candidates.rounding import round_up
 from explorer.model.environment import Target
-from explorer.model.problem import MAX_SIZE, Problem
-from explorer.model.steps import BIAS, A, Arguments, B, C, Count, D, Given, LaunchStep, Program
+from explorer.model.problem import Problem
+from explorer.model.steps import Count, Program
 
-MAX_K, MAX_REGISTERS, MAX_STATIC_BYTES = 32, 112, 48 << 10  # the registers are those for op(A)
-MIN_M, MIN_N, MIN_RESULT = 16, 16, 1 << 18
+MAX_K, MAX_REGISTERS = 32, 112  # the registers are those for op(A)
 MAX_TRIED = 16
-_SIZES = ("m", "n", "lda", "ldb", "ldd", "stride_a", "stride_b", "stride_d")
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,7 @@ class OuterKind(Kind[Outer]):
 
     def search(self, pruner: Pruner) -> None:
         problem = pruner.problem
-        is_large = problem.m >= MIN_M and problem.n >= MIN_N and problem.matrices[2].elements >= MIN_RESULT
-        if is_large and problem.k <= MAX_K and not pruner.is_at_ideal(1.1):
+        if is_large(problem) and problem.k <= MAX_K and not pruner.is_at_ideal(1.1):
             fitting = (each for each in self.choices(problem) if self.fits(problem, each))
             pruner.measure(sorted(dict.fromkeys(fitting), key=lambda x: _cost(pruner.target, problem, x))[:MAX_TRIED])
 
@@ -50,34 +48,20 @@ class OuterKind(Kind[Outer]):
             yield Outer(down, across, runs, min(steps * across, round_up(problem.n, across)))
 
     def fits(self, problem: Problem, candidate: Outer) -> bool:
-        if min(vars(candidate).values()) < 1 or problem.is_indirect or not templates.can_generate(problem):
+        if min(vars(candidate).values()) < 1 or not can_launch(problem, _blocks(problem, candidate)):
             return False
         size = templates.sum_type(problem).size
         return (
             candidate.down * candidate.across <= 256
             and candidate.runs * _run(problem) * problem.k * size <= 4 * MAX_REGISTERS
             and candidate.columns * round_up(problem.k * size, 16) <= MAX_STATIC_BYTES
-            and max(problem.m, problem.n, _blocks(problem, candidate).value) <= MAX_SIZE // 2
         )
 
     def program(self, target: Target, problem: Problem, candidate: Outer) -> Program:
-        (a, b, d), (op_a, op_b), run = problem.matrices, tuple(problem.layout), _run(problem)
-        members = templates.output_members(problem) | vars(candidate)
-        members |= {"In": templates.element(a.dtype), "k": problem.k, "run": run}
-        members |= {"a_is_along_k": op_a != "N", "a_conjugates": op_a == "C"}
-        members |= {"b_is_along_k": op_b == "N", "b_conjugates": op_b == "C"}
-        members["a_has_runs"] = op_a == "N" and templates.column_alignment(problem, a) >= run * a.dtype.size
-        threads = candidate.down * candidate.across
-        kernel = templates.kernel_source(
-            f"outer_{problem.dtype}_k{problem.k}",
-            "outer/outer.cuh",
-            members,
-            (threads, 1),
-            ", ".join([templates.GEMM_PARAMETERS, *(f"long long {name}" for name in _SIZES)]),
-        )
-        sizes = (problem.m, problem.n, a.ld, b.ld, d.ld, a.stride, b.stride, d.stride)
-        arguments: Arguments = (A, B, C, BIAS, D, Given.SCALARS, *map(Count, sizes))
-        return Program((LaunchStep(kernel, (_blocks(problem, candidate),), threads, 0, arguments),))
+        a, run = problem.matrices[0], _run(problem)
+        has_runs = problem.layout[0] == "N" and templates.column_alignment(problem, a) >= run * a.dtype.size
+        members = vars(candidate) | {"run": run, "a_has_runs": has_runs}
+        return launch(problem, "outer", members, candidate.down * candidate.across, _blocks(problem, candidate))
 
     def label(self, problem: Problem, candidate: Outer) -> str:
         return f"outer-product kernel {_rows(problem, candidate)}×{candidate.columns}"
@@ -93,7 +77,7 @@ def _rows(problem: Problem, setting: Outer) -> int:
 
 
 def _blocks(problem: Problem, setting: Outer) -> Count:
-    return Count(problem.n, setting.columns, math.ceil(problem.m / _rows(problem, setting)) * problem.batch)
+    return blocks_of(problem, _rows(problem, setting), setting.columns)
 
 
 def _cost(target: Target, problem: Problem, setting: Outer) -> float:
