@@ -37,7 +37,7 @@ RECORDED = [
     *(f"64,{x},{x},24,f32,NN" for x in (150, 197, 260)),
     *(f"9,9,9,{batch},f64,NN" for batch in (20_011, 41_000, 57_930)),
 ]
-UNTIMED, BUDGET_S = 1000, 60
+UNTIMED, BUDGET_S = 1000, 40
 
 
 def steps(run: explorer.Analysis, axis: str) -> dict[str, float]:

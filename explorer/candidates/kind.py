@@ -22,6 +22,7 @@ class Kind(ABC, Generic[S]):
     category: ClassVar[str]  # one of the three above, for the column `candidate`
     settings: type[S]  # the type of its candidates
     serves_batch_ranges: ClassVar[bool] = False  # its pick for one problem is also tried at batch counts around it
+    carried: ClassVar[int] = 1  # so many of its best settings at one size of an axis are timed at the others
     takes_groups: ClassVar[bool] = False  # and then no other problem
 
     @abstractmethod

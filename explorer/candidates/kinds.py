@@ -9,7 +9,7 @@ from explorer.candidates.groups.batch import BatchKind
 from explorer.candidates.groups.loop import LoopKind
 from explorer.candidates.kind import Kind
 from explorer.candidates.outer.kind import OuterKind
-from explorer.candidates.outer.shallow import SlabKind
+from explorer.candidates.outer.shallow import ShallowKind
 from explorer.candidates.pipelined.kinds import EmulatedKind, UnalignedKind
 from explorer.candidates.recipes.fold import FoldKind
 from explorer.candidates.recipes.pad import PadKind
@@ -17,7 +17,7 @@ from explorer.candidates.recipes.split import PartsKind, RimKind
 from explorer.candidates.recipes.stagger import StaggerKind
 from explorer.candidates.recipes.unfuse import UnfuseKind
 from explorer.candidates.small.kind import SmallKind
-from explorer.candidates.tiled.kinds import DeepKind, MediumKind, ShallowKind, TallKind
+from explorer.candidates.tiled.kinds import DeepKind, MediumKind, TallKind
 from explorer.model.algo import Algo
 from explorer.model.environment import Environment, Target
 from explorer.model.errors import ExplorerError, unknown
@@ -28,8 +28,8 @@ from explorer.model.trial import Candidate
 # In the order in which they are searched. The likeliest to be far ahead come first, since whatever is far behind the
 # leader is abandoned after one call.
 KINDS: list[Kind[Any]] = [
-    *(SmallKind(), ColumnsKind(), OuterKind(), SlabKind(), EmulatedKind(), UnalignedKind()),
-    *(TallKind(), DeepKind(), MediumKind(), ShallowKind()),
+    *(SmallKind(), ColumnsKind(), OuterKind(), ShallowKind(), EmulatedKind(), UnalignedKind()),
+    *(TallKind(), DeepKind(), MediumKind()),
     *(FoldKind(), StaggerKind(), PadKind(), RimKind(), PartsKind()),
     AlgoKind(),
     UnfuseKind(),

@@ -20,13 +20,13 @@ def plan_table(plan: StoredPlan) -> pd.DataFrame:
     columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", "range", *_SEARCH, *OPTIONS, "name", "reason", "advice"]
     integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", *_ENDS), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
-    table = pd.DataFrame([_row(entry) for entry in plan.entries], columns=columns).astype(
+    table = pd.DataFrame([row_of(entry) for entry in plan.entries], columns=columns).astype(
         integers | floats | {"ranged": bool}
     )
     return table.sort_values("default_us", key=lambda us: -us * table["count"], kind="stable", ignore_index=True)
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def row_of(entry: Entry) -> dict[str, Any]:
     pick, best_us = entry.pick, entry.best_us
     row = {**vars(entry), **entry.problem.as_dict(), "best_us": best_us, "speedup": entry.default_us / best_us}
     row |= {

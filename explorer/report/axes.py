@@ -1,15 +1,20 @@
-"""What a plan does along each of its axes, in a sentence."""
+"""What a plan does along each of its axes, in a sentence or in one row."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
 from explorer.model.span import Line, Span
+from explorer.plans.table import row_of
 from explorer.plans.values import Entry, StoredPlan
 from explorer.report.text import counted, multiple
 
 MAX_AXES = 6
+_MEANS = ("default_us", "best_us", "floor_us")
 
 
 def axis_sentences(plan: StoredPlan) -> Iterator[str]:
@@ -24,9 +29,28 @@ def axis_sentences(plan: StoredPlan) -> Iterator[str]:
         yield f"And {counted(len(axes) - MAX_AXES, 'more axis', 'more axes')}; --format csv gives their ranges."
 
 
+def with_axes_folded(plan: StoredPlan, table: pd.DataFrame) -> pd.DataFrame:
+    """Return the plan's table with one row for each axis: that of its busiest pick, with the means of all its calls."""
+    axes = defaultdict[Line | None, list[Entry]](list)
+    for entry in plan.entries:
+        axes[entry.line].append(entry)
+    rows = []
+    for own in (own for line, own in axes.items() if line):
+        weights = [entry.count for entry in own] if any(entry.count for entry in own) else None
+        means = {name: np.average([getattr(x, name) for x in own], weights=weights) for name in _MEANS}
+        busiest = max(own, key=lambda entry: (bool(entry.pick), entry.count))
+        whole = replace(busiest, span=_whole([x.span for x in own if x.span]), count=sum(x.count for x in own))
+        rows.append(row_of(whole) | means | {"speedup": means["default_us"] / means["best_us"]})
+    both = pd.concat([table[~table["ranged"]], pd.DataFrame(rows, columns=table.columns).astype(table.dtypes)])
+    return both.sort_values("default_us", key=lambda us: -us * both["count"], kind="stable").reset_index(drop=True)
+
+
+def _whole(spans: list[Span]) -> Span:
+    return replace(spans[0], first=min(span.first for span in spans), last=max(span.last for span in spans))
+
+
 def _sentence(ranges: list[tuple[Span, Entry]]) -> str:
-    spans = [span for span, _ in ranges]
-    whole = replace(spans[0], first=min(span.first for span in spans), last=max(span.last for span in spans))
+    whole = _whole([span for span, _ in ranges])
     title, picked = whole.title(ranges[0][1].problem), [len(span.sizes) for span, entry in ranges if entry.pick]
     if not picked:
         return f"{title}: no candidate was shown to be faster."

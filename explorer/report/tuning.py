@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from explorer.cliffs.points import LEADING, OPTIONS
+from explorer.cliffs.points import OPTIONS
 from explorer.model.groups import groups_label
 from explorer.model.kernels import kernels_of, signature_labels
 from explorer.model.measurements import LAUNCH_US
 from explorer.model.problem import SIZES, Problem
 from explorer.plans.values import AT_IDEAL, CUT_SHORT, KEEP_DEFAULT, LITTLE_GAIN, NOT_TUNED, WORDING, StoredPlan
-from explorer.report.axes import axis_sentences
+from explorer.report.axes import axis_sentences, with_axes_folded
 from explorer.report.commands import options
 from explorer.report.summary import explained
 from explorer.report.tables import print_table, without_blank_columns
@@ -24,6 +24,7 @@ STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "b
 
 def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     say(console, str(plan.environment), "bold")
+    table = table if len(table) <= MAX_ROWS else with_axes_folded(plan, table)
     top = table.head(MAX_ROWS)
     shown = _problem_columns(top) | {
         "count": top["count"],
@@ -56,17 +57,19 @@ def print_remarks(console: Console, plan: StoredPlan, was_stopped: bool = False)
             ("Tuning was stopped", "the same command") if was_stopped else ("The budget ran out", "a larger --budget")
         )
         say(console, f"{cause} before the end of {counted(waiting, 'problem')}; {remedy} resumes.", "yellow")
-    for entry in [x for x in entries if x.reason not in ("", AT_IDEAL, CUT_SHORT, LITTLE_GAIN)][:MAX_REMARKS]:
-        x, reason = entry.problem, WORDING.get(entry.reason, entry.reason)
-        say(console, f"{x.shape} {x.dtype} {x.layout}, batch {x.batch}: {reason}.", "yellow")
-    for entry in [x for x in entries if x.advice][:MAX_REMARKS]:
-        say(console, f"{entry.problem.title}: {entry.advice}.", "yellow")
+    unusual = [x for x in entries if x.reason not in ("", AT_IDEAL, CUT_SHORT, LITTLE_GAIN)]
+    reasons = (f"{entry.title}: {WORDING.get(entry.reason, entry.reason)}." for entry in unusual)
+    advice = (f"{entry.problem.title}: {entry.advice}." for entry in entries if entry.advice)
+    for text in (text for some in (reasons, advice) for text in list(dict.fromkeys(some))[:MAX_REMARKS]):
+        say(console, text, "yellow")
 
 
 def print_saving(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     before, saved = (table["count"] * table["default_us"]).sum(), table["saved_us"].sum()
     if before:
-        picks = f"Picks for {(table['candidate'] != 'default').sum():,} of {counted(len(table), 'problem')}"
+        problems = {entry.line or entry.problem for entry in plan.entries}
+        served = {entry.line or entry.problem for entry in plan.entries if entry.pick}
+        picks = f"Picks for {len(served):,} of {counted(len(problems), 'problem')}"
         change = f"{durations(before, before - saved)} ({-saved / before:+z.1%})"
         say(console, f"{picks}. Predicted GEMM time, weighted by count, {plan.rules.cache}: {change}.", "bold")
         say(console, "A program gains less than its GEMMs do; explorer bench measures how much.", "dim")
@@ -153,9 +156,11 @@ def _problem_columns(table: pd.DataFrame) -> dict[str, Any]:
     types = (table["dtype"] + " " + table["layout"]).mask(
         table["api"] == "pointer-array", lambda x: x + " pointer-array"
     )
-    # Only where rows would otherwise look alike, since the table is wide as it is.
-    alike = table[table.duplicated(list(LEADING), keep=False)].groupby(list(LEADING))
-    differing = {name: table[name] for name in OPTIONS if (alike[name].nunique(dropna=False) > 1).any()}
+    # Only what tells rows apart that would otherwise look alike, since the table is wide as it is.
+    shown, differing = pd.concat([m, n, k, batches, types], axis=1, ignore_index=True), {}
+    for name in sorted(OPTIONS, key=lambda each: each in ("api", "workspace")):
+        if (wider := shown.assign(**{name: table[name]})).duplicated().sum() < shown.duplicated().sum():
+            shown, differing[name] = wider, table[name]
     batch = {"batch": batches} if (batches != "1").any() else {}
     return {"m×n×k": m + "×" + n + "×" + k, **batch, "type": types} | differing
 

@@ -32,6 +32,7 @@ class Tuner:
         self.device = cast("TuningDevice", LoggingDevice(device, self.attempts))
         self.rules, self.target = rules, device.environment.target
         self.finalists: dict[Problem, list[Candidate]] = {}  # of each problem tuned here, the algos
+        self.rivals: list[Candidate] = []  # of the last search: those that may lead at other sizes
         self._over_limit: dict[Candidate, int] = {}  # of the last search, with the scratch that each needs
         self._peaks: dict[str, Peak] = {}
         self._kinds = [kind for kind in KINDS if kind.category == ALGO or not (rules.only or rules.one_algo)]
@@ -64,7 +65,7 @@ class Tuner:
     def tune(self, entry: Entry, widens: bool = True, until: float = math.inf) -> Entry:
         """Search for the entry's pick. From `until` on, only what has been found is verified."""
         began, problem, rules, pruner = budget.now(), entry.problem, self.rules, self._pruner(entry, until)
-        self._over_limit.clear()
+        self._over_limit, self.rivals = {}, []
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
         if self._is_unbeatable(pruner) and not rules.one_algo:
@@ -73,6 +74,7 @@ class Tuner:
             kind.search(pruner)
         picks, reasons = self._confirmed(pruner)
         best, algo = _best(picks, rules.min_gain), next((pick for pick in picks if pick.algo), None)
+        self.rivals = _rivals(pruner, picks)
         verdict = (
             FASTER if best and best.gains(rules.min_gain) else NOT_TUNED if pruner.transient_failures else KEEP_DEFAULT
         )
@@ -163,6 +165,15 @@ class Tuner:
             if pick and pick.gains(self.rules.min_gain):
                 to_beat_us = min(to_beat_us, pruner.times[pick.candidate])
         return picks, reasons
+
+
+def _rivals(pruner: Pruner, picks: list[Pick]) -> list[Candidate]:
+    """Return each kind's pick and the settings behind it, as far as they come near the fastest pick."""
+    found = []
+    for pick in picks:
+        ranked = pruner.ranked(pick.kind.settings)
+        found += ranked[ranked.index(pick.candidate) :][: pick.kind.carried]
+    return [each for each in found if pruner.times[each] <= WITHIN * min(map(pruner.times.__getitem__, found))]
 
 
 def _scratch_flag(size: int) -> str:

@@ -20,7 +20,7 @@ from explorer.model.trial import Trial
 from tests.fakes.worker import TARGET
 
 PIPELINED = ("emulated", "unaligned")
-GENERATED = ("tall", "outer", "shallow", "slab", "deep", "medium", "columns", *PIPELINED)
+GENERATED = ("tall", "outer", "shallow", "deep", "medium", "columns", *PIPELINED)
 RECIPES = ("pad", "stagger", "fold", "rim", "parts")
 SM_COUNT = 132
 # Each with whether its unfused product is wide.
@@ -78,10 +78,8 @@ def _sizes(rng, kind):
         return side(700), side(700), side(900), rng.choice([1, 1, 3, rng.randint(1, 60)])
     if kind == "outer":
         return rng.choice([side(900), 8 * side(200)]), side(900), side(24), rng.choice([1, 1, 5])
-    if kind == "slab":
-        return side(900), side(900), side(128), rng.choice([1, 1, 5])
     if kind == "shallow":
-        return rng.randint(17, 900), rng.randint(17, 900), side(64), rng.choice([1, 1, 5])
+        return side(900), side(900), side(128), rng.choice([1, 1, 5])
     if kind == "tall" and rng.random() < 0.5:
         long = rng.randint(64, 2000)
         return *rng.choice([(long, side(40)), (side(40), long)]), side(40), 8192 // long + rng.randint(1, 9)
@@ -145,7 +143,7 @@ def _settings(rng, kind, problem):
         return [_pipelined(rng, kind) for _ in range(8)]
     if kind == "columns":
         return list(starmap(Columns, product((1, 3, 8, 16), (32, 96, 512), (False, True), (3, 8, 16))))
-    if kind in ("outer", "slab"):
+    if kind in ("outer", "shallow"):
         return kind_named(kind).choices(problem)
     if kind in GENERATED:
         return kind_named(kind).choices(problem, SM_COUNT)

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from explorer import InputError, check_plan, load_plan, tune_plan
+from explorer.candidates.pipelined.kinds import Unaligned
+from explorer.candidates.recipes.pad import Pad
 from explorer.cli.main import run
 from explorer.model.algo import Algo
 from explorer.plans.values import CUT_SHORT, WORDING
@@ -125,6 +127,23 @@ def test_many_sizes_are_only_an_axis_and_keep_their_counts():
     assert sorted(rows(plan.table, "n_from", "n_to", "count")) == [(45, 99, 25), (100, 256, 75)]
 
 
+def test_a_long_table_shows_an_axis_as_one_row(gpu, capsys):
+    gpu.is_valid = lambda problem, algo: problem.n % 10 != 5
+    assert run(["tune", recording("shapes.csv", *range(90, 170, 10)), "--only", "cublas"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(load_plan("plan.json").table) > 20
+    before, after = (sum(30 + n / 8 for n in range(100, 170, 10)) * share + 41.25 for share in (2, 1.1))
+    assert lines[3].split()[:6] == [
+        "1024×(45–320)×1024",
+        "bf16",
+        "TN",
+        "40",
+        f"{before / 8:.1f}",
+        f"{before / after:.3f}×",
+    ]
+    assert "Picks for 1 of 1 problem." in lines[-3]
+
+
 def test_a_few_unrelated_layers_are_no_axis():
     assert not tune_plan(recording("shapes.csv", 128, 896, 4864, 151665), only="cublas").table["ranged"].any()
 
@@ -152,6 +171,14 @@ def test_a_pick_that_loses_at_odd_sizes_does_not_serve_them(gpu):
     served = {size for first, last, pick in ranges(plan) if pick for size in range(first, last + 1)}
     assert served >= set(range(100, 129))
     assert served.isdisjoint(range(131, 300, 2))
+
+
+def test_after_one_search_another_kinds_runner_up_serves_where_the_winner_is_slow(gpu):
+    gpu.us, gpu.kernel, gpu.shares = lambda problem: 400.0, lambda problem: TILED, {QUICK: 1}
+    gpu.pipelined, gpu.others = 0.35, lambda x, way: 2 if not isinstance(way, Pad) else 0.3 if x.n < 200 else 0.6
+    plan = tune_plan(shape="1001x1x1024", dtype="bf16", layout="TN", tokens="64:512", budget=1.2)
+    assert {problem.n for problem in gpu.searched} == {64}
+    assert [type(pick) for *_, pick in ranges(plan)] == [Pad, Unaligned]
 
 
 def test_sizes_that_vary_together_are_one_axis(gpu):

@@ -31,6 +31,7 @@ class Unaligned(Pipelined):
 
 class _PipelinedKind(Kind[T]):
     category = GENERATED
+    carried = 4  # which setting is the best changes with each wave, and all sizes share a binary
     dtypes: tuple[str, ...]
 
     def fits(self, problem: Problem, candidate: T) -> bool:

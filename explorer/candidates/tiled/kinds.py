@@ -20,19 +20,14 @@ from explorer.model.steps import Program
 
 T = TypeVar("T", bound=Tiled)
 
-MAX_SMALL_SIDE, MIN_LONG_SIDE, MAX_SHALLOW, FEW = 128, 8192, 64, 16
-MIN_TALL, MIN_RESULT = 64, 1 << 18  # of each matrix in a batch, and the elements of a large result
+MAX_SMALL_SIDE, MIN_LONG_SIDE, FEW = 128, 8192, 16
+MIN_TALL = 64  # of each matrix in a batch
 MIN_DEPTH, MIN_DEPTH_IN_F32 = 2048, 512
 MIN_MEDIUM, MAX_MEDIUM, MAX_MEDIUM_DEPTH, MIN_MEDIUM_BATCH = 33, 160, 2048, 32
 
 
 @dataclass(frozen=True)
 class Tall(Tiled):
-    pass
-
-
-@dataclass(frozen=True)
-class Shallow(Tiled):
     pass
 
 
@@ -95,29 +90,6 @@ class TallKind(_TiledKind[Tall]):
                     yield Tall((short, length, problem.k), (parts, along, 1), on_tensor_cores)
                 else:
                     yield Tall((length, short, problem.k), (along, parts, 1), on_tensor_cores)
-
-
-class ShallowKind(_TiledKind[Shallow]):
-    """A large result from a k that is small, but too long for the outer-product kernel."""
-
-    name, settings = "shallow", Shallow
-
-    def choices(self, problem: Problem, sm_count: int) -> Iterator[Shallow]:
-        size = problem.matrices[0].dtype.size
-        is_large = min(problem.m, problem.n) > FEW and problem.m * problem.n * problem.batch >= MIN_RESULT
-        if not is_large or max(problem.m, problem.n) <= MAX_SMALL_SIDE or not FEW < problem.k <= MAX_SHALLOW:
-            return
-        rings = [(problem.k, 1), *[(16, 3)] * (problem.k > 32 and size > 2)]
-        for most_m, most_n, (depth, stages) in product((64, 128, 256, 512), (16, 32, 64, 128), rings):
-            m, n = _even_share(problem.m, most_m), _even_share(problem.n, most_n)
-            if not 8 << 10 <= m * n * size <= 64 << 10:
-                continue
-            for down, across in product(_counts(m, (16, 32, 64)), _counts(n, (16, 32, 64))):
-                if 4 <= down * across <= 16:
-                    yield Shallow((m, n, depth), (down, across, 1), True, stages)
-            for down, across in product(_counts(m, (2, 4, 8)), _counts(n, (4, 8, 16))) if size > 2 else ():
-                if 96 <= down * across <= 512 and down >= 16:
-                    yield Shallow((m, n, depth), (down, across, 1), False, stages)
 
 
 class DeepKind(_TiledKind[Deep]):

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import groupby, product, takewhile
 
 from explorer.candidates.kinds import program_of
 from explorer.candidates.spans import guards_over, left_out, sizes_to_test
@@ -73,7 +73,7 @@ class AxisTuner:
             self._time(place, [])
         for place, candidate in sown:
             times.searched |= {place} & times.us.keys()
-            self._carry(candidate, place)
+            self._carry([candidate], place)
         self._search()
         sides = sorted(switch_sides(times), key=lambda place: -times.weight(place) if times.calls else place)
         for place in self._while_refining(sides):
@@ -142,20 +142,23 @@ class AxisTuner:
             self._ran_out |= found.reason == CUT_SHORT
             if found.advice and not self._advice:
                 self._advice = f"at {self._span.axis} {self._size(place)}, {found.advice}"
-            for pick in filter(None, (found.best, found.best_cublas)):
-                self._carry(pick.candidate, place)
+            if winners := [pick.candidate for pick in (found.best, found.best_cublas) if pick]:
+                together = [*dict.fromkeys([winners[0], *self._tuner.rivals])]
+                for some in (together, *([each] for each in winners if each not in together)):
+                    self._carry(some, place)
 
-    def _carry(self, candidate: Candidate, place: int) -> None:
-        """Time a candidate outward from a size in both directions, for as long as it stays close to the best."""
+    def _carry(self, candidates: list[Candidate], place: int) -> None:
+        """Time candidates outward from a size in both directions, for as long as one stays close to the best."""
         times, places = self.times, self.times.sizes
         for direction in ([each for each in reversed(places) if each <= place], [x for x in places if x > place]):
             losses = 0
             for number, each in enumerate(takewhile(lambda _: budget.now() < self._effort.until, direction)):
                 if number % COMPILED_AHEAD == 0:
-                    ahead = direction[number : number + COMPILED_AHEAD]
-                    self._device.expect((Trial(self._at(x), candidate) for x in ahead), at_once=True)
-                self._time(each, [candidate])
-                losses = 0 if times.us[each][candidate] <= RIVAL * times.best_us(each) else losses + 1
+                    ahead = product(direction[number : number + COMPILED_AHEAD], candidates)
+                    self._device.expect((Trial(self._at(x), candidate) for x, candidate in ahead), at_once=True)
+                self._time(each, candidates)
+                is_close = min(times.us[each][x] for x in candidates) <= RIVAL * times.best_us(each)
+                losses = 0 if is_close else losses + 1
                 if losses >= LOSSES_IN_A_ROW:
                     break
 
