@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from itertools import count
 
 import pytest
@@ -16,6 +17,11 @@ settings.load_profile("seeded")
 NO_DRIVER = "no NVIDIA driver"
 os.environ["XDG_CACHE_HOME"] = str(ROOT / "build" / "cache")  # so that no test reads or fills the user's own
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or idle threads take a quarter of each short process's time
+
+# A shell's background job ignores SIGINT, and nohup SIGHUP. Every process that a test starts would inherit that.
+for number, handler in {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: lambda *_: None}.items():
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, handler)
 
 
 def pytest_collection_modifyitems(items):

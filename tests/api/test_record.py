@@ -6,7 +6,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -101,7 +100,6 @@ def test_ctrl_c_leaves_the_shapes_so_far():
         stdout=subprocess.PIPE,
         env=os.environ | {"PYTHONPATH": str(ROOT)},
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     ) as process:
         process.stdin.write(b"ready\n")
         process.stdin.flush()
@@ -186,8 +184,7 @@ def test_a_failure_without_a_gemm_neither_replaces_a_recording_nor_blocks_the_re
 
 def test_a_hangup_keeps_what_was_seen():
     command = [*EXPLORER, "record", "--out", "rec", *logging_one(8, "kill -HUP 0; sleep 30")]
-    default = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
-    assert subprocess.run(command, env=environment(False), start_new_session=True, preexec_fn=default).returncode == 129
+    assert subprocess.run(command, env=environment(False), start_new_session=True).returncode == 129
     assert explorer.read_shapes("rec")["m"].tolist() == [8]
 
 

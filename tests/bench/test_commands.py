@@ -18,7 +18,7 @@ from tests.native.programs import EXPLORER, PLAIN, client_of, environment
 CALLS = "for _ in range(30): client.classic('cublasSgemm_v2')"
 # Its figure is the fake GPU's own clock, so the gain is exact.
 TIMED = f"{CALLS}\nprint('took 1 us; took', client.driver.fake_get(b'gpu_us'), 'us')"
-SAVES_AND_EXITS = "signal.signal(2, lambda *_: sys.exit(0)); os.kill(os.getppid(), 2); signal.pause()"
+SAVES_AND_EXITS = "signal.signal(2, lambda *_: sys.exit(0)); os.kill(os.getppid(), 2); time.sleep(30)"
 METRIC = r"took (\d+) us"
 
 
@@ -44,7 +44,7 @@ def command(capsys, *words):
 def counting_runs(scenario, **at_run):
     """A program that notes each of its runs, and does something more in some."""
     more = "".join(f"if number == {int(name[1:])}: {what}\n" for name, what in at_run.items())
-    count = "import os, signal\nopen('runs', 'a').write('.')\nnumber = os.path.getsize('runs')\n"
+    count = "import os, signal, time\nopen('runs', 'a').write('.')\nnumber = os.path.getsize('runs')\n"
     return client_of(f"{count}{scenario}\n{more}")
 
 

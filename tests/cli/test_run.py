@@ -43,7 +43,10 @@ def test_the_summary_tells_what_was_served_and_the_costliest_misses(monkeypatch)
         (900, 1, 0, 0),
     ]
     FakeTuningDevice().install(monkeypatch).generated = 2
-    assert run(shlex.split(done.stderr.splitlines()[-1])[5:]) == 0
+    tune = shlex.split(done.stderr.splitlines()[-1])[5:]
+    assert run(tune) == 0
+    assert under_plan(CALLS)[0].stderr.startswith("explorer: The plan served 4 of 6 GEMM calls; 2 kept the default")
+    assert run([tune[0], "--stop-at", "0", *tune[1:]]) == 0
     assert [row["served"] for row in under_plan(CALLS)[1]] == [3, 2, 1]
 
 
@@ -90,7 +93,6 @@ def test_the_program_gets_a_signal_once(kill, number):
         env=environment(),
         stdout=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a shell's background job ignores some
     ) as process:
         process.stdout.readline()
         kill(process.pid, number)

@@ -94,8 +94,6 @@ def test_a_stopped_sweep_leaves_no_worker_and_resumes(tmp_path, stop, status, me
         env=os.environ | {"FAKE_FAULT": "time:hang:500"},
         stderr=subprocess.PIPE,
         text=True,
-        # A shell starts background jobs with SIGINT ignored, and Python would leave it so.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as parent:
         wait_until(lambda: records.exists() and '"point":498' in records.read_text())
         [worker] = [pid for pid, its_parent in living().items() if its_parent == parent.pid]

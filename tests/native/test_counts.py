@@ -109,8 +109,7 @@ main()
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, -signal.SIGTERM), (signal.SIGHUP, -signal.SIGHUP)])
 @pytest.mark.parametrize("words", [RECORD[3:], [*RUN[3:], "--misses", "rec"]], ids=["record", "run"])
 def test_a_signal_while_the_counts_are_read_waits_until_they_are_written(words, number, status):
-    restored = f"import signal; signal.signal({number:d}, signal.SIG_DFL)"
-    done = start(sys.executable, "-c", restored + SIGNALLED, *words, *client_of(f"{SGEMM}, n=5)"), SIGNAL=f"{number:d}")
+    done = start(sys.executable, "-c", SIGNALLED, *words, *client_of(f"{SGEMM}, n=5)"), SIGNAL=f"{number:d}")
     assert (done.returncode, names_in("rec")) == (status, ["shapes.csv"])
     assert rows(explorer.read_shapes("rec"), "n", "count") == [(5, 1)]
 

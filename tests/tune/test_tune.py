@@ -99,7 +99,7 @@ def test_problems_are_added_to_a_plan():
 def test_a_default_call_that_does_not_run_is_a_row_and_a_passing_cause_is_tried_again(gpu, capsys, status, later):
     gpu.status = lambda problem: status
     exit_status, text, _ = command(capsys, f"tune --shape {LARGE}")
-    assert (exit_status, "128×100×128 f32 NN, batch 1: by rule." in text) == (0, True)
+    assert (exit_status, "128×100×128 f32 NN: by rule." in text) == (0, True)
     assert rows(load_plan("plan.json").table, "verdict") == [(status,)]
     gpu.status = lambda problem: "ok"
     assert rows(tune_plan(shape=LARGE).table, "verdict") == [(later,)]
