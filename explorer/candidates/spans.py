@@ -90,7 +90,7 @@ class _Line:
     def _is_straight(self, sizes: range) -> bool:
         """Return whether the steps are at most quadratic in the size. A threshold or a rounding shows at a few."""
         first, (increments, bends), count = self._form(sizes[0]), self._differences(sizes), len(sizes)
-        probes = {min(count - 1, each) for each in (1, 2, 3, 4, count // 3, count // 2, max(count - 2, 0), count)}
+        probes = {min(count - 1, each) for each in (*range(PERIOD), count // 3, count // 2, max(count - 2, 0), count)}
         probes.add(self._own_place(sizes))
         if first is None:
             return not any(self._form(sizes[moves]) for moves in probes)

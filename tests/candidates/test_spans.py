@@ -54,6 +54,7 @@ RANGES = [
     (Problem(50, 50, 16, 3, "bf16", "TN"), QUICK, SQUARE, 1),
     (Problem(16, 50, 50, 3, "bf16", stride_a=1600), QUICK, Span("n", 40, 300, ties=(("k", 1), ("stride_a", 32))), 1),
     (Problem(64, 3, 32, ldb=50, layout="TN"), QUICK, Span("ldb", 40, 1500), 1),
+    (Problem(13, 4, 8, 3, "bf16", stride_b=50), Pad("m"), Span("stride_b", 41, 150), 8),  # only every eighth is aligned
 ]
 NAMES = [f"{type(candidate).__name__}-{span.axis}" for _, candidate, span, _ in RANGES]
 
