@@ -53,11 +53,13 @@ def draw(result: dict[str, Any]) -> None:
         text = f"{row.speedup:.2f}×  ({row.without_plan:.3g} → {row.with_plan:.3g} ms)"
         axes.annotate(text, (row.high, row.Index), (8, 0), textcoords="offset points", va="center", fontsize=9)
     ticks = [1, 1.5, 2, 3, 5, 10, 20]
-    axes.set(xscale="log", xlim=(0.7, 4 * table["high"].max()), xlabel="speed-up of a step, with its 95% interval")
-    axes.set_xticks(ticks, [f"{tick}×" for tick in ticks])
+    axes.set(xscale="log", xticks=ticks, xticklabels=[f"{tick}×" for tick in ticks])
+    axes.set(xlim=(0.9 * min(table["low"].min(), 1), 3 * table["high"].max()), ylim=(-0.7, len(table) - 0.3))
+    axes.set_xlabel("speed-up of a step, with its 95% interval; grey where no gain is shown")
+    axes.grid(visible=False, axis="y")
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
-    figure.suptitle(f"Unchanged programs under a plan; grey where no gain is shown. {result['environment']}.")
+    figure.suptitle(f"Unchanged programs under a plan: {result['environment']}")
     figure.savefig(RESULT.with_suffix(".png"), dpi=110)
 
 
