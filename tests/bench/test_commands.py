@@ -13,7 +13,7 @@ from explorer.cli.main import run
 from explorer.plans.file import write_plan
 from tests.fakes.arrays import stored_of
 from tests.fakes.tuning import FakeTuningDevice
-from tests.native.programs import EXPLORER, PLAIN, client_of, environment
+from tests.native.programs import EXPLORER, GRAPHS, PLAIN, client_of, environment
 
 CALLS = "for _ in range(30): client.classic('cublasSgemm_v2')"
 # Its figure is the fake GPU's own clock, so the gain is exact.
@@ -132,6 +132,18 @@ def test_speedup_stops_after_the_recording_if_little_can_be_gained(gpu, capsys):
     assert (status, Path("runs").stat().st_size, gpu.searched, found["runs"], found["speedup"]) == (0, 1, [], 0, None)
     assert 0 < found["most_gain"] < found["gemm_share"] < 0.02
     assert "too little to be worth tuning" in err
+
+
+def test_calls_in_a_graph_count_as_frequent_and_the_program_is_timed_to_its_end(gpu, capsys):
+    gpu.us = lambda problem: 20.0
+    program = client_of(f"{GRAPHS}multiply(1, 0); multiply(1, 0); chain(1, 2, 3); import time; time.sleep(0.3)")
+    status, out, err = command(capsys, "speedup", "--runs", 2, "--format", "json", "--", *program)
+    found, (entry,) = json.loads(out), explorer.load_plan("speedup/plan.json").stored.entries
+    assert (status, found["calls"], found["captured"], found["most_gain"], entry.count) == (0, 5, 3, None, 2 + 3 * 100)
+    assert min(found["gemms_s"]["without_plan"], found["gemms_s"]["with_plan"]) >= 0.3
+    assert [(pick["calls"], pick["checked"]) for pick in found["picks"]] == [(5, 2)]
+    assert "Not timed: 3 calls in graphs, with their replays" in err
+    assert "From the first GEMM to its end" in err
 
 
 def test_speedup_drops_a_pick_that_loses_in_the_program(monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from explorer.model.algo import Algo
 from explorer.plans.file import write_plan
 from tests.fakes.arrays import entry, stored_of
-from tests.native.programs import PLAIN, client_of, fake_calls, under_plan
+from tests.native.programs import GRAPHS, PLAIN, client_of, fake_calls, under_plan
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -67,29 +67,6 @@ print(*(client.driver.fake_get(name) for name in (b"pools", b"pooled", b"handles
     write_plan(stored_of(entry(PLAIN, Algo(55, splitk=5000, reduction=2))), Path("plan.json"))
     done, (row,) = under_plan(client_of(scenario))
     assert (row["served"], done.stdout.split()) == (5, ["1", "0", "0", "0"])
-
-
-GRAPHS = """
-driver, one = client.driver, c_void_p(client.place(np.ones(1, "f4")).ctypes.data)
-a, b = (c_void_p(client.operand("f32", K, M)[1].ctypes.data) for _ in "ab")
-outputs = [c_void_p(client.operand("f32", N, M)[1].ctypes.data) for _ in range(300)]
-def multiply(stream, output):
-    client.blas.cublasSetStream_v2(client.handle, c_void_p(stream))
-    assert client.blas.cublasSgemm_v2(client.handle, 0, 0, M, N, K, one, a, M, b, K, one, outputs[output], M) == 0
-def after(stream, other):
-    driver.cuEventCreate(byref(event := c_void_p()), 0)
-    driver.cuEventRecord(event, c_void_p(other))
-    driver.cuStreamWaitEvent(c_void_p(stream), event, 0)
-def captured(work):
-    driver.cuStreamBeginCapture_v2(c_void_p(1), 0)
-    work()
-    assert driver.cuStreamEndCapture(c_void_p(1), byref(graph := c_void_p())) == 0
-    return graph
-def chain(*numbers):
-    return captured(lambda: [multiply(1, each) for each in numbers])
-def show(name=b"buffers"):
-    print(driver.fake_get(name))
-"""
 
 
 def in_graphs(scenario, mib=20):

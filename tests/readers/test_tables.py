@@ -386,3 +386,9 @@ def test_a_damaged_table_is_read_or_refused(read, at, lost, junk):
 def test_a_carriage_return_from_any_source_stays_in_its_cell():
     text = as_csv([Use(Problem(1, 2, 3), 1, "a\r=1+1")])
     assert [row["name"] for row in csv.DictReader(io.StringIO(text, None))] == ["a\n=1+1"]
+
+
+def test_captured_calls_are_read_from_a_recording_with_other_titles_and_not_from_any_table(read):
+    (use,) = read("M,N,K,Count,Lends Algo,Captured\n8,9,10,5,False,3\n").uses
+    assert (use.count, use.captured) == (5, 3)
+    assert read("m,n,k,captured\n8,9,10,last week\n").uses == USES[1:]

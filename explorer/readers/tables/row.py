@@ -46,7 +46,8 @@ def read_use(header: Header, cells: list[str], numbers: Numbers, convention: str
     problem = Problem(**to_blas(_fields(given, numbers) | {"layout": layout}, convention))
     algo = Algo(*map(int, given["algo"].split("/"))) if _ALGO.fullmatch(given.get("algo", "")) else None
     kernel = (texts if header.is_ours else given).get("kernel", "")
-    captured = min(max(numbers.whole("captured", given.get("captured", "0")), 0), count) if header.is_ours else 0
+    is_recorded = "lends_algo" in header.columns  # in another table, a column "captured" may hold anything
+    captured = min(max(numbers.whole("captured", given.get("captured", "0")), 0), count) if is_recorded else 0
     lends_algo = _yes("lends_algo", given.get("lends_algo", "no"))
     return Use(problem, count, texts.get("name", ""), kernel, algo, lends_algo, captured)
 
