@@ -23,7 +23,12 @@ def plan_table(plan: StoredPlan) -> pd.DataFrame:
     table = pd.DataFrame([row_of(entry) for entry in plan.entries], columns=columns).astype(
         integers | floats | {"ranged": bool}
     )
-    return table.sort_values("default_us", key=lambda us: -us * table["count"], kind="stable", ignore_index=True)
+    return costliest_first(table)
+
+
+def costliest_first(table: pd.DataFrame) -> pd.DataFrame:
+    order = (-table["default_us"] * table["count"]).to_numpy(float).argsort(kind="stable")
+    return table.iloc[order].reset_index(drop=True)
 
 
 def row_of(entry: Entry) -> dict[str, Any]:

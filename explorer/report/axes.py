@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from explorer.model.span import Line, Span
-from explorer.plans.table import row_of
+from explorer.plans.table import costliest_first, row_of
 from explorer.plans.values import Entry, StoredPlan
 from explorer.report.text import counted, multiple
 
@@ -41,8 +41,8 @@ def with_axes_folded(plan: StoredPlan, table: pd.DataFrame) -> pd.DataFrame:
         busiest = max(own, key=lambda entry: (bool(entry.pick), entry.count))
         whole = replace(busiest, span=_whole([x.span for x in own if x.span]), count=sum(x.count for x in own))
         rows.append(row_of(whole) | means | {"speedup": means["default_us"] / means["best_us"]})
-    both = pd.concat([table[~table["ranged"]], pd.DataFrame(rows, columns=table.columns).astype(table.dtypes)])
-    return both.sort_values("default_us", key=lambda us: -us * both["count"], kind="stable").reset_index(drop=True)
+    folded = pd.DataFrame(rows, columns=table.columns).astype(table.dtypes)
+    return costliest_first(pd.concat([table[~table["ranged"]], folded]))
 
 
 def _whole(spans: list[Span]) -> Span:

@@ -5,12 +5,14 @@ programs of analysis/zoo.py, whose sizes are fixed.
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from explorer import tune_plan
 from explorer.api.inputs import gather
 from explorer.apply.outcome import NOT_REACHED, call_statistics
+from explorer.cli.main import run
 from explorer.cli.screen import console
 from explorer.model.workload import ReadOptions
 from explorer.native.calls import query_of
@@ -89,3 +91,13 @@ def test_a_call_is_served_keeps_the_default_was_not_reached_or_is_not_in_the_pla
     assert outcomes(short, calls[:3]) == [NOT_REACHED] * 3
     whole = tune_plan(RECORDINGS / "generate.csv", only="cublas")
     assert outcomes(whole, calls) == ["served", "default", "served", "n is 33; the plan has 32"]
+
+
+def test_a_long_table_has_one_row_for_an_axis_among_those_of_single_problems(gpu, capsys):
+    varying = [f"64,{n},256,9" for n in range(3, 40)]
+    fixed = [f"{4096 + 32 * x},{64 * x},{32 * x},2" for x in range(1, 21)]
+    Path("shapes.csv").write_text("\n".join(["m,n,k,count", *varying, *fixed]))
+    gpu.us = lambda x: 100 if x.m == 64 else x.n * 13
+    assert run(["tune", "shapes.csv", "--only", "cublas", "--stop-at", "0"]) == 0
+    rows = [line.split()[0] for line in capsys.readouterr().out.splitlines()[3:6]]
+    assert rows == ["64×(1–78)×256", "4736×1280×640", "4704×1216×608"]
