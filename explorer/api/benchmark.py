@@ -23,7 +23,7 @@ from explorer.sweep.loop import Progress
 from explorer.tune.remembered import Remembered
 
 DEFAULT_RUNS, MAX_RUNS = 10, 10_000
-MIN_WINDOW_S = 1e-6  # of a program with a single GEMM
+MIN_WINDOW_S = 1e-6  # of a program that ends within its first GEMM
 
 Tell = Callable[[str], None]
 

@@ -19,9 +19,10 @@ from explorer.bench.result import Prospect, Speedup
 from explorer.bench.window import Window
 from explorer.model.errors import NONSENSE, InputError, cause_of
 from explorer.native.preload import Observation
-from explorer.plans.file import read_plan, write_atomically
+from explorer.plans.file import write_atomically
 from explorer.plans.lock import locked
 from explorer.plans.values import StoredPlan
+from explorer.report.text import counted
 from explorer.sweep.loop import Progress
 from explorer.tune.budget import most_gain_us
 
@@ -79,10 +80,17 @@ def speed_up(
         tell(_sentence(prospect))
         # A program's own figure may cover only the part in which the GEMMs are.
         if prospect and prospect.most_gain < WORTH_TUNING and not metric:
+            tell("That is too little to be worth tuning. If only a part matters, --metric takes that part's time.")
             return Speedup(folder, prospect, None, words)
-        tune_plan(folder / SHAPES, out=plan, budget=budget, progress=progress)
-        benchmark = measure(plan, read_plan(plan), program, runs, progress, drops_losers=True)
-    return Speedup(folder, prospect, benchmark, [*under_plan, *words])
+        tuned = tune_plan(folder / SHAPES, out=plan, budget=budget, progress=progress).stored
+        if waiting := tuned.unfinished:
+            tell(f"The budget ran out before the end of {counted(waiting, 'problem')}; a larger --budget resumes.")
+        if not any(entry.pick for entry in tuned.entries):
+            tell("The plan has nothing faster than the default calls.")
+            return Speedup(folder, prospect, None, words)
+        benchmark = measure(plan, tuned, program, runs, progress, drops_losers=True)
+    is_used = len(benchmark.removed) < len(benchmark.look.picks)
+    return Speedup(folder, prospect, benchmark, [*under_plan, *words] if is_used else words)
 
 
 def _state_in(folder: Path, words: list[str]) -> _State:
@@ -99,6 +107,8 @@ def _state_in(folder: Path, words: list[str]) -> _State:
             raise InputError(f"{folder / STATE} is damaged ({cause_of(error)}): give another --out") from error
     if state.format > STATE_FORMAT:
         raise InputError(f"{folder} is of a later release of explorer: upgrade, or give another --out")
+    if state.window is None:  # nothing is kept of a command that failed or was mistyped
+        return _State(STATE_FORMAT, words)
     if state.command != words:
         raise InputError(f"{folder} is of another command ({shlex.join(state.command)}): give another --out")
     return state
@@ -134,7 +144,9 @@ def _prospect(plan: StoredPlan, window: Window) -> Prospect | None:
 
 def _sentence(prospect: Prospect | None) -> str:
     if prospect is None:
-        return "How much can be gained is not known beforehand, since calls that a CUDA graph replays are not seen."
+        return (
+            "How much can be gained is not known beforehand, since some calls are not seen, such as a graph's replays."
+        )
     share = f"GEMMs take {prospect.gemm_share:.1%} of the time from the first to the last"
     little = " That is little." if prospect.most_gain < LITTLE else ""
     return f"{share}, and a plan can save at most {prospect.most_gain:.1%} of that time.{little}"

@@ -26,7 +26,7 @@ class ProgramFailed(ExplorerError):
     """The user's program ended with another status than 0."""
 
     def __init__(self, status: int, log: Path, circumstance: str = "") -> None:
-        how = f"by {signal.strsignal(-status)}" if status < 0 else f"with status {status}"
+        how = f"by a signal ({signal.strsignal(-status)})" if status < 0 else f"with status {status}"
         super().__init__(f"the program ended {how}{circumstance}. Its output is in {log}")
         self.status, self.log, self.last_lines = status, log, _text_of(log).splitlines()[-LAST_LINES:]
 

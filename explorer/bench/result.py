@@ -63,7 +63,7 @@ class Benchmark:
     @property
     def gemm_share(self) -> float:
         """The share of the time from the first GEMM to the last that the GPU spends on those that could be timed."""
-        return self.look.gemm_us / 1e6 / self.gemms.without
+        return min(self.look.gemm_us / 1e6 / self.gemms.without, 1)  # calls may run side by side
 
     @property
     def worst_error(self) -> float | None:
@@ -109,9 +109,9 @@ class Prospect(NamedTuple):
 @dataclass(frozen=True)
 class Speedup:
     folder: Path
-    prospect: Prospect | None  # None for a program with CUDA graphs, whose replays are not seen
-    benchmark: Benchmark | None  # None if there was too little to gain
-    command: list[str]  # that runs the program under the plan
+    prospect: Prospect | None  # None where not all calls are seen, as with the replays of CUDA graphs
+    benchmark: Benchmark | None  # None if there was too little to gain, or tuning found no pick
+    command: list[str]  # to use from now on: it runs the program under the plan, if that serves any call
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--format json` prints. Where nothing was measured, the figures are null."""

@@ -16,7 +16,7 @@ def window_of(rows: Iterable[Row], ended_ns: int) -> Window:
     seen = [row.observed for row in rows if row.observed.first_ns]
     if not seen:
         return Window()
-    first, last = min(x.first_ns for x in seen), max(max(x.last_ns, x.finished_ns) for x in seen)
+    first, last = min(x.first_ns for x in seen), max(max(x.first_ns, x.last_ns, x.finished_ns) for x in seen)
     has_graphs = any(each.captured for each in seen)
     if has_graphs:
         exited = max(each.exit_ns for each in seen)

@@ -70,11 +70,8 @@ def speedup(
     flags: dict[str, Any] = {"runs": runs, "metric": metric, "serve_without_workspace": serve_without_workspace}
     with _watched() as watchers:
         found = explorer.speed_up(command, out=out, budget=budget, **flags, **watchers)
-    if found.benchmark is None:
-        advice = [
-            "That is too little to be worth tuning, so run the program as it is.",
-            "If only a part of it matters, --metric takes that part's time from its output.",
-        ]
+    if found.benchmark is None or found.command == command:
+        advice = ["Run the program as it is."]
     else:
         opening = (
             "From now on, run it as:"

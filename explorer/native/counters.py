@@ -16,11 +16,11 @@ Samples = tuple[float, float, float, float, float, float, float, float, float, f
 
 
 class Observed(NamedTuple):
-    """What was seen of a row's calls under `record` or `bench`. Times of day are in ns, monotonic, and 0 if unknown."""
+    """What was seen of a row's calls under `record` or `bench`. Times are monotonic ns, and 0 if unknown."""
 
     captured: int  # the calls that went into a graph
     first_ns: int  # when the host made the first,
-    last_ns: int  # and the last
+    last_ns: int  # and when the last returned
     finished_ns: int  # in a process's first row: when the GPU ended its last long GEMM,
     exit_ns: int  # and when the process began to exit
     checked: int  # the calls that were compared with the default's,

@@ -218,3 +218,8 @@ class StoredPlan:
     rules: Rules
     entries: tuple[Entry, ...] = ()
     notes: dict[str, str] = field(default_factory=dict)  # on the axes that share one algo, by their titles
+
+    @property
+    def unfinished(self) -> int:
+        """The number of problems and axes that a larger budget would go on with."""
+        return len({entry.line or entry.problem for entry in self.entries if entry.awaits_budget})

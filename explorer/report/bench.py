@@ -68,12 +68,14 @@ def _print_picks(console: Console, picks: list[InPlace]) -> None:
 def _results(found: Benchmark) -> str:
     picks = found.look.picks
     if not picks:
-        return "The plan served none of the program's calls."
+        return "The plan served none of the program's calls; explorer run tells why."
     unchecked = sum(not each.checked for each in picks)
-    why = "they ran only in graphs, or have scales, gradients or groups"
+    why = "calls in graphs are left out, and so are those with scales, gradients or groups"
     rest = f" {unchecked:,} of {counted(len(picks), 'pick')} could not be compared: {why}." if unchecked else ""
     if found.worst_error is None:
         return rest.strip()
+    if not (found.worst_error or found.wrong):
+        return f"The results that were compared equal the default's.{rest}"
     bound = "" if found.wrong else ", within the rounding bound"
     return (
         f"Results differ from the default's by at most {found.worst_error:.1e} of a call's largest output{bound}.{rest}"
@@ -87,6 +89,8 @@ def _share(found: Benchmark) -> str:
         *[f"{counted(look.untimed, 'call')} at sizes that came too seldom"] * bool(look.untimed),
     ]
     rest = f" Not timed: {'; '.join(missing)}." if missing else ""
+    if not look.gemm_us:
+        return f"The GEMMs' share of the time is not known.{rest}"
     return f"GEMMs take {'at least ' * bool(missing)}{found.gemm_share:.1%} of the time from the first on.{rest}"
 
 

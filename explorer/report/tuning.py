@@ -52,7 +52,7 @@ def print_remarks(console: Console, plan: StoredPlan, was_stopped: bool = False)
         say(console, f"The search stopped before {rest} that could gain too little; --stop-at 0 goes on.", "dim")
     if failed := sum(entry.verdict == NOT_TUNED and not entry.awaits_budget for entry in entries):
         say(console, f"The search failed for {counted(failed, 'problem')}; the same command tries again.", "yellow")
-    if waiting := len({entry.line or entry.problem for entry in entries if entry.awaits_budget}):
+    if waiting := plan.unfinished:
         cause, remedy = (
             ("Tuning was stopped", "the same command") if was_stopped else ("The budget ran out", "a larger --budget")
         )

@@ -4,15 +4,19 @@ import json
 import shlex
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import explorer
+from explorer.bench.in_place import Look
+from explorer.bench.result import Benchmark, Times
 from explorer.cli.main import run
 from explorer.plans.file import write_plan
 from tests.fakes.arrays import stored_of
 from tests.fakes.tuning import FakeTuningDevice
+from tests.fakes.worker import QUICK
 from tests.native.programs import EXPLORER, GRAPHS, PLAIN, client_of, environment
 
 CALLS = "for _ in range(30): client.classic('cublasSgemm_v2')"
@@ -134,6 +138,24 @@ def test_speedup_stops_after_the_recording_if_little_can_be_gained(gpu, capsys):
     assert "too little to be worth tuning" in err
 
 
+@pytest.mark.parametrize(("budget", "share", "ran_out"), [(0, 0.5, True), (120, 1.5, False)])
+def test_speedup_does_not_measure_a_plan_without_picks(gpu, capsys, budget, share, ran_out):
+    gpu.shares = {QUICK: share}
+    status, out, err = command(capsys, "speedup", "--budget", budget, "--", *counting_runs(CALLS))
+    assert (status, out, Path("runs").stat().st_size) == (0, "Run the program as it is.\n", 1)
+    assert ("nothing faster" in err, "The budget ran out before the end of 1 problem" in err) == (True, ran_out)
+
+
+def test_the_last_call_is_a_part_of_the_span():
+    found = explorer.bench_plan("plan.json", client_of("client.classic('cublasSgemm_v2')"), runs=2)
+    assert (found.gemms.without >= 0.004, found.gemms.planned >= 0.001) == (True, True)
+
+
+def test_the_gemms_of_processes_that_run_side_by_side_are_at_most_all_of_the_time():
+    second, one = Times(((1, 1), (1, 1))), Look([], gemm_us=2e6)
+    assert Benchmark(second, second, None, one, [], Path()).gemm_share == 1
+
+
 def test_calls_in_a_graph_count_as_frequent_and_the_program_is_timed_to_its_end(gpu, capsys):
     gpu.us = lambda problem: 20.0
     program = client_of(f"{GRAPHS}multiply(1, 0); multiply(1, 0); chain(1, 2, 3); import time; time.sleep(0.3)")
@@ -148,7 +170,9 @@ def test_calls_in_a_graph_count_as_frequent_and_the_program_is_timed_to_its_end(
 
 def test_speedup_drops_a_pick_that_loses_in_the_program(monkeypatch):
     monkeypatch.setenv("FAKE_lt_us", "5000")
-    found = explorer.speed_up(client_of(TIMED), metric=METRIC).benchmark
+    result = explorer.speed_up(client_of(TIMED), metric=METRIC)
+    found = result.benchmark
+    assert result.command == client_of(TIMED)
     assert ([x.speedup for x in found.removed], found.verdict, found.wrong) == ([pytest.approx(0.8)], "same", [])
     assert [entry.reason for entry in explorer.load_plan("speedup/plan.json").stored.entries] == ["slower_in_program"]
 
@@ -167,8 +191,9 @@ def test_the_same_command_resumes_after_an_interrupt(gpu, capsys, stage, runs):
 
 
 def test_speedup_leaves_a_folder_of_another_command_or_of_the_users_alone(capsys):
-    assert command(capsys, "speedup", "false")[0] == 1
-    assert "is of another command (false)" in command(capsys, "speedup", "true")[2]
+    assert command(capsys, "speedup", "false")[0] == 1  # without a recording, it does not claim the folder
+    assert command(capsys, "speedup", "--budget", 0, "--", *client_of(CALLS))[0] == 0
+    assert f"is of another command ({sys.executable}" in command(capsys, "speedup", "true")[2]
     before = Path("plan.json").read_bytes()
     assert "plan.json is not of an earlier speedup" in command(capsys, "speedup", "--out", ".", "true")[2]
     assert Path("plan.json").read_bytes() == before

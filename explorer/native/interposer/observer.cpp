@@ -80,7 +80,7 @@ Observer::Next Observer::observe(const Call &call, Row &row, bool has_pick, cons
     Word none = 0;
     __atomic_compare_exchange_n(&row.observed.first_ns, &none, now - loading_ns_.exchange(0), false, __ATOMIC_RELAXED,
                                 __ATOMIC_RELAXED);
-    __atomic_store_n(&row.observed.last_ns, now, __ATOMIC_RELAXED);
+    const auto has_returned = [&row](int) { __atomic_store_n(&row.observed.last_ns, now_ns(), __ATOMIC_RELAXED); };
     if (Row *no_row = nullptr; first_row_.compare_exchange_strong(no_row, &row)) {
         process_ = getpid();
         exiting = this;
@@ -90,19 +90,24 @@ Observer::Next Observer::observe(const Call &call, Row &row, bool has_pick, cons
     const int capture = api != nullptr ? Capture::of(*api, call.operands.stream).status : Capture::invalid;
     if (capture == Capture::active) add_to(row.observed.captured, 1);
     const bool is_wanted = level_ == Observation::each || (level_ == Observation::gpu && is_long(call.query.shape));
-    if (!is_wanted || capture != Capture::none || is_busy_.exchange(true)) return {!run_pick()};
+    if (!is_wanted || capture != Capture::none || is_busy_.exchange(true)) {
+        if (!run_pick()) return {true, has_returned};
+        has_returned(success);
+        return {false};
+    }
 
     const RelaxedCapture relaxed(*api);
     const bool is_ready = begin(*api);
     if (is_ready && first_event_ns_ == 0 && driver_->record(first_event_, call.operands.stream) == 0)
         first_event_ns_ = now;
     Next next = is_ready && function_ != nullptr ? in_depth(call, row, has_pick, run_pick) : Next{!run_pick()};
-    const auto end = [this, api, is_ready, stream = call.operands.stream,
+    const auto end = [this, api, is_ready, has_returned, stream = call.operands.stream,
                       rest = std::move(next.afterwards)](int status) {
         const RelaxedCapture still_relaxed(*api);
         if (rest) rest(status);
         if (is_ready) driver_->record(last_event_, stream);
         is_busy_ = false;
+        has_returned(status);
     };
     if (next.runs_default) return {true, end};
     end(success);
