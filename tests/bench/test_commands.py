@@ -79,7 +79,7 @@ def test_without_a_metric_the_time_before_the_first_gemm_is_left_out():
 def test_a_pick_that_is_wrong_in_the_program_is_taken_out_and_the_program_gets_the_defaults_result(capsys, monkeypatch):
     monkeypatch.setenv("FAKE_differs", "1")
     status, out, _ = command(capsys, "bench", "--plan", "plan.json", "--runs", 2, *client_of(CALLS))
-    assert status == 3
+    assert (status, "Not timed" in out) == (3, False)
     assert "The pick for 8×4×16 f32 NN is taken out of the plan: 1 output lay beyond" in " ".join(out.split())
     (entry,) = explorer.load_plan("plan.json").stored.entries
     assert (entry.pick, entry.reason) == (None, "wrong_in_program")

@@ -142,7 +142,7 @@ void Observer::at_exit() {
 
 Observer::Next Observer::in_depth(const Call &call, Row &row, bool has_pick, const RunPick &run_pick) {
     const Word checks = has_pick ? checks_[row.pick] : checks_a_pick;
-    if (checks == was_wrong) return {true};
+    if (checks == was_wrong) return time(call, row, false, [] { return false; });
     if (checks < checks_a_pick && can_compare(call.query.shape)) return check(call, row, run_pick);
     return time(call, row, has_pick, run_pick);
 }
