@@ -314,7 +314,12 @@ class Problem:
     def title(self) -> str:
         """A title such as `5×5×5 f32 NN batch 1000`."""
         many = f" in a group of {len(self.members)}" if self.groups else f" batch {self.batch}" * (self.batch > 1)
-        return f"{self.shape} {self.dtype} {self.layout}{many}"
+        return f"{self.shape} {self.form}{many}"
+
+    @property
+    def form(self) -> str:
+        """The type, the layout and any epilogue, such as `bf16 TN bias`."""
+        return f"{self.dtype} {self.layout}" + f" {self.epilogue}" * (self.epilogue != "none")
 
     @property
     def leading_sizes(self) -> dict[str, str]:

@@ -19,13 +19,17 @@ from explorer.report.tables import print_table, without_blank_columns
 from explorer.report.text import counted, durations, listed, multiple, number, say, shortened
 
 MAX_ROWS, MAX_REMARKS, MAX_NAME = 20, 5, 16
+MIN_SHARE = 0.01  # of the costliest row's time, for a row of a long table
 STYLES = {"faster": "green", "holds": "green", "slower": "bold red", "wrong": "bold red", "not tuned": "dim"}
 
 
 def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     say(console, str(plan.environment), "bold")
-    table = table if len(table) <= MAX_ROWS else with_axes_folded(plan, table)
-    top = table.head(MAX_ROWS)
+    top = table
+    if len(table) > MAX_ROWS:
+        table = with_axes_folded(plan, table)
+        us = table["count"] * table["default_us"]
+        top = table[~(us < MIN_SHARE * us.max())].head(MAX_ROWS)
     shown = _problem_columns(top) | {
         "count": top["count"],
         "default µs": top["default_us"],

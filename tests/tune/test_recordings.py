@@ -93,6 +93,15 @@ def test_a_call_is_served_keeps_the_default_was_not_reached_or_is_not_in_the_pla
     assert outcomes(whole, calls) == ["served", "default", "served", "n is 33; the plan has 32"]
 
 
+def test_a_long_table_leaves_out_what_costs_little_and_tells_axes_apart_by_their_epilogue(gpu, capsys):
+    gpu.us = lambda x: 300 if x.m == VOCABULARY else 20 + x.flops / 1e7
+    assert run(["tune", str(RECORDINGS / "generate.csv"), "--only", "cublas"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[9] == "And 37 problems that take less time; --format csv gives all."
+    titles = [line.partition(",")[0] for line in lines if line.startswith("896×n×896")]
+    assert sorted(titles) == ["896×n×896 bf16 TN", "896×n×896 bf16 TN bias"]
+
+
 def test_a_long_table_has_one_row_for_an_axis_among_those_of_single_problems(gpu, capsys):
     varying = [f"64,{n},256,9" for n in range(3, 40)]
     fixed = [f"{4096 + 32 * x},{64 * x},{32 * x},2" for x in range(1, 21)]
