@@ -314,10 +314,10 @@ class Problem:
     def title(self) -> str:
         """A title such as `5×5×5 f32 NN batch 1000`."""
         many = f" in a group of {len(self.members)}" if self.groups else f" batch {self.batch}" * (self.batch > 1)
-        return f"{self.shape} {self.form}{many}"
+        return f"{self.shape} {self.type_text}{many}"
 
     @property
-    def form(self) -> str:
+    def type_text(self) -> str:
         """The type, the layout and any epilogue, such as `bf16 TN bias`."""
         return f"{self.dtype} {self.layout}" + f" {self.epilogue}" * (self.epilogue != "none")
 

@@ -66,7 +66,7 @@ class Span:
         """Return a title such as `4096×n×4096 bf16 TN, n 1 to 512`."""
         shape = "×".join(name if name in self.factors else str(getattr(problem, name)) for name in "mnk")
         batch = f" batch {problem.batch}" * (problem.batch > 1 and "batch" not in self.factors)
-        return f"{shape} {problem.form}{batch}, {self.text}"
+        return f"{shape} {problem.type_text}{batch}, {self.text}"
 
     def _term(self, factor: int) -> str:
         return self.axis if factor == 1 else f"{factor} {self.axis}"
