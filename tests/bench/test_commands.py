@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,15 @@ def test_without_a_metric_the_time_before_the_first_gemm_is_left_out():
     assert found.interval == found.gemms.interval
     assert found.gemms.without >= 29 * 0.004
     assert found.gemms.without + 0.3 < found.process.without
+
+
+@pytest.mark.parametrize("is_served", [False, True])
+def test_loading_the_plan_counts_as_start_up_unless_it_serves_a_call(monkeypatch, is_served):
+    write_plan(stored_of(PLAIN if is_served else replace(PLAIN, m=64)), Path("plan.json"))
+    monkeypatch.setenv("FAKE_load_us", "700000")
+    found = explorer.bench_plan("plan.json", client_of(CALLS), runs=2)
+    in_span, outside = found.gemms.planned, found.process.planned - found.gemms.planned
+    assert (in_span if is_served else outside) > 0.7
 
 
 def test_a_pick_that_is_wrong_in_the_program_is_taken_out_and_the_program_gets_the_defaults_result(capsys, monkeypatch):

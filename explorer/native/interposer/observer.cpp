@@ -78,14 +78,14 @@ void Observer::count_as_gemm_time(const std::function<void()> &work) {
 Observer::Next Observer::observe(const Call &call, Row &row, bool has_pick, const RunPick &run_pick) {
     const Word now = now_ns();
     Word none = 0;
-    __atomic_compare_exchange_n(&row.observed.first_ns, &none, now - loading_ns_.exchange(0), false, __ATOMIC_RELAXED,
-                                __ATOMIC_RELAXED);
+    __atomic_compare_exchange_n(&row.observed.first_ns, &none, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     const auto has_returned = [&row](int) { __atomic_store_n(&row.observed.last_ns, now_ns(), __ATOMIC_RELAXED); };
     if (Row *no_row = nullptr; first_row_.compare_exchange_strong(no_row, &row)) {
         process_ = getpid();
         exiting = this;
         std::atexit(at_exit);  // later than CUDA's own, so it runs before that
     }
+    if (has_pick) add_to(first_row_.load()->observed.first_ns, -loading_ns_.exchange(0));
     const Api *api = call.unsupported == Reason::none ? api_of(static_cast<int>(call.major)) : nullptr;
     const int capture = api != nullptr ? Capture::of(*api, call.operands.stream).status : Capture::invalid;
     if (capture == Capture::active) add_to(row.observed.captured, 1);

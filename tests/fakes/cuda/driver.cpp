@@ -63,6 +63,7 @@ void fake_load(const char *kernel) {
     if (!driver().loaded.insert(std::to_string(fake_get("context")) + kernel).second) return;
     held.unlock();
     fake_add("loads", 1);
+    std::this_thread::sleep_for(std::chrono::microseconds(fake_get("load_us")));
     while (fake_get("gpu_is_busy") != 0) std::this_thread::yield();
 }
 
