@@ -12,6 +12,7 @@ from explorer.candidates.outer.kind import OuterKind
 from explorer.candidates.outer.shallow import ShallowKind
 from explorer.candidates.pipelined.kinds import EmulatedKind, UnalignedKind
 from explorer.candidates.recipes.fold import FoldKind
+from explorer.candidates.recipes.halves import HalvesKind
 from explorer.candidates.recipes.pad import PadKind
 from explorer.candidates.recipes.split import PartsKind, RimKind
 from explorer.candidates.recipes.stagger import StaggerKind
@@ -30,7 +31,7 @@ from explorer.model.trial import Candidate
 KINDS: list[Kind[Any]] = [
     *(SmallKind(), ColumnsKind(), OuterKind(), ShallowKind(), EmulatedKind(), UnalignedKind()),
     *(TallKind(), DeepKind(), MediumKind()),
-    *(FoldKind(), StaggerKind(), PadKind(), RimKind(), PartsKind()),
+    *(FoldKind(), StaggerKind(), HalvesKind(), PadKind(), RimKind(), PartsKind()),
     AlgoKind(),
     UnfuseKind(),
     *(LoopKind(), BatchKind()),

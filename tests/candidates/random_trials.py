@@ -10,6 +10,7 @@ from explorer.candidates.groups.batch import Batch
 from explorer.candidates.groups.loop import Loop
 from explorer.candidates.kinds import MisfitError, kind_named, program_of
 from explorer.candidates.recipes.fold import Fold
+from explorer.candidates.recipes.halves import Halves
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.stagger import Stagger
@@ -21,7 +22,7 @@ from tests.fakes.worker import TARGET
 
 PIPELINED = ("emulated", "unaligned")
 GENERATED = ("tall", "outer", "shallow", "deep", "medium", "columns", *PIPELINED)
-RECIPES = ("pad", "stagger", "fold", "rim", "parts")
+RECIPES = ("pad", "stagger", "halves", "fold", "rim", "parts")
 SM_COUNT = 132
 # Each with whether its unfused product is wide.
 GRADIENTS = [
@@ -150,6 +151,7 @@ def _settings(rng, kind, problem):
     return {
         "pad": [Pad(grown) for grown in ("", "m", "n", "k", "mk", "mnk")],
         "stagger": [Stagger()],
+        "halves": [Halves()],
         "fold": [Fold(), Fold(Deep((1, 2, 8), (1, 1, 2), True, 2, 1)), Fold(Deep((2, 1, 8), (2, 1, 8), False, 3, 2))],
         "rim": [Rim("m"), Rim("n")],
         "parts": [Parts(depth) for depth in (64, 192, 1024)],

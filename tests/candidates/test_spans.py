@@ -7,6 +7,7 @@ from explorer import Problem
 from explorer.candidates.columns.kind import Columns
 from explorer.candidates.kinds import MisfitError, program_of
 from explorer.candidates.recipes.fold import Fold
+from explorer.candidates.recipes.halves import Halves
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.stagger import Stagger
@@ -46,6 +47,7 @@ RANGES = [
     (Problem(101, 50, 77, 1, "bf16", "TN"), Pad("mk"), TOKENS, 8),
     (Problem(13, 11, 7, 50, "bf16"), Pad("mnk"), BATCHES, 1),
     (Problem(301, 50, 64, 1, "bf16", "TN"), Stagger(), TOKENS, 8),
+    (Problem(301, 50, 64, 1, "bf16", "TN"), Halves(), TOKENS, 1),
     (Problem(301, 50, 64, 1, "bf16", "TN", ldc=304), Rim("m"), TOKENS, 1),
     (Problem(16, 50, 1000, layout="TN"), Parts(192), TOKENS, 1),
     (Problem(64, 50, 32, dtype="bf16", epilogue="bias"), Unfuse(True), TOKENS, 1),

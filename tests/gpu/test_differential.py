@@ -10,7 +10,9 @@ import pytest
 from explorer import Problem
 from explorer.candidates.columns.kind import Columns
 from explorer.candidates.kinds import KINDS, kind_named, kind_of
+from explorer.candidates.pipelined.kinds import Emulated, Unaligned
 from explorer.candidates.recipes.fold import Fold
+from explorer.candidates.recipes.halves import Halves
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.stagger import Stagger
@@ -30,9 +32,12 @@ def half(*sizes, **fields):
     return Problem(*sizes, dtype="f16", **fields)
 
 
+def first_of(name, problem, *more):
+    return entry(problem, next(each for each in kind_named(name).choices(problem, *more) if can_run(problem, each)))
+
+
 def tiled(name, problem):
-    kind = kind_named(name)
-    return entry(problem, next(each for each in kind.choices(problem, SM_COUNT) if can_run(problem, each)))
+    return first_of(name, problem, SM_COUNT)
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +53,11 @@ def plan(device):
         tiled("tall", Problem(12, 50_000, 9)),
         tiled("deep", Problem(13, 13, 30_001, layout="NT", beta=1)),
         tiled("medium", half(40, 48, 33, 200)),
+        first_of("outer", Problem(1024, 700, 9)),
+        first_of("shallow", Problem(300, 900, 45, dtype="f64", beta=1)),
+        entry(Problem(256, 384, 1024, layout="TN", beta=1), Emulated("A", 2, 128, 3, splits=2, packs=True)),
+        entry(half(517, 300, 203, layout="TN"), Unaligned("B", 2, 176, 3, packs=True)),
+        entry(half(519, 256, 512, layout="TN"), Halves()),
         entry(half(512, 1, 512, 64, layout="TN", stride_a=0), Fold()),
         entry(half(1025, 1024, 256, layout="TN"), Stagger()),
         entry(half(512, 2048, 1027, layout="TN"), Pad("k")),
@@ -59,6 +69,7 @@ def plan(device):
         entry(half(768, 264, 512, epilogue="bias"), Unfuse(True)),
     ]
     assert {kind_of(each.best.candidate) for each in picks} == {kind for kind in KINDS if not kind.takes_groups}
+    picks = [each for each in picks if each.best.kind.runs_on(device.environment.target)]
     return stored_of(*picks, environment=device.environment)
 
 
