@@ -81,19 +81,21 @@ def measure(
     def times(measure: Callable[[Trial], float]) -> Times:
         return Times(tuple((measure(without), measure(planned)) for without, planned in pairs))
 
-    def window(trial: Trial) -> float:
-        return max(trial.window.seconds, MIN_WINDOW_S)
+    def spans() -> Times:
+        whole = times(lambda x: max(x.window.seconds, MIN_WINDOW_S))
+        if look.picks:
+            return whole
+        # Loading kernels that serve nothing is start-up. But it also readies the library, which the first call would.
+        return Times(whole.pairs, times(lambda x: max(x.window.seconds - x.window.loading_s, MIN_WINDOW_S)).pairs)
 
-    while len(pairs) < runs and not is_clear(times((lambda x: x.metric) if program.metric else window).pairs):
+    while len(pairs) < runs and not is_clear(*(times(lambda x: x.metric) if program.metric else spans())):
         progress("bench", number := len(pairs), runs)
         order = (None, loaded) if number % 2 == 0 else (loaded, None)
         first, second = (run(number, under) for under in order)
         pairs.append((first, second) if order[0] is None else (second, first))
     notes += [note for pair in pairs for trial in pair for note in trial.notes]
     metric = times(lambda x: x.metric) if program.metric else None
-    return Benchmark(
-        times(lambda x: x.seconds), times(window), metric, look, removed, program.logs, [*dict.fromkeys(notes)]
-    )
+    return Benchmark(times(lambda x: x.seconds), spans(), metric, look, removed, program.logs, [*dict.fromkeys(notes)])
 
 
 def _look(plan: StoredPlan, program: Program) -> tuple[Look, list[str]]:

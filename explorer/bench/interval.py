@@ -32,15 +32,21 @@ class Interval(NamedTuple):
         return SAME if self.low > 1 / SAME_WITHIN and self.high < SAME_WITHIN else UNCLEAR
 
 
-def interval(pairs: Sequence[Pair], level: float = REPORTED_LEVEL) -> Interval:
+def interval(pairs: Sequence[Pair], at_best: Sequence[Pair] = (), level: float = REPORTED_LEVEL) -> Interval:
+    """Return the speed-up. Where the same runs can also be counted as `at_best`, the interval covers both."""
+    own = _interval(pairs, level)
+    return own._replace(high=max(own.high, _interval(at_best, level).high)) if at_best else own
+
+
+def _interval(pairs: Sequence[Pair], level: float) -> Interval:
     """Return Student's interval for the geometric mean of the ratios. A slow drift cancels within each pair."""
     logs = [math.log(without / planned) for without, planned in pairs]
     mean, reach = statistics.fmean(logs), _student(level, len(logs) - 1) * statistics.stdev(logs) / len(logs) ** 0.5
     return Interval(math.exp(mean), math.exp(mean - reach), math.exp(min(mean + reach, 700)))
 
 
-def is_clear(pairs: Sequence[Pair]) -> bool:
-    return len(pairs) >= MIN_PAIRS and interval(pairs, STOPPING_LEVEL).verdict != UNCLEAR
+def is_clear(pairs: Sequence[Pair], at_best: Sequence[Pair] = ()) -> bool:
+    return len(pairs) >= MIN_PAIRS and interval(pairs, at_best, STOPPING_LEVEL).verdict != UNCLEAR
 
 
 @cache

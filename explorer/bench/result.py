@@ -14,6 +14,7 @@ class Times(NamedTuple):
     """One measure of the program's time, in each pair of runs."""
 
     pairs: tuple[Pair, ...]
+    at_best: tuple[Pair, ...] = ()  # the same runs less the plan's loading, where that may count as start-up
 
     @property
     def without(self) -> float:
@@ -25,7 +26,7 @@ class Times(NamedTuple):
 
     @property
     def interval(self) -> Interval:
-        return interval(self.pairs)
+        return interval(self.pairs, self.at_best)
 
     def as_dict(self) -> dict[str, Any]:
         return {"without_plan": self.without, "with_plan": self.planned, **self.interval._asdict(), "pairs": self.pairs}

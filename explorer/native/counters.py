@@ -20,8 +20,8 @@ class Observed(NamedTuple):
 
     captured: int  # the calls that went into a graph
     first_ns: int  # when the host made the first,
-    last_ns: int  # and when the last returned
-    finished_ns: int  # in a process's first row: when the GPU ended its last long GEMM,
+    last_ns: int  # and when the last returned. A process's first row lasts until its last long GEMM has ended
+    loading_ns: int  # in that row: how long the plan took to load before it,
     exit_ns: int  # and when the process began to exit
     checked: int  # the calls that were compared with the default's,
     wrong: int  # and their outputs that lie beyond the rounding bound

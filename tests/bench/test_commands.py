@@ -78,12 +78,13 @@ def test_without_a_metric_the_time_before_the_first_gemm_is_left_out():
 
 
 @pytest.mark.parametrize("is_served", [False, True])
-def test_loading_the_plan_counts_as_start_up_unless_it_serves_a_call(monkeypatch, is_served):
+def test_loading_the_plan_counts_and_is_taken_for_start_up_too_if_it_serves_no_call(monkeypatch, is_served):
     write_plan(stored_of(PLAIN if is_served else replace(PLAIN, m=64)), Path("plan.json"))
     monkeypatch.setenv("FAKE_load_us", "700000")
     found = explorer.bench_plan("plan.json", client_of(CALLS), runs=2)
-    in_span, outside = found.gemms.planned, found.process.planned - found.gemms.planned
-    assert (in_span if is_served else outside) > 0.7
+    assert found.gemms.planned > 0.7
+    left_out = [whole[1] - rest[1] > 0.7 for whole, rest in zip(*found.gemms, strict=False)]
+    assert left_out == ([] if is_served else [True, True])
 
 
 def test_a_pick_that_is_wrong_in_the_program_is_taken_out_and_the_program_gets_the_defaults_result(capsys, monkeypatch):

@@ -45,3 +45,9 @@ def test_the_interval_is_students():
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.1, "faster"), (1.005, "same"), (0.9, "slower")])
 def test_equal_pairs_give_their_ratio(ratio, verdict):
     assert interval([(ratio, 1)] * 3).verdict == verdict
+
+
+def test_runs_that_can_be_counted_in_two_ways_are_clear_only_if_both_agree():
+    slower, faster = ([(1, planned * noise) for noise in (1, 1.001, 0.999)] for planned in (1.5, 0.6))
+    assert (interval(slower).verdict, interval(slower, slower).verdict) == ("slower", "slower")
+    assert (interval(slower, faster).verdict, is_clear(slower, faster)) == ("unclear", False)

@@ -11,9 +11,8 @@ namespace explorer_runtime {
 // What an Observer has seen of one row's calls. Times of day are in ns of CLOCK_MONOTONIC, and 0 if unknown.
 struct Observed {
     Word captured;           // the calls that went into a graph
-    Word first_ns, last_ns;  // when the host made them
-    Word finished_ns,
-        exit_ns;          // in a process's first row: when the GPU ended its last long GEMM, and when it began to exit
+    Word first_ns, last_ns;  // when the host made them. A process's first row lasts until its last long GEMM has ended
+    Word loading_ns, exit_ns;  // in that row: how long the plan took to load before it, and when the exit began
     Word checked, wrong;  // calls that were compared with the default's, and their outputs beyond the rounding bound
     double difference;    // the largest between the two, over the largest output
     std::array<double, 12> default_us, pick_us;  // 0 where there is no sample yet

@@ -69,7 +69,7 @@ Observer::Observer(Observation level, const Plan *plan) : level_(level) {
         if (each.name.rfind("explorer_observe", 0) == 0) kernel_ = &each;
 }
 
-void Observer::count_as_gemm_time(const std::function<void()> &work) {
+void Observer::time_loading(const std::function<void()> &work) {
     const Word began = now_ns();
     work();
     if (first_row_ == nullptr) loading_ns_ += now_ns() - began;
@@ -81,11 +81,11 @@ Observer::Next Observer::observe(const Call &call, Row &row, bool has_pick, cons
     __atomic_compare_exchange_n(&row.observed.first_ns, &none, now, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     const auto has_returned = [&row](int) { __atomic_store_n(&row.observed.last_ns, now_ns(), __ATOMIC_RELAXED); };
     if (Row *no_row = nullptr; first_row_.compare_exchange_strong(no_row, &row)) {
+        row.observed.loading_ns = loading_ns_;
         process_ = getpid();
         exiting = this;
         std::atexit(at_exit);  // later than CUDA's own, so it runs before that
     }
-    if (has_pick) add_to(first_row_.load()->observed.first_ns, -loading_ns_.exchange(0));
     const Api *api = call.unsupported == Reason::none ? api_of(static_cast<int>(call.major)) : nullptr;
     const int capture = api != nullptr ? Capture::of(*api, call.operands.stream).status : Capture::invalid;
     if (capture == Capture::active) add_to(row.observed.captured, 1);
@@ -136,7 +136,8 @@ void Observer::at_exit() {
     seen.exit_ns = now_ns();
     if (self.is_busy_.exchange(true) || self.first_event_ns_ == 0 || self.api_->context() != self.context_) return;
     const double us = self.driver_->us_between(self.first_event_, self.last_event_);
-    seen.finished_ns = us < 0 ? seen.exit_ns : self.first_event_ns_ + static_cast<Word>(1e3 * us);
+    const Word finished_ns = us < 0 ? seen.exit_ns : self.first_event_ns_ + static_cast<Word>(1e3 * us);
+    __atomic_store_n(&seen.last_ns, std::max(count_in(seen.last_ns), finished_ns), __ATOMIC_RELAXED);
     for (const Stopwatch &each : self.watches_) self.read(each);
 }
 

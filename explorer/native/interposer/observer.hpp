@@ -33,9 +33,8 @@ class Observer {
     // It must last until the process ends.
     Observer(Observation level, const Plan *plan);
 
-    // Without a plan the library loads its kernels in the first calls. So the time in which a plan's are loaded, before
-    // the first call, is made a part of that call once a pick serves. Until then it is a part of the program's start.
-    void count_as_gemm_time(const std::function<void()> &work);
+    // Notes how long the plan's kernels take to load before the first call.
+    void time_loading(const std::function<void()> &work);
     Next observe(const Call &call, Row &row, bool has_pick, const RunPick &run_pick);
 
   private:

@@ -78,7 +78,7 @@ Session::Session(std::shared_ptr<Runtime> runtime, const Options &options)
 
 void Session::load(Device &device, Handle lt_handle) {
     const auto work = [&] { runtime_->load(device, lt_handle); };
-    if (observer_) observer_->count_as_gemm_time(work);
+    if (observer_) observer_->time_loading(work);
     else work();
 }
 
