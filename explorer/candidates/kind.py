@@ -22,7 +22,6 @@ class Kind(ABC, Generic[S]):
     category: ClassVar[str]  # one of the three above, for the column `candidate`
     settings: type[S]  # the type of its candidates
     serves_batch_ranges: ClassVar[bool] = False  # its pick for one problem is also tried at batch counts around it
-    carried: ClassVar[int] = 1  # so many of its best settings at one size of an axis are timed at the others
     takes_groups: ClassVar[bool] = False  # and then no other problem
 
     @abstractmethod
@@ -48,6 +47,10 @@ class Kind(ABC, Generic[S]):
     def hoped_us(self, problem: Problem, rules: Rules, floor_us: float) -> float:
         """Return the time that it may reach, if it is not bound by the roofline of the problem's own type."""
         return math.inf
+
+    def carried(self, ranked: list[S]) -> list[S]:
+        """Choose, of its best settings at one size of an axis, those that are timed at the other sizes."""
+        return ranked[:1]
 
     def plain_algo(self, candidate: S) -> Algo | None:
         """Return the algo, if the candidate is nothing but that."""

@@ -34,6 +34,7 @@ class Pruner:
         whole = device.environment.target
         self.target = whole._replace(sm_count=problem.sm_count or whole.sm_count)  # of the SMs that the call may use
         self.times: dict[Candidate, float] = {}  # infinite if it failed to run
+        self.is_brief = False  # little can be gained, so the search does not refine its first results
         self.transient_failures: list[Answer] = []  # what went wrong for a cause that may pass
 
     def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
@@ -81,7 +82,7 @@ class DryRun(Pruner):
 
     def __init__(self, pruner: Pruner) -> None:
         super().__init__(pruner.device, pruner.problem, pruner.rules, pruner.default_us, pruner.floor_us)
-        self.trials: list[Trial] = []
+        self.times, self.trials = pruner.times, list[Trial]()
 
     def measure(self, candidates: Iterable[Candidate], on_a_part: bool = False) -> None:
         self.trials += [Trial(self.problem, each) for each in candidates]

@@ -40,7 +40,7 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
     }
     print_table(console, without_blank_columns(pd.DataFrame(shown)), STYLES)
     if len(table) > len(top):
-        say(console, f"And {len(table) - len(top):,} problems that take less time; --format csv gives all.", "dim")
+        say(console, f"And {counted(len(table) - len(top), 'cheaper problem')}; --format csv gives all.", "dim")
 
 
 def print_remarks(console: Console, plan: StoredPlan, was_stopped: bool = False) -> None:

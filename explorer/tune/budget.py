@@ -17,6 +17,7 @@ EXPONENT, MAX_OVER_IDEAL = 0.7, 1.5
 SEARCH_S, CALLS_A_SEARCH, SEARCHES_AN_AXIS = 1.5, 400, 4
 # Of the budget, a program's axis gets the first share, and the second times the root of what it may gain of the whole.
 AXIS_SHARES = (0.01, 0.135)
+BRIEF_BELOW = 0.5  # of --stop-at: a problem that by itself can gain less is searched briefly
 MAX_RESERVE_S, RESERVED_SHARE = 1.5, 0.05  # for verifying what the last search has found
 
 
@@ -31,6 +32,7 @@ class Effort(NamedTuple):
     until: float = math.inf  # when the budget ends
     seconds: float = math.inf  # for an axis
     is_enough: bool = False  # those seconds are all that the axis is worth, so it is finished after them
+    is_brief: bool = False  # for a single problem
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Budget:
         until = now() + self.left_s - min(MAX_RESERVE_S, RESERVED_SHARE * self.seconds)
         if share_of_time is None:
             return Effort(until, self.left_s * share_of_gain)
-        return Effort(until, self.seconds * (AXIS_SHARES[0] + AXIS_SHARES[1] * math.sqrt(share_of_time)), True)
+        seconds = self.seconds * (AXIS_SHARES[0] + AXIS_SHARES[1] * math.sqrt(share_of_time))
+        return Effort(until, seconds, is_enough=True, is_brief=100 * share_of_time < BRIEF_BELOW * self.stop_at)
 
 
 def expected_gain_us(entry: Entry, rules: Rules, target: Target) -> float:

@@ -43,7 +43,7 @@ def tunings(tuner: Tuner, tasks: Sequence[Task]) -> Iterator[list[Entry]]:
         if entry.ranged:
             tuned = AxisTuner(tuner, entry, task.effort).tune(task.seeds)
         else:
-            tuned = [tuner.tune(entry, until=task.effort.until)]
+            tuned = [tuner.tune(entry, until=task.effort.until, is_brief=task.effort.is_brief)]
         if task.is_costly and budget.now() < task.effort.until:
             heaviest = max(tuned, key=lambda each: each.count)
             tuned = [_advised(tuner, each) if each is heaviest else each for each in tuned]

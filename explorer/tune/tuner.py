@@ -62,16 +62,20 @@ class Tuner:
         """Have an entry's first kernels compiled while another is tuned."""
         self.device.expect(self._first_kernels(entry))
 
-    def tune(self, entry: Entry, widens: bool = True, until: float = math.inf) -> Entry:
+    def tune(self, entry: Entry, widens: bool = True, until: float = math.inf, is_brief: bool = False) -> Entry:
         """Search for the entry's pick. From `until` on, only what has been found is verified."""
         began, problem, rules, pruner = budget.now(), entry.problem, self.rules, self._pruner(entry, until)
-        self._over_limit, self.rivals = {}, []
+        self._over_limit, self.rivals, pruner.is_brief = {}, [], is_brief
         if problem.groups and not is_aligned(problem):
             return replace(entry, verdict=KEEP_DEFAULT, reason=MAY_LIE_ANYWHERE)
         if self._is_unbeatable(pruner) and not rules.one_algo:
             return replace(entry, verdict=KEEP_DEFAULT, reason=AT_IDEAL)
         for kind in self._kinds_for(problem):
-            kind.search(pruner)
+            if is_brief and kind.category == GENERATED:
+                kind.search(first_round := DryRun(pruner))  # whose kernels were compiled ahead
+                pruner.measure(trial.candidate for trial in first_round.trials if trial.candidate)
+            else:
+                kind.search(pruner)
         picks, reasons = self._confirmed(pruner)
         best, algo = _best(picks, rules.min_gain), next((pick for pick in picks if pick.algo), None)
         self.rivals = _rivals(pruner, picks)
@@ -172,7 +176,8 @@ def _rivals(pruner: Pruner, picks: list[Pick]) -> list[Candidate]:
     found = []
     for pick in picks:
         ranked = pruner.ranked(pick.kind.settings)
-        found += ranked[ranked.index(pick.candidate) :][: pick.kind.carried]
+        close = [each for each in ranked if pruner.times[each] <= WITHIN * pruner.times[pick.candidate]]
+        found += pick.kind.carried(close[close.index(pick.candidate) :])
     return [each for each in found if pruner.times[each] <= WITHIN * min(map(pruner.times.__getitem__, found))]
 
 

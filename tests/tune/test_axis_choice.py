@@ -13,7 +13,7 @@ import pytest
 
 from explorer.model.span import Span
 from explorer.tune.axis.ranges import ranges_of
-from explorer.tune.axis.sizes import MAX_TIMED, lattice, size_to_search, sizes_to_time, switch_sides
+from explorer.tune.axis.sizes import MAX_TIMED, lattice, size_to_search, sizes_in_gaps, sizes_to_time, switch_sides
 from explorer.tune.axis.times import AxisTimes
 from tests.paths import ROOT
 
@@ -86,3 +86,16 @@ def test_the_first_search_is_where_the_card_is_full_and_the_next_where_its_winne
         for choice in [choice for choice in us if choice and choice not in times.us[512]]:
             del us[choice]
     assert 128 < size_to_search(times) < 512 / 1.1
+
+
+def test_a_large_gain_is_not_passed_up_for_a_default_kernel_that_was_never_timed():
+    def times_at(size):
+        return {None: 2.0 * size, "ours": 0.5 * size}
+
+    times = AxisTimes(Span("n", 1000, 2000), [1000, 1100, 1400, 1450], list("abab"))
+    times.us |= {size: times_at(size) for size in (1000, 1280, 1536, 2000)}
+    assert [each.choice for each in ranges_of(times, MIN_GAIN)] == ["ours", None, "ours"]
+    assert sizes_in_gaps(times, MIN_GAIN, large_gain=5) == []
+    assert sizes_in_gaps(times, MIN_GAIN, large_gain=1.3) == [1100]
+    times.us[1100] = times_at(1100)
+    assert ranges_of(times, MIN_GAIN) == [(1000, 2000, "ours")]

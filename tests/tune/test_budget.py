@@ -4,10 +4,12 @@ import signal
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from explorer import load_plan, tune_plan
 from explorer.candidates.recipes.pad import Pad
+from explorer.candidates.small.settings import first_settings
 from explorer.cli.main import run
 from explorer.cli.screen import progress_bar
 from explorer.plans.values import LITTLE_GAIN
@@ -45,6 +47,20 @@ def test_the_search_stops_where_under_half_a_percent_is_left_and_says_so(gpu, ca
     assert sorted(entry.reason for entry in load_plan("plan.json").stored.entries) == ["", "", LITTLE_GAIN]
     assert tune_plan("shapes.csv", stop_at=0).table["verdict"].tolist() == ["faster"] * 3
     assert len(gpu.searched) == 3
+
+
+@pytest.mark.parametrize(("stop_at", "is_refined"), [(0.5, False), (0, True)])
+def test_a_problem_that_can_gain_very_little_is_searched_briefly(gpu, stop_at, is_refined):
+    rows = "".join(f"{m},{m},{m},1000,{count}\n" for m, count in ((5, 1000), (6, 2), (7, 2), (9, 2), (11, 2)))
+    Path("shapes.csv").write_text(f"m,n,k,batch,count\n{rows}")
+    plan = tune_plan("shapes.csv", stop_at=stop_at, ranges=False, log="log.csv").stored
+    timed = pd.read_csv("log.csv").query("stage == 'rough' and candidate.str.startswith('small')")
+    refined = [
+        timed["problem"].str.startswith(f"m={entry.problem.m} ").sum() > len(first_settings(entry.problem))
+        for entry in sorted(plan.entries, key=lambda each: -each.count)
+        if entry.pick
+    ]
+    assert (refined[0], set(refined[1:])) == (True, {is_refined})
 
 
 def test_the_start_up_counts_against_the_budget(gpu):

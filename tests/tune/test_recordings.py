@@ -97,7 +97,7 @@ def test_a_long_table_leaves_out_what_costs_little_and_tells_axes_apart_by_their
     gpu.us = lambda x: 300 if x.m == VOCABULARY else 20 + x.flops / 1e7
     assert run(["tune", str(RECORDINGS / "generate.csv"), "--only", "cublas"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[9] == "And 37 problems that take less time; --format csv gives all."
+    assert lines[9] == "And 37 cheaper problems; --format csv gives all."
     titles = [line.partition(",")[0] for line in lines if line.startswith("896×n×896")]
     assert sorted(titles) == ["896×n×896 bf16 TN", "896×n×896 bf16 TN bias"]
 

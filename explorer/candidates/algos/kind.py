@@ -1,6 +1,6 @@
 """One cuBLASLt call with a chosen algo."""
 
-from explorer.candidates.algos.search import AlgoSearch
+from explorer.candidates.algos.search import FEWER_CANDIDATES, MAX_CANDIDATES, AlgoSearch
 from explorer.candidates.kind import ALGO, Kind
 from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
@@ -13,7 +13,7 @@ class AlgoKind(Kind[Algo]):
     name, category, settings = "algo", ALGO, Algo
 
     def search(self, pruner: Pruner) -> None:
-        AlgoSearch(pruner).run()
+        AlgoSearch(pruner, FEWER_CANDIDATES if pruner.is_brief else MAX_CANDIDATES).run()
 
     def fits(self, problem: Problem, candidate: Algo) -> bool:
         """Return whether the settings are sane. The library's own check follows wherever the algo is to run."""

@@ -10,7 +10,7 @@ from explorer.model.algo import Algo, Family
 from explorer.model.problem import Problem
 from explorer.model.steps import MatmulStep
 
-MAX_CANDIDATES = 280
+MAX_CANDIDATES, FEWER_CANDIDATES = 280, 120
 FIRST_TILES = 3  # of every algo ID, to see which IDs are worth more
 LEADING_TILES, RIVAL_TILES = 80, 12
 RIVAL = 1.25  # an ID whose best is within this factor of the leader's

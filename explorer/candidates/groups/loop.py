@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from itertools import groupby
 
 from explorer.candidates.algos.kind import AlgoKind
-from explorer.candidates.algos.search import AlgoSearch, is_safe
+from explorer.candidates.algos.search import FEWER_CANDIDATES, AlgoSearch, is_safe
 from explorer.candidates.groups.members import POINTER_BYTES, is_aligned, members_call
 from explorer.candidates.kind import RECIPE, Kind
 from explorer.candidates.pruner import Pruner
-from explorer.candidates.recipes.recipe import MAX_ALGOS, InnerPruner
+from explorer.candidates.recipes.recipe import InnerPruner
 from explorer.model.algo import Algo
 from explorer.model.environment import Target
 from explorer.model.problem import Problem
@@ -46,7 +46,7 @@ class LoopKind(Kind[Loop]):
         for places in _worth_tuning(calls):
             for best in pruner.ranked(Loop)[:1]:
                 middle = calls[places[len(places) // 2]]
-                AlgoSearch(InnerPruner(pruner, middle, partial(best.on, places)), MAX_ALGOS).run()
+                AlgoSearch(InnerPruner(pruner, middle, partial(best.on, places)), FEWER_CANDIDATES).run()
 
     def fits(self, problem: Problem, candidate: Loop) -> bool:
         has_all = len(candidate.algos) == len(_calls(problem))

@@ -31,7 +31,6 @@ class Unaligned(Pipelined):
 
 class _PipelinedKind(Kind[T]):
     category = GENERATED
-    carried = 4  # which setting is the best changes with each wave, and all sizes share a binary
     dtypes: tuple[str, ...]
 
     def fits(self, problem: Problem, candidate: T) -> bool:
@@ -39,6 +38,10 @@ class _PipelinedKind(Kind[T]):
 
     def program(self, target: Target, problem: Problem, candidate: T) -> Program:
         return program(target, problem, candidate)
+
+    def carried(self, ranked: list[T]) -> list[T]:
+        """Which setting is the best changes with each wave. The one with the most splits has the shortest waves."""
+        return [*dict.fromkeys([*ranked[:3], max(ranked, key=lambda each: each.splits), *ranked[3:]])][:4]
 
     def _tile(self, problem: Problem, candidate: T) -> str:
         rows, columns, _ = tile_of(problem, candidate)

@@ -32,7 +32,8 @@ A_ROUND = 14  # they are compiled side by side
 HOPELESS = 1.5  # of the leader's time, by the model or as measured
 CLOCKS_A_US, BYTES_A_US, L2_BYTES_A_US = 1700, 4e6, 7e6  # of an H200; they only rank settings
 KERNEL_US, FURTHER_KERNEL_US = 3.5, 2
-MIN_CHUNKS_A_SPLIT = 4
+# The waves that a split of k may fill, each with the fewest chunks that this may leave to a block.
+WAVES = {1: 4, 2: 4, 3: 4, 8: 64}
 MAX_STAGED_BYTES = 2048  # along k. Beside more, a 32-bit output's stores hardly count
 OPERANDS: tuple[Literal["A", "B"], ...] = ("A", "B")
 
@@ -47,7 +48,8 @@ def search(pruner: Pruner, settings: type[T]) -> None:
     leaders = pruner.ranked(settings)[:2]
     if leaders and pruner.times[leaders[0]] <= HOPELESS * pruner.leader_us:
         alike = [x for x in ranked if x not in pruner.times and _family(x) in map(_family, leaders)]
-        pruner.measure(alike[: A_ROUND // 2])
+        finest = replace(leaders[0], splits=_splits(target, problem, replace(leaders[0], splits=1))[-1])
+        pruner.measure([*alike[: A_ROUND // 2], finest])
 
 
 def _family(setting: Pipelined) -> tuple[object, ...]:
@@ -95,10 +97,10 @@ def _widths(columns: int) -> list[int]:
 
 
 def _splits(target: Target, problem: Problem, setting: Pipelined) -> list[int]:
-    """Return no split, and those that fill one, two or three waves."""
-    most = problem.k // tile_of(problem, setting)[2] // MIN_CHUNKS_A_SPLIT
+    """Return no split, and those that fill whole waves."""
+    chunks = problem.k // tile_of(problem, setting)[2]
     at_once, tiles = target.sm_count * setting.blocks, tiles_in(problem, setting)
-    return sorted({1, *(max(min(waves * at_once // tiles, most), 1) for waves in (1, 2, 3))})
+    return sorted({1, *(max(min(waves * at_once // tiles, chunks // least), 1) for waves, least in WAVES.items())})
 
 
 def estimate_us(target: Target, problem: Problem, setting: Pipelined) -> float:

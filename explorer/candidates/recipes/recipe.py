@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
-from explorer.candidates.algos.search import AlgoSearch
+from explorer.candidates.algos.search import FEWER_CANDIDATES, AlgoSearch
 from explorer.candidates.kind import RECIPE, Kind
 from explorer.candidates.pruner import Pruner
 from explorer.model.algo import Algo
@@ -13,7 +13,7 @@ from explorer.model.problem import DOT_APIS, GRADIENTS, Problem
 from explorer.model.steps import MatmulStep
 from explorer.model.trial import Candidate
 
-FIRST_ALGOS, MAX_ALGOS = 2, 120
+FIRST_ALGOS = 2
 PROMISING = 1.15  # of the leader's time: a better algo may make up so much
 
 
@@ -55,8 +55,8 @@ class RecipeKind(Kind[R]):
             first += [variant.on(algo) for algo in safe[:FIRST_ALGOS]]
         pruner.measure(first)
         for best in pruner.ranked(self.settings)[:1]:
-            if pruner.times[best] <= PROMISING * pruner.leader_us:
-                AlgoSearch(InnerPruner(pruner, self.main_call(problem, best), best.on), MAX_ALGOS).run()
+            if pruner.times[best] <= PROMISING * pruner.leader_us and not pruner.is_brief:
+                AlgoSearch(InnerPruner(pruner, self.main_call(problem, best), best.on), FEWER_CANDIDATES).run()
 
 
 def can_rearrange(problem: Problem) -> bool:

@@ -53,6 +53,19 @@ def sizes_to_time(times: AxisTimes, min_gain: float) -> list[int]:
     return [size for size in sizes if size not in times.us][: max(MAX_TIMED - len(times.us), 0)]
 
 
+def sizes_in_gaps(times: AxisTimes, min_gain: float, large_gain: float) -> list[int]:
+    """Return sizes to time where a large gain is passed up, since a default kernel's time there is not known."""
+    sizes: list[int] = []
+    for cell in assigned(times, min_gain):
+        is_far_slower = math.inf > times.us[cell.last][None] > large_gain * times.best_us(cell.last)
+        if cell.choice is None and cell.first < cell.last and is_far_slower:
+            known = {times.kernel_at(size) for size in times.us if size < cell.first}
+            starts = reversed([cell.first, *times.switches_in(cell.first, cell.last - 1)])
+            firsts = {kernel: start for start in starts if (kernel := times.kernel_at(start)) not in known}
+            sizes += firsts.values() or _inside(times, cell)
+    return sorted({*sizes} - times.us.keys(), key=lambda size: -times.weight(size))
+
+
 def rivals_at(times: AxisTimes, size: int, min_gain: float) -> list[Candidate]:
     """Return the candidates that lead at the timed sizes on either side, and the one that serves it so far."""
     sizes = times.sizes

@@ -17,7 +17,15 @@ from explorer.model.workload import Use
 from explorer.plans.values import CUT_SHORT, FASTER, KEEP_DEFAULT, NOT_TUNED, Entry, Pick, Timed, mean_over
 from explorer.tune import budget
 from explorer.tune.axis.ranges import Range, ranges_of
-from explorer.tune.axis.sizes import RIVAL, lattice, rivals_at, size_to_search, sizes_to_time, switch_sides
+from explorer.tune.axis.sizes import (
+    RIVAL,
+    lattice,
+    rivals_at,
+    size_to_search,
+    sizes_in_gaps,
+    sizes_to_time,
+    switch_sides,
+)
 from explorer.tune.axis.times import AxisTimes
 from explorer.tune.budget import Effort
 from explorer.tune.choose import remeasure
@@ -28,7 +36,7 @@ Seed = tuple[int, Candidate]  # a size that has been searched, and a winner ther
 MAX_PROBED, PROBED_AT_ONCE = 1 << 16, 1024  # beyond those that were probed, only generated kernels serve
 MAX_SEARCHES, MAX_REMEASUREMENTS = 24, 12
 BUSIEST = 16  # so many of a recording's sizes are timed themselves
-LARGE_GAIN = 1.3
+LARGE_GAIN, MAX_IN_GAPS = 1.3, 32
 ROUNDS, COMPILED_AHEAD = 3, 16
 UNLIMITED = Effort()
 LOSSES_IN_A_ROW = 2  # after which a winner is carried no further
@@ -80,6 +88,7 @@ class AxisTuner:
             self._time(place, rivals_at(times, place, self._rules.min_gain) if place not in times.us else [])
         self._refine()
         self._search()
+        self._close_gaps()
         entries = self._confirmed()
         is_worth_more = self._seconds < self._effort.seconds or not self._effort.is_enough
         if self._transient_failures:
@@ -166,6 +175,14 @@ class AxisTuner:
         while (places := sizes_to_time(self.times, self._rules.min_gain)) and self._has_time(REFINING):
             for place in self._while_refining(places):
                 self._time(place, rivals_at(self.times, place, self._rules.min_gain))
+
+    def _close_gaps(self) -> None:
+        """Time what it takes to use a large gain. That may take more than the axis's share, but not than the budget."""
+        for _ in range(MAX_IN_GAPS):
+            places = sizes_in_gaps(self.times, self._rules.min_gain, LARGE_GAIN)
+            if not places or budget.now() - self._began > REFINING * (self._effort.until - self._began):
+                return
+            self._time(places[0], rivals_at(self.times, places[0], self._rules.min_gain))
 
     def _time(self, place: int, candidates: Sequence[Candidate]) -> None:
         """Time a size. Where it sets the alignment, time the odd one below too: that bounds the sizes before it."""
