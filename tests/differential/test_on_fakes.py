@@ -1,17 +1,22 @@
 """The small version of the differential test. tests/gpu/test_differential.py is the large one."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from explorer import Problem
+from explorer.candidates.kinds import KINDS
 from explorer.candidates.recipes.fold import Fold
 from explorer.candidates.recipes.pad import Pad
 from explorer.candidates.recipes.split import Parts, Rim
 from explorer.candidates.recipes.unfuse import Unfuse
 from explorer.model.algo import Algo
+from explorer.model.measurements import Offer
+from tests.candidates.random_trials import can_run
 from tests.differential.compare import STREAM_BUFFERS_MIB, compare
 from tests.fakes.arrays import entry, stored_of
+from tests.gpu.test_differential import a_pick_of_each_kind
 from tests.native.programs import start
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -60,3 +65,10 @@ for stream in (1, 1, 2):
 
 def test_the_fake_driver_flags_unordered_launches_that_write_the_same_memory():
     assert start(sys.executable, "-c", RACING, FAKE_finds_races="1").stdout.split() == ["0", "0", "2"]
+
+
+def test_the_large_version_has_a_pick_of_each_kind_in_a_type_that_the_program_knows():
+    picks = a_pick_of_each_kind(SimpleNamespace(offer=lambda _: Offer(suggested=(needing(4),))))
+    assert {each.best.kind for each in picks} == {kind for kind in KINDS if not kind.takes_groups}
+    assert all(can_run(each.problem, each.best.candidate) for each in picks)
+    assert {each.problem.dtype for each in picks} == {"f32", "f16"}

@@ -9,7 +9,7 @@ import pytest
 
 from explorer import Problem
 from explorer.candidates.columns.kind import Columns
-from explorer.candidates.kinds import KINDS, kind_named, kind_of
+from explorer.candidates.kinds import kind_named
 from explorer.candidates.pipelined.kinds import Emulated, Unaligned
 from explorer.candidates.recipes.fold import Fold
 from explorer.candidates.recipes.halves import Halves
@@ -40,21 +40,20 @@ def tiled(name, problem):
     return first_of(name, problem, SM_COUNT)
 
 
-@pytest.fixture(scope="module")
-def plan(device):
+def a_pick_of_each_kind(device):
     small, deep, biased = (
         Problem(6, 6, 6, 5000, beta=1),
         Problem(64, 8, 16384, layout="TN", beta=1),
         half(768, 256, 512, epilogue="bias"),
     )
-    picks = [
+    return [
         entry(small, first_settings(small)[0]),
         entry(half(1024, 4, 2048, layout="TN"), Columns(8, 256, True)),
         tiled("tall", Problem(12, 50_000, 9)),
         tiled("deep", Problem(13, 13, 30_001, layout="NT", beta=1)),
         tiled("medium", half(40, 48, 33, 200)),
         first_of("outer", Problem(1024, 700, 9)),
-        first_of("shallow", Problem(300, 900, 45, dtype="f64", beta=1)),
+        first_of("shallow", Problem(300, 900, 45, beta=1)),
         entry(Problem(256, 384, 1024, layout="TN", beta=1), Emulated("A", 2, 128, 3, splits=2, packs=True)),
         entry(half(517, 300, 203, layout="TN"), Unaligned("B", 2, 176, 3, packs=True)),
         entry(half(519, 256, 512, layout="TN"), Halves()),
@@ -68,8 +67,11 @@ def plan(device):
         entry(biased, device.offer(biased).suggested[-1]),
         entry(half(768, 264, 512, epilogue="bias"), Unfuse(True)),
     ]
-    assert {kind_of(each.best.candidate) for each in picks} == {kind for kind in KINDS if not kind.takes_groups}
-    picks = [each for each in picks if each.best.kind.runs_on(device.environment.target)]
+
+
+@pytest.fixture(scope="module")
+def plan(device):
+    picks = [each for each in a_pick_of_each_kind(device) if each.best.kind.runs_on(device.environment.target)]
     return stored_of(*picks, environment=device.environment)
 
 
