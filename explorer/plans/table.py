@@ -12,13 +12,14 @@ from explorer.plans.values import WORDING, Entry, StoredPlan
 _TIMES = ("count", "default_us", "best_us", "floor_us", "speedup", "verdict", "noise", "saved_us")
 _PICK = ("default_kernel", "kernel", "candidate", "label", *ALGO_COLUMNS, "workspace_needed")
 _ENDS = tuple(f"{name}_{end}" for name in ("batch", "n", "m", "k") for end in ("from", "to"))
+_RANGE = ("ranged", "range", "step")
 _SEARCH = ("tried_speedup", "candidates", "seconds")
 
 
 def plan_table(plan: StoredPlan) -> pd.DataFrame:
     """Return a row for each entry. Where the default is kept, `tried_speedup` is the best candidate's."""
-    columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, "ranged", "range", *_SEARCH, *OPTIONS, "name", "reason", "advice"]
-    integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", *_ENDS), "Int64") | OPTIONAL_INTEGERS
+    columns = [*LEADING, *_TIMES, *_PICK, *_ENDS, *_RANGE, *_SEARCH, *OPTIONS, "name", "reason", "advice"]
+    integers = dict.fromkeys((*ALGO_COLUMNS, "workspace_needed", "step", *_ENDS), "Int64") | OPTIONAL_INTEGERS
     floats = dict.fromkeys(("default_us", "best_us", "floor_us", "speedup", "noise", "tried_speedup"), "float64")
     table = pd.DataFrame([row_of(entry) for entry in plan.entries], columns=columns).astype(
         integers | floats | {"ranged": bool}
@@ -39,6 +40,7 @@ def row_of(entry: Entry) -> dict[str, Any]:
         "kernel": entry.default_kernel,
         "candidate": "default",
         "range": entry.range.text if entry.range else "",
+        "step": entry.range.step if entry.range else None,
         "reason": WORDING.get(entry.reason, entry.reason),
         "label": pick.label(entry.problem) if pick else short_label(entry.default_kernel),
     }

@@ -42,8 +42,11 @@ def print_benchmark(console: Console, found: Benchmark) -> None:
     else:
         end = "its end" if found.look.captured else "the last"
         say(console, f"From the first GEMM to {end}: {_change(found.gemms, ' s')}.")
+        if found.gemms.at_best:
+            loading = number(found.gemms.planned - Times(found.gemms.at_best).planned)
+            say(console, f"Of that, {loading} s load the plan's kernels; the interval also covers the time without.")
     text, style = _VERDICTS[found.verdict]
-    more = " More --runs, or a --metric, may tell." if found.verdict == UNCLEAR else ""
+    more = " More --runs, or a --metric, may tell." if found.verdict == UNCLEAR and found.look.picks else ""
     say(console, f"{text}: {found.speedup:.2f}×, over {found.runs} runs on each side.{more}", style)
 
 

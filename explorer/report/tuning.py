@@ -31,6 +31,7 @@ def print_plan(console: Console, plan: StoredPlan, table: pd.DataFrame) -> None:
         us = table["count"] * table["default_us"]
         top = table[~(us < MIN_SHARE * us.max())].head(MAX_ROWS)
     shown = _problem_columns(top) | {
+        "step": [str(step) if step > 1 else "" for step in top["step"].fillna(1)],
         "count": top["count"],
         "default µs": top["default_us"],
         "speedup": _speedups(top["speedup"]),

@@ -9,12 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 import explorer
 from explorer.bench.in_place import Look
 from explorer.bench.result import Benchmark, Times
 from explorer.cli.main import run
 from explorer.plans.file import write_plan
+from explorer.report.bench import print_benchmark
 from tests.fakes.arrays import stored_of
 from tests.fakes.tuning import FakeTuningDevice
 from tests.fakes.worker import QUICK
@@ -85,6 +87,8 @@ def test_loading_the_plan_counts_and_is_taken_for_start_up_too_if_it_serves_no_c
     assert found.gemms.planned > 0.7
     left_out = [whole[1] - rest[1] > 0.7 for whole, rest in zip(*found.gemms, strict=False)]
     assert left_out == ([] if is_served else [True, True])
+    print_benchmark(console := Console(width=200, record=True), found)
+    assert ("s load the plan's kernels" in console.export_text()) != is_served
 
 
 def test_a_pick_that_is_wrong_in_the_program_is_taken_out_and_the_program_gets_the_defaults_result(capsys, monkeypatch):

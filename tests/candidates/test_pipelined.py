@@ -52,6 +52,13 @@ def test_what_the_library_does_well_or_must_do_itself_is_left_to_it(name, proble
     assert first_round(name, problem) == []
 
 
+def test_a_deep_k_is_also_split_into_short_waves_and_that_setting_is_carried_along_an_axis():
+    tried = first_round("unaligned", Problem(896, 2776, 151_665, dtype="bf16"))
+    coarse, fine = ([each for each in tried if (each.splits > 8) == is_fine] for is_fine in (False, True))
+    finest = max(fine, key=lambda each: each.splits)
+    assert kind_named("unaligned").carried([*coarse, *fine]) == [*coarse[:3], finest]
+
+
 def test_no_plan_can_make_it_serve_a_pedantic_call():
     assert (fits(LAYER, PACKED), fits(replace(LAYER, compute="f32-pedantic"), PACKED)) == (True, False)
 

@@ -110,3 +110,10 @@ def test_a_long_table_has_one_row_for_an_axis_among_those_of_single_problems(gpu
     assert run(["tune", "shapes.csv", "--only", "cublas", "--stop-at", "0"]) == 0
     rows = [line.split()[0] for line in capsys.readouterr().out.splitlines()[3:6]]
     assert rows == ["64×(1–78)×256", "4736×1280×640", "4704×1216×608"]
+
+
+def test_ranges_that_interleave_are_told_apart_by_their_step(gpu, capsys):
+    Path("shapes.csv").write_text("m,n,k,dtype,count\n" + "".join(f"256,256,{k},f16,9\n" for k in range(100, 201)))
+    assert run(["tune", "shapes.csv", "--only", "cublas"]) == 0
+    header, _, *rows = (line.split() for line in capsys.readouterr().out.splitlines()[1:7])
+    assert (header[2], sorted(row[3] for row in rows)) == ("step", ["2", "4", "8", "8"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from explorer.candidates.pruner import Pruner
 from explorer.candidates.recipes.copies import MAX_WORDS, Copy, copy_step
-from explorer.candidates.recipes.pad import LINE, can_pad
+from explorer.candidates.recipes.pad import LINE, can_pad, word_elements
 from explorer.candidates.recipes.recipe import Recipe, RecipeKind
 from explorer.candidates.rounding import round_up
 from explorer.candidates.templates import column_alignment
@@ -26,7 +26,7 @@ class HalvesKind(RecipeKind[Halves]):
         problem = pruner.problem
         a, b, _ = problem.matrices
         has_aligned_inputs = column_alignment(problem, a) == column_alignment(problem, b) == MAX_ALIGNMENT
-        if problem.ceiling not in ("f32", "f64") and has_aligned_inputs and problem.m % _unit(problem):
+        if problem.ceiling not in ("f32", "f64") and has_aligned_inputs and problem.m % word_elements(problem):
             yield Halves()
 
     def fits(self, problem: Problem, candidate: Halves) -> bool:
@@ -61,9 +61,5 @@ class HalvesKind(RecipeKind[Halves]):
         return f"two halves of m {_rows(problem)}"
 
 
-def _unit(problem: Problem) -> int:
-    return MAX_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)
-
-
 def _rows(problem: Problem) -> int:
-    return round_up(-(-problem.m // 2), _unit(problem))
+    return round_up(-(-problem.m // 2), word_elements(problem))

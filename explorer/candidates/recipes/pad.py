@@ -32,7 +32,7 @@ class PadKind(RecipeKind[Pad]):
             odd = [
                 name
                 for name in "mnk"
-                if name in problem.leading_sizes.values() and getattr(problem, name) % _unit(problem)
+                if name in problem.leading_sizes.values() and getattr(problem, name) % word_elements(problem)
             ]
             yield from (Pad("".join(names)) for count in range(len(odd) + 1) for names in combinations(odd, count))
 
@@ -70,7 +70,7 @@ def can_pad(problem: Problem) -> bool:
 
 def padded(problem: Problem, grown: str) -> Problem:
     """Return the problem with these sizes rounded up, and every operand aligned."""
-    sizes: dict[str, Any] = {name: round_up(getattr(problem, name), _unit(problem)) for name in grown}
+    sizes: dict[str, Any] = {name: round_up(getattr(problem, name), word_elements(problem)) for name in grown}
     packed = replace(problem, **sizes, lda=None, ldb=None, ldc=None, stride_a=None, stride_b=None, stride_c=None)
     storage: dict[str, Any] = {}
     for letter, given, larger in zip("abc", problem.matrices, packed.matrices, strict=True):
@@ -102,5 +102,6 @@ def scratch_for(copies: dict[Place, Copy]) -> int:
     return max((copy.target.offset + copy.wanted.extent for copy in copies.values()), default=0)
 
 
-def _unit(problem: Problem) -> int:
+def word_elements(problem: Problem) -> int:
+    """Return the multiple to which a size is aligned for all the operands."""
     return MAX_ALIGNMENT // min(matrix.dtype.size for matrix in problem.matrices)
