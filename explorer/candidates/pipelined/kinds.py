@@ -40,7 +40,7 @@ class _PipelinedKind(Kind[T]):
         return program(target, problem, candidate)
 
     def carried(self, ranked: list[T]) -> list[T]:
-        """Which setting is the best changes with each wave. The one with the most splits has the shortest waves."""
+        """Choose four, since the best changes with each wave. The one with the most splits has the shortest waves."""
         return [*dict.fromkeys([*ranked[:3], max(ranked, key=lambda each: each.splits), *ranked[3:]])][:4]
 
     def _tile(self, problem: Problem, candidate: T) -> str:
