@@ -10,7 +10,6 @@ from explorer.api.devices import PathArg
 from explorer.api.trials import Metric, Program, ProgramFailed, Trial
 from explorer.apply.loading import Loadable, loadable
 from explorer.bench.in_place import InPlace, Look, look_at
-from explorer.bench.interval import is_clear
 from explorer.bench.result import Benchmark, Times
 from explorer.gpu.driver import has_driver
 from explorer.gpu.observe import observe_kernel
@@ -88,7 +87,7 @@ def measure(
         # Loading kernels that serve nothing is start-up. But it also readies the library, which the first call would.
         return Times(whole.pairs, times(lambda x: max(x.window.seconds - x.window.loading_s, MIN_WINDOW_S)).pairs)
 
-    while len(pairs) < runs and not is_clear(*(times(lambda x: x.metric) if program.metric else spans())):
+    while len(pairs) < runs and not (times(lambda x: x.metric) if program.metric else spans()).is_clear:
         progress("bench", number := len(pairs), runs)
         order = (None, loaded) if number % 2 == 0 else (loaded, None)
         first, second = (run(number, under) for under in order)

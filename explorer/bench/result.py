@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.bench.in_place import InPlace, Look
-from explorer.bench.interval import Interval, Pair, interval
+from explorer.bench.interval import Interval, Pair, interval, is_clear
 
 
 class Times(NamedTuple):
@@ -27,6 +27,10 @@ class Times(NamedTuple):
     @property
     def interval(self) -> Interval:
         return interval(self.pairs, self.at_best)
+
+    @property
+    def is_clear(self) -> bool:
+        return is_clear(self.pairs, self.at_best)
 
     def as_dict(self) -> dict[str, Any]:
         return {"without_plan": self.without, "with_plan": self.planned, **self.interval._asdict(), "pairs": self.pairs}

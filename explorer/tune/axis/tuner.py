@@ -65,6 +65,7 @@ class AxisTuner:
         self._tuner, self._device, self._rules = tuner, tuner.device, tuner.rules
         self._entry, self._span, self._effort, self._began = entry, entry.span, effort, budget.now()
         self._seconds, self._ran_out = min(effort.seconds, effort.until - self._began), False
+        self._deadline = self._began + REFINING * (effort.until - self._began)  # the budget's rest is for verifying
         self._candidates, self._transient_failures, self._advice = 0, list[str](), ""
         self._searches_left = searches
         self._remeasured: dict[Range, Entry | None] = {}
@@ -144,8 +145,7 @@ class AxisTuner:
             self.times.searched.add(place)
             self._searches_left -= 1
             baseline = self._tuner.baseline(Use(self._at(place)))
-            until = self._began + REFINING * (self._effort.until - self._began)
-            found = self._tuner.tune(baseline, False, until) if baseline.verdict == NOT_TUNED else baseline
+            found = self._tuner.tune(baseline, False, self._deadline) if baseline.verdict == NOT_TUNED else baseline
             self._candidates += found.candidates
             self._transient_failures += [found.reason] if found.verdict == NOT_TUNED else []
             self._ran_out |= found.reason == CUT_SHORT
@@ -180,7 +180,7 @@ class AxisTuner:
         """Time what it takes to use a large gain. That may take more than the axis's share, but not than the budget."""
         for _ in range(MAX_IN_GAPS):
             places = sizes_in_gaps(self.times, self._rules.min_gain, LARGE_GAIN)
-            if not places or budget.now() - self._began > REFINING * (self._effort.until - self._began):
+            if not places or budget.now() > self._deadline:
                 return
             self._time(places[0], rivals_at(self.times, places[0], self._rules.min_gain))
 
