@@ -1,5 +1,6 @@
 """Measures what a program gains from a plan, and checks the picks on the program's own data."""
 
+import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,9 +8,10 @@ from pathlib import Path
 
 from explorer.api.child import words_of
 from explorer.api.devices import PathArg
-from explorer.api.trials import Metric, Program, ProgramFailed, Trial
+from explorer.api.trials import Metric, Program, ProgramFailed, Trial, start_of_run_s
 from explorer.apply.loading import Loadable, loadable
 from explorer.bench.in_place import InPlace, Look, look_at
+from explorer.bench.interval import MIN_PAIRS
 from explorer.bench.result import Benchmark, Times
 from explorer.gpu.driver import has_driver
 from explorer.gpu.observe import observe_kernel
@@ -21,7 +23,8 @@ from explorer.plans.values import KEEP_DEFAULT, SLOWER_IN_PROGRAM, WRONG_IN_PROG
 from explorer.sweep.loop import Progress
 from explorer.tune.remembered import Remembered
 
-DEFAULT_RUNS, MAX_RUNS = 10, 10_000
+MAX_RUNS = 10_000
+DEFAULT_RUNS, DEFAULT_RUNS_S = 10, 150.0  # without --runs, the timed runs end at whichever comes first
 MIN_WINDOW_S = 1e-6  # of a program that ends within its first GEMM
 
 Tell = Callable[[str], None]
@@ -31,7 +34,7 @@ def bench_plan(
     plan: PathArg,
     command: Sequence[PathArg],
     *,
-    runs: int = DEFAULT_RUNS,
+    runs: int | None = None,
     metric: str | None = None,
     serve_without_workspace: bool = False,
     progress: Progress | None = None,
@@ -39,6 +42,7 @@ def bench_plan(
 ) -> Benchmark:
     """Run a program with and without a plan, in turns, until the verdict is clear or each side has had `runs`.
 
+    Without `runs`, each side gets as many as fit in 150 s, from 3 to 10.
     A further run compares each pick with the default call. One that is wrong there is taken out of the plan's file.
     `metric` is a regular expression whose first group is the program's own figure of time.
     """
@@ -46,14 +50,14 @@ def bench_plan(
     with InputError.on_os_error("cannot make a folder for the logs"):
         logs = Path(tempfile.mkdtemp(prefix="explorer-bench-"))
     if tell:
-        tell(f"The program will run up to {2 * runs + 1} times, and its output goes to {logs}.")
+        tell(f"The program will run up to {2 * (runs or DEFAULT_RUNS) + 1} times, and its output goes to {logs}.")
     return measure(Path(plan), stored, Program(words, logs, pattern, serve_without_workspace), runs, progress)
 
 
-def checked(runs: int, metric: str | None) -> Metric | None:
+def checked(runs: int | None, metric: str | None) -> Metric | None:
     """Raise an error unless the flags are valid and there is a GPU, and return the metric."""
     pattern = None if metric is None else Metric(metric)
-    if not 2 <= runs <= MAX_RUNS:
+    if runs is not None and not 2 <= runs <= MAX_RUNS:
         raise InputError(f"--runs is {runs}, but an interval takes from 2 to {MAX_RUNS:,} runs on each side")
     if not has_driver():
         raise ExplorerError("there is no NVIDIA driver, so nothing can be measured")
@@ -61,7 +65,12 @@ def checked(runs: int, metric: str | None) -> Metric | None:
 
 
 def measure(
-    path: Path, plan: StoredPlan, program: Program, runs: int, progress: Progress | None, drops_losers: bool = False
+    path: Path,
+    plan: StoredPlan,
+    program: Program,
+    runs: int | None,
+    progress: Progress | None,
+    drops_losers: bool = False,
 ) -> Benchmark:
     progress = progress or (lambda *_: None)
     progress("check", 0, 1)
@@ -87,14 +96,22 @@ def measure(
         # Loading kernels that serve nothing is start-up. But it also readies the library, which the first call would.
         return Times(whole.pairs, times(lambda x: max(x.window.seconds - x.window.loading_s, MIN_WINDOW_S)).pairs)
 
-    while len(pairs) < runs and not (times(lambda x: x.metric) if program.metric else spans()).is_clear:
-        progress("bench", number := len(pairs), runs)
+    def most_pairs() -> int:
+        if runs or not pairs:
+            return runs or DEFAULT_RUNS
+        pair_s = statistics.fmean(without.seconds + planned.seconds for without, planned in pairs)
+        return min(max(int(DEFAULT_RUNS_S / pair_s), MIN_PAIRS), DEFAULT_RUNS)
+
+    while len(pairs) < most_pairs() and not (times(lambda x: x.metric) if program.metric else spans()).is_clear:
+        progress("bench", number := len(pairs), most_pairs())
         order = (None, loaded) if number % 2 == 0 else (loaded, None)
         first, second = (run(number, under) for under in order)
         pairs.append((first, second) if order[0] is None else (second, first))
     notes += [note for pair in pairs for trial in pair for note in trial.notes]
     metric = times(lambda x: x.metric) if program.metric else None
-    return Benchmark(times(lambda x: x.seconds), spans(), metric, look, removed, program.logs, [*dict.fromkeys(notes)])
+    start_s = start_of_run_s(path)
+    process = Times(tuple((without.seconds, planned.seconds + (start_s or 0)) for without, planned in pairs))
+    return Benchmark(process, spans(), metric, look, removed, program.logs, [*dict.fromkeys(notes)], start_s)
 
 
 def _look(plan: StoredPlan, program: Program) -> tuple[Look, list[str]]:

@@ -44,7 +44,7 @@ def speed_up(
     *,
     out: PathArg = "speedup",
     budget: float = DEFAULT_BUDGET_S,
-    runs: int = DEFAULT_RUNS,
+    runs: int | None = None,
     metric: str | None = None,
     serve_without_workspace: bool = False,
     progress: Progress | None = None,
@@ -71,7 +71,9 @@ def speed_up(
     ]
     with locked(folder / STATE):
         state = _state_in(folder, words)
-        tell(f"The program will run up to {2 * runs + 2} times, and its output goes to {program.logs}.")
+        tell(
+            f"The program will run up to {2 * (runs or DEFAULT_RUNS) + 2} times, and its output goes to {program.logs}."
+        )
         if state.window is None:
             state.window = _record(program, folder, progress, tell)
             _save(state, folder)

@@ -3,6 +3,8 @@
 import math
 import re
 import signal
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -86,6 +88,15 @@ class Program:
             raise InputError("the program made no GEMM call to cuBLAS as a shared library, so a plan changes nothing")
         metric = self.metric.read(log) if self.metric else math.nan
         return Trial((ended - began) / 1e9, window_of(rows, ended), metric, rows, notes)
+
+
+def start_of_run_s(plan: Path) -> float | None:
+    """Return how long `explorer run` takes to start a program under this plan, or None if it fails to."""
+    words = [sys.executable, "-P", "-m", "explorer", "run", f"--plan={plan}", "--", "/bin/echo"]
+    began = time.monotonic()
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+        assert child.stdout
+        return time.monotonic() - began if child.stdout.readline() else None
 
 
 def require_success(status: int, log: Path, circumstance: str = "") -> None:

@@ -47,6 +47,7 @@ class Benchmark:
     removed: list[InPlace]  # the picks that were taken out of the plan
     logs: Path
     notes: list[str] = field(default_factory=list)
+    start_s: float | None = None  # what `explorer run` takes to start; `process` counts it under the plan
 
     @property
     def interval(self) -> Interval:
@@ -81,7 +82,7 @@ class Benchmark:
 
     def as_dict(self) -> dict[str, Any]:
         """Return what `--format json` prints."""
-        facts = {name: getattr(self, name) for name in ("verdict", "runs", "gemm_share", "worst_error")}
+        facts = {name: getattr(self, name) for name in ("verdict", "runs", "gemm_share", "worst_error", "start_s")}
         times = {"process_s": self.process, "gemms_s": self.gemms, "metric": self.metric}
         calls = {name: getattr(self.look, name) for name in ("calls", "captured", "untimed")}
         return {

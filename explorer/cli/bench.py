@@ -24,7 +24,10 @@ class Format(StrEnum):
 
 
 Command = Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Run as it is, without a shell.")]
-Runs = Annotated[int, typer.Option(metavar="N", help="The most timed runs on each side.")]
+Runs = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The most timed runs on each side. By default what fits in 150 s, from 3 to 10."),
+]
 MetricFlag = Annotated[
     str | None,
     typer.Option(metavar="REGEX", help="The program's own time: the first group of the last match in its output."),
@@ -38,7 +41,7 @@ WithoutWorkspace = Annotated[
 def bench(
     command: Command,
     plan: Annotated[str, typer.Option(metavar="PLAN.json", show_default=False)],
-    runs: Runs = 10,
+    runs: Runs = None,
     metric: MetricFlag = None,
     serve_without_workspace: WithoutWorkspace = False,
     format: FormatFlag = Format.TABLE,
@@ -58,7 +61,7 @@ def speedup(
     command: Command,
     out: Annotated[str, typer.Option(metavar="DIR", help="The same command resumes it.")] = "speedup",
     budget: Annotated[float, typer.Option(metavar="SECONDS", help="For tuning.")] = 120,
-    runs: Runs = 10,
+    runs: Runs = None,
     metric: MetricFlag = None,
     serve_without_workspace: WithoutWorkspace = False,
     format: FormatFlag = Format.TABLE,

@@ -36,7 +36,8 @@ def print_benchmark(console: Console, found: Benchmark) -> None:
         )
     say(console, _results(found))
     say(console, _share(found))
-    say(console, f"The whole process: {_change(found.process, ' s')}.")
+    start = "without" if found.start_s is None else f"with {number(found.start_s)} s for"
+    say(console, f"The whole process: {_change(found.process, ' s')}, {start} the start of explorer run.")
     if found.metric:
         say(console, f"The program's own figure: {_change(found.metric, '')}.")
     else:

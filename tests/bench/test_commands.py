@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 import explorer
+from explorer.api.trials import Program, Trial, start_of_run_s
 from explorer.bench.in_place import Look
 from explorer.bench.result import Benchmark, Times
+from explorer.bench.window import Window
 from explorer.cli.main import run
 from explorer.plans.file import write_plan
 from explorer.report.bench import print_benchmark
@@ -36,6 +39,7 @@ def gpu(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("explorer.api.benchmark.has_driver", lambda: True)
+    monkeypatch.setattr("explorer.api.benchmark.start_of_run_s", lambda _: 0.25)
     write_plan(stored_of(PLAIN), Path("plan.json"))
     device = FakeTuningDevice().install(monkeypatch)
     device.us = lambda problem: 4000.0
@@ -77,6 +81,31 @@ def test_without_a_metric_the_time_before_the_first_gemm_is_left_out():
     assert found.interval == found.gemms.interval
     assert found.gemms.without >= 29 * 0.004
     assert found.gemms.without + 0.3 < found.process.without
+
+
+@pytest.mark.parametrize(("start_s", "said"), [(100, "with 100 s for the start"), (None, "without the start")])
+def test_the_whole_process_counts_the_start_of_explorer_run(monkeypatch, capsys, start_s, said):
+    monkeypatch.setattr("explorer.api.benchmark.start_of_run_s", lambda _: start_s)
+    _, out, err = command(capsys, "bench", "--plan", "plan.json", "--runs", 2, "--format", "json", *client_of(CALLS))
+    found = json.loads(out)
+    assert (found["start_s"], said in err) == (start_s, True)
+    assert [(without > 100, planned > 100) for without, planned in found["process_s"]["pairs"]] == [
+        (0, bool(start_s))
+    ] * 2
+
+
+def test_the_start_of_explorer_run_is_timed_whatever_the_plans_name_and_the_folder_hold():
+    Path("explorer.py").touch()
+    assert start_of_run_s(Path("plan.json").rename("--a plan")) > 0
+    assert start_of_run_s(Path("plan.json")) is None
+
+
+@pytest.mark.parametrize(("runs", "run_s", "made"), [(None, 1, 10), (None, 15, 5), (None, 600, 3), (4, 600, 4)])
+def test_unclear_runs_of_a_long_program_end_sooner_unless_their_number_is_given(monkeypatch, runs, run_s, made):
+    figures = cycle([1, 2])  # since the order alternates, each side wins every other pair
+    monkeypatch.setattr(Program, "run", lambda *_: Trial(run_s, Window(1), next(figures), [], []))
+    found = explorer.bench_plan("plan.json", ["program"], runs=runs, metric=METRIC)
+    assert (found.verdict, found.runs) == ("unclear", made)
 
 
 @pytest.mark.parametrize("is_served", [False, True])
