@@ -17,6 +17,7 @@ import seaborn as sns
 import explorer
 from explorer.bench.interval import FASTER
 from explorer.bench.result import Times
+from explorer.report.text import number
 
 RESULT = Path(__file__).with_name("results") / "zoo.json"
 ZOO = [sys.executable, str(Path(__file__).with_name("zoo.py"))]
@@ -45,25 +46,25 @@ def measure(folder: Path, count: int) -> dict[str, Any]:
 def draw(result: dict[str, Any]) -> None:
     table = pd.DataFrame.from_dict(result["programs"], orient="index").sort_values("speedup")
     sns.set_theme(style="whitegrid")
-    figure, axes = plt.subplots(figsize=(9, 1.4 + 0.3 * len(table)), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 1.2 + 0.24 * len(table)), layout="constrained")
     colours = ["#004c80" if verdict == FASTER else "#999999" for verdict in table["verdict"]]
     axes.hlines(table.index, table["low"], table["high"], colors=colours)
     axes.scatter(table["speedup"], table.index, c=colours, zorder=3)
     for row in table.itertuples():
-        text = f"{row.speedup:.2f}×  ({row.without_plan:.3g} → {row.with_plan:.3g} ms)"
-        axes.annotate(text, (row.high, row.Index), (8, 0), textcoords="offset points", va="center", fontsize=9)
-    ticks = [1, 1.5, 2, 3, 5, 10, 20]
+        text = f"{row.speedup:.2f}×  {number(row.without_plan)} → {number(row.with_plan)} ms"
+        axes.annotate(text, (1.02, row.Index), xycoords=("axes fraction", "data"), va="center", fontsize=11)
+    ticks = [1, 2, 3, 5, 10]
     axes.set(xscale="log", xticks=ticks, xticklabels=[f"{tick}×" for tick in ticks])
-    axes.set(xlim=(0.9 * min(table["low"].min(), 1), 3 * table["high"].max()), ylim=(-0.7, len(table) - 0.3))
-    axes.set_xlabel("speed-up of a step, with its 95% interval; grey where no gain is shown")
+    axes.set(xlim=(0.9 * min(table["low"].min(), 1), 1.15 * table["high"].max()), ylim=(-0.7, len(table) - 0.3))
+    figure.supxlabel("speed-up of a step, with its 95% interval; grey where no gain is shown", fontsize=11)
     axes.grid(visible=False, axis="y")
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)
     figure.suptitle(f"Unchanged programs under a plan: {result['environment']}")
-    figure.savefig(RESULT.with_suffix(".png"), dpi=110)
+    figure.savefig(RESULT.with_suffix(".png"), dpi=150)
 
 
-def main(folder: str = "", pairs: str = "3") -> None:
+def main(folder: str = "", pairs: str = "4") -> None:
     if folder:
         RESULT.write_text(json.dumps(measure(Path(folder), int(pairs)), indent=1) + "\n")
     draw(json.loads(RESULT.read_text()))
