@@ -35,7 +35,9 @@ lint: $(call with,lint)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
-	printf '%s\n' $(filter explorer/%.cpp,$(CPP)) | xargs -P 4 -I FILE $(BIN)/clang-tidy --quiet FILE -- -std=c++17
+	@# As one file, since most of the time goes to the standard headers that each source includes.
+	mkdir -p build && printf '#include "../%s"  // NOLINT\n' $(sort $(filter explorer/%.cpp,$(CPP))) > build/runtime.cpp
+	$(BIN)/clang-tidy --quiet build/runtime.cpp -- -std=c++17
 
 $(VENV)/.with-%: $(BASE)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
